@@ -1,0 +1,1 @@
+"""The algorithms. Internal: no HTTP, no database, no queue."""

@@ -1,0 +1,1 @@
+"""Environment profiles and batched rollouts. Nothing here needs torch."""

@@ -1,0 +1,78 @@
+"""The allow-list of environments, and the spellings that name each one.
+
+`gymnasium.make("module:Name")` imports a module, so a user's text never reaches it: it only
+selects an entry of this list.
+"""
+
+import difflib
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+
+import ale_py
+import gymnasium
+
+from core.errors import ProfileError
+
+ALLOWED_ENVS_VARIABLE = "FLARE_ALLOWED_ENVS"
+VECTOR_TASKS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
+
+_ATARI_VARIANT = re.compile(r"^ALE/|(NoFrameskip|Deterministic)?-v\d+$", re.IGNORECASE)
+_VERSION = re.compile(r"-v\d+$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    source: str
+    """The ROM's id, or what `gymnasium.make` takes."""
+    is_atari: bool = False
+
+
+def find_env(name: str) -> Entry:
+    """The entry that `name` spells, in any case, with or without its version."""
+    name = name.strip()
+    extras = _operator_entries()
+    for entry in extras:
+        if name in (entry.name, entry.source):
+            return entry
+    tasks = {_fold(_VERSION.sub("", entry.name)): entry for entry in extras}
+    tasks |= {_fold(_VERSION.sub("", task)): Entry(task, task) for task in VECTOR_TASKS}
+    found = tasks.get(_fold(_VERSION.sub("", name))) or _games().get(
+        _fold(_ATARI_VARIANT.sub("", name))
+    )
+    if found is None:
+        raise _refusal(name, {**_games(), **tasks})
+    return found
+
+
+def _fold(name: str) -> str:
+    return re.sub(r"[-_ ]", "", name).lower()
+
+
+@cache
+def _games() -> dict[str, Entry]:
+    gymnasium.register_envs(ale_py)
+    return {
+        _fold(spec.name): Entry(spec.name, spec.kwargs["game"], is_atari=True)
+        for spec in gymnasium.registry.values()
+        if spec.namespace == "ALE"
+    }
+
+
+def _operator_entries() -> list[Entry]:
+    sources = (part.strip() for part in os.environ.get(ALLOWED_ENVS_VARIABLE, "").split(","))
+    return [Entry(source.rpartition(":")[2], source) for source in sources if source]
+
+
+def _refusal(name: str, known: dict[str, Entry]) -> ProfileError:
+    folded = _fold(_VERSION.sub("", name))
+    if folded in ("pendulum", "bipedalwalker", "carracing") or folded.endswith("continuous"):
+        return ProfileError(f"{name} has continuous actions. Only discrete actions can be judged.")
+    close = difflib.get_close_matches(folded, known, n=1)
+    hint = f" Did you mean {known[close[0]].name}?" if close else ""
+    return ProfileError(
+        f"Unknown environment {name!r}.{hint} Known are the Atari games, "
+        f"{', '.join(VECTOR_TASKS)}, and those that the operator lists in {ALLOWED_ENVS_VARIABLE}."
+    )

@@ -1,0 +1,186 @@
+"""Several games of one profile, stepped together. A finished game costs nothing more."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Protocol, Self
+
+import gymnasium
+import numpy as np
+from ale_py import Action, ALEInterface, LoggerMode
+from ale_py.vector_env import AtariVectorEnv
+from gymnasium.spaces import Box, Discrete
+from numpy.typing import NDArray
+
+from core.envs.catalog import Entry, find_env
+from core.envs.profile import AtariSettings, Profile
+from core.errors import ProfileError
+from core.policies.policy import Actions, Observations, Spaces
+from core.seeds import draw_seed
+
+MAX_EPISODE_STEPS = 27_000
+"""For environments with no limit of their own. It is Atari's 30 minutes at frame skip 4."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one step did to each of the games that took it. Rewards are not clipped."""
+
+    rewards: NDArray[np.float64]
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    life_lost: NDArray[np.bool_]
+
+    @property
+    def over(self) -> NDArray[np.bool_]:
+        return self.terminated | self.truncated
+
+
+_Step = tuple[Observations, float, bool, bool, bool]
+
+
+class _Game(Protocol):
+    spaces: Spaces
+
+    def reset(self, seed: int | None) -> Observations: ...
+    def send(self, action: int) -> None: ...
+    def receive(self) -> _Step: ...
+    def close(self) -> None: ...
+
+
+class Games:
+    """`observations[i]` is what game i shows now. Nothing restarts by itself."""
+
+    def __init__(self, profile: Profile, count: int, rng: np.random.Generator) -> None:
+        self._games = [_open(profile) for _ in range(count)]
+        self.spaces = self._games[0].spaces
+        self.observations = np.stack([game.reset(draw_seed(rng)) for game in self._games])
+
+    def __len__(self) -> int:
+        return len(self._games)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for game in self._games:
+            game.close()
+
+    def step(self, actions: Actions, which: NDArray[np.intp] | None = None) -> Outcome:
+        """Step the games listed in `which`, or all. The emulators run on their own threads."""
+        indices = range(len(self)) if which is None else which.tolist()
+        for index, action in zip(indices, actions.tolist(), strict=True):
+            self._games[index].send(action)
+        results = []
+        for index in indices:
+            self.observations[index], *rest = self._games[index].receive()
+            results.append(rest)
+        rewards, terminated, truncated, life_lost = np.array(results, dtype=np.float64).T
+        return Outcome(rewards, terminated > 0, truncated > 0, life_lost > 0)
+
+    def restart(self, which: Iterable[int]) -> None:
+        """Begin new episodes. Each game goes on with its own random stream."""
+        for index in which:
+            self.observations[index] = self._games[index].reset(None)
+
+
+@cache
+def spaces_of(profile: Profile) -> Spaces:
+    """Raises ProfileError for an environment that cannot be judged."""
+    game = _open(profile)
+    game.close()
+    return game.spaces
+
+
+def _open(profile: Profile) -> _Game:
+    entry = find_env(profile.env)
+    if entry.is_atari:
+        return _AtariGame(entry.source, profile.atari or AtariSettings())
+    return _GymnasiumGame(entry)
+
+
+class _AtariGame:
+    def __init__(self, rom: str, settings: AtariSettings) -> None:
+        ALEInterface.setLoggerMode(LoggerMode.Error)
+        self._env = AtariVectorEnv(
+            rom,
+            num_envs=1,
+            num_threads=1,
+            frameskip=settings.frame_skip,
+            maxpool=settings.frame_skip > 1,
+            stack_num=settings.frame_stack,
+            img_height=settings.frame_size,
+            img_width=settings.frame_size,
+            repeat_action_probability=settings.sticky_actions,
+            full_action_space=settings.full_action_space,
+            noop_max=settings.noop_max,
+            use_fire_reset=settings.fire_on_reset,
+            reward_clipping=False,
+        )
+        buttons = self._env.ale.get_action_set()
+        shape = (settings.frame_stack, settings.frame_size, settings.frame_size)
+        self.spaces = Spaces(shape, len(buttons), has_frames=True)
+        can_fire = settings.fire_on_reset and Action.FIRE in buttons
+        self._fire = buttons.index(Action.FIRE) if can_fire else None
+        self._lives = 0
+        self._life_lost = False
+
+    def reset(self, seed: int | None) -> Observations:
+        frames, info = self._env.reset(seed=seed)
+        self._lives, self._life_lost = int(info["lives"][0]), False
+        return np.asarray(frames)[0]  # type: ignore[no-any-return]
+
+    def send(self, action: int) -> None:
+        # Training treats each life as an episode and presses FIRE for the agent, so many
+        # agents never learn to serve. Without this they would wait until the time limit.
+        if self._life_lost and self._fire is not None:
+            action = self._fire
+        self._env.send(np.array([action], dtype=np.int32))
+
+    def receive(self) -> _Step:
+        frames, rewards, terminated, truncated, info = self._env.recv()
+        lives = int(info["lives"][0])
+        self._life_lost, self._lives = lives < self._lives, lives
+        return frames[0], rewards[0], terminated[0], truncated[0], self._life_lost
+
+    def close(self) -> None:
+        del self._env
+
+
+class _GymnasiumGame:
+    def __init__(self, entry: Entry) -> None:
+        try:
+            env: gymnasium.Env[Any, Any] = gymnasium.make(entry.source, disable_env_checker=True)
+        except (gymnasium.error.Error, ImportError) as error:
+            raise ProfileError(f"{entry.name} is allowed but cannot be made: {error}") from error
+        if not isinstance(env.action_space, Discrete):
+            kind = "continuous" if isinstance(env.action_space, Box) else "compound"
+            raise ProfileError(
+                f"{entry.name} has {kind} actions, {env.action_space}. "
+                "Only one discrete choice a step can be judged."
+            )
+        self._first_action, actions = int(env.action_space.start), int(env.action_space.n)
+        if env.spec is None or env.spec.max_episode_steps is None:
+            env = gymnasium.wrappers.TimeLimit(env, MAX_EPISODE_STEPS)
+        if not isinstance(env.observation_space, Box):
+            env = gymnasium.wrappers.FlattenObservation(env)
+        box = env.observation_space
+        if not isinstance(box, Box):
+            raise ProfileError(f"{entry.name} has observations of no fixed size: {box}.")
+        has_frames = box.dtype == np.uint8 and len(box.shape) > 1 and int(box.high.max()) == 255
+        self.spaces = Spaces(box.shape, actions, has_frames=has_frames)
+        self._env = env
+        self._action = 0
+
+    def reset(self, seed: int | None) -> Observations:
+        return np.asarray(self._env.reset(seed=seed)[0], dtype=self.spaces.dtype)
+
+    def send(self, action: int) -> None:
+        self._action = self._first_action + action
+
+    def receive(self) -> _Step:
+        observation, reward, terminated, truncated, _ = self._env.step(self._action)
+        return observation, float(reward), terminated, truncated, False
+
+    def close(self) -> None:
+        self._env.close()

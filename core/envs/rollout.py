@@ -1,0 +1,58 @@
+"""Whole episodes, played side by side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.envs.games import Games
+from core.envs.profile import Profile
+from core.policies.policy import Actions, Observations, Policy
+from core.progress import Progress, silent
+
+Player = Callable[[int, NDArray[np.intp], Observations], Actions]
+"""Takes the step's number, the games still running and their observations."""
+
+_TYPICAL_STEPS = 1500
+
+
+@dataclass(frozen=True)
+class Episodes:
+    returns: NDArray[np.float64]
+    lengths: NDArray[np.int64]
+
+
+def run_episodes(
+    games: Games, player: Player, *, max_steps: int | None = None, progress: Progress = silent
+) -> Episodes:
+    """Play each game from where it stands to its end, or for `max_steps`."""
+    returns, lengths = np.zeros(len(games)), np.zeros(len(games), dtype=np.int64)
+    running, step = np.arange(len(games)), 0
+    while len(running) and step != max_steps:
+        outcome = games.step(player(step, running, games.observations[running]), running)
+        step += 1
+        returns[running] += outcome.rewards
+        lengths[running] = step
+        running = running[~outcome.over]
+        if step % 50 == 0:
+            # Nobody knows an episode's length in advance, so this share only nears 1.
+            progress(step / (step + _TYPICAL_STEPS / 2), "playing")
+    return Episodes(returns, lengths)
+
+
+def play(
+    policy: Policy,
+    profile: Profile,
+    *,
+    episodes: int,
+    rng: np.random.Generator,
+    max_steps: int | None = None,
+    progress: Progress = silent,
+) -> Episodes:
+    """Unclipped scores. Equal generators give equal start states."""
+    with Games(profile, episodes, rng) as games:
+        return run_episodes(
+            games, lambda _step, _running, seen: policy.act(seen), max_steps=max_steps,
+            progress=progress,
+        )

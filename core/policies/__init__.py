@@ -1,0 +1,1 @@
+"""The policy interfaces, and one reader for each file format."""

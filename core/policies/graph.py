@@ -1,0 +1,74 @@
+"""A network as data. Every reader gives one, and every later step takes one.
+
+Operators have ONNX's names and meanings, and come from the allow-list in `operators.py`.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from core.envs.profile import Profile
+
+Attribute = int | float | str | tuple[int, ...] | tuple[float, ...]
+
+_LAYER_OPERATORS = ("Conv", "Gemm", "MatMul")
+
+
+class Node(BaseModel):
+    """An empty name among `inputs` leaves out an optional input."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    op: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: dict[str, Attribute] = {}
+
+
+class Origin(BaseModel):
+    """What a file says of its own making. It is a claim, not a proof."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    profile: Profile | None = None
+    command: str | None = None
+    steps: int | None = None
+    mean_return: float | None = None
+    parents: tuple[str, ...] = ()
+    """Digests of the weights that this agent descends from."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Maps a batch of raw observations (frames are 0 to 255) to one score for each action."""
+
+    nodes: tuple[Node, ...]
+    tensors: dict[str, NDArray[Any]]
+    input: str
+    input_shape: tuple[int, ...]
+    """Without the batch axis."""
+    output: str
+    origin: Origin = Origin()
+
+    @cached_property
+    def layers(self) -> tuple[Node, ...]:
+        """The convolutions and dense layers, in order. `inputs[1]` names each one's weights."""
+        return tuple(
+            node
+            for node in self.nodes
+            if node.op in _LAYER_OPERATORS and node.inputs[1] in self.tensors
+        )
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the layers' weights: the same in any file format, under any names."""
+        whole = hashlib.sha256()
+        for layer in self.layers:
+            weights = np.ascontiguousarray(self.tensors[layer.inputs[1]], dtype="<f4")
+            whole.update(hashlib.sha256(weights.data).digest())
+        return whole.hexdigest()

@@ -1,0 +1,1 @@
+"""Reinforcement-learning algorithms, and the run that surrounds them."""
