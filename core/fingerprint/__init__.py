@@ -1,0 +1,1 @@
+"""Masks, verification, calibration and the verdict."""

@@ -1,0 +1,1 @@
+"""Independent agents: references that shape masks, and controls that calibrate verdicts."""

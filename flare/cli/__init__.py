@@ -1,0 +1,1 @@
+"""The `flare` command. Internal: only its command line is a promise."""

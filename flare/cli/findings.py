@@ -1,0 +1,56 @@
+"""A finding, laid out for a person."""
+
+from core.fingerprint.results import ErrorFigures, Finding, Verdict
+from flare.cli.terminal import say, show_fields, show_table
+
+_STYLES = {
+    Verdict.MATCH: "bold red",
+    Verdict.NO_MATCH: "bold green",
+    Verdict.INCONCLUSIVE: "bold yellow",
+}
+
+
+def show_finding(finding: Finding, *, suspect: str) -> None:
+    say(f"{suspect}: {finding.verdict}", _STYLES[finding.verdict])
+    say(finding.reason)
+    scores = {"clean": finding.clean, "mask": finding.mask, "boundary": finding.boundary}
+    rows = [
+        (
+            name,
+            f"{score.value:.2f}",
+            f"{score.low:.2f} to {score.high:.2f}",
+            f"{max(score.controls):.2f}" if score.controls else "none",
+            f"{score.stranger_limit:.2f}",
+            score.queries,
+        )
+        for name, score in scores.items()
+        if score
+    ]
+    if rows:
+        show_table(("test", "score", "bounds", "top control", "strangers up to", "queries"), rows)
+    fields: dict[str, object] = {}
+    if finding.mask_agreements:
+        fields["each mask's agreement"] = " ".join(f"{a:.2f}" for a in finding.mask_agreements)
+    if votes := finding.votes:
+        fields["votes for stolen"] = f"{votes.stolen} of {votes.cast}"
+        fields["return"] = f"{votes.masked_return:.1f} with masks, {votes.clean_return:.1f} without"
+    elif play := finding.play:
+        fields["return"] = f"{play.mean_return:.1f} (a random player: {play.random_return:.1f})"
+    show_fields(fields | (_error_fields(finding.errors) if finding.errors else {}))
+    say("")
+
+
+def _error_fields(errors: ErrorFigures) -> dict[str, object]:
+    fields: dict[str, object] = {}
+    if errors.chance_under_key is not None:
+        fields["chance under the key"] = f"{errors.chance_under_key:.2g}"
+    if rank := errors.rank_among_controls:
+        fields["rank among controls"] = (
+            f"{rank.position} of {rank.controls + 1}, margin {rank.margin:+.2f}"
+        )
+    if rate := errors.measured_false_matches:
+        fields["measured false matches"] = (
+            f"{rate.false_matches} in {rate.pairs} pairs of {rate.agents} agents, at most "
+            f"{rate.upper_bound:.1%} ({', '.join(rate.environments)})"
+        )
+    return fields

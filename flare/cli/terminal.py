@@ -1,0 +1,81 @@
+"""What commands print. Results go to standard output; progress and errors to standard error.
+
+A finding is laid out by `findings.show_finding`.
+"""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from core.progress import Progress
+
+
+def plain(value: object, style: str = "") -> Text:
+    """Users' text as text: no markup, and no control character that a terminal would obey."""
+    shown = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
+    return Text(shown, style=style)
+
+
+def say(value: object, style: str = "") -> None:
+    Console().print(plain(value, style), soft_wrap=True)
+
+
+def warn(value: object, style: str = "") -> None:
+    Console(stderr=True).print(plain(value, style), soft_wrap=True)
+
+
+def json_line(record: Mapping[str, object]) -> None:
+    sys.stdout.write(json.dumps(record, allow_nan=False) + "\n")
+    sys.stdout.flush()
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*(Column(plain(h), overflow="fold") for h in headings), box=box.SIMPLE_HEAD)
+    for row in rows:
+        table.add_row(*(plain(cell) for cell in row))
+    Console().print(table)
+
+
+def show_fields(fields: Mapping[str, object]) -> None:
+    table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
+    for name, value in fields.items():
+        table.add_row(plain(name), plain(value))
+    Console().print(table)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    """A bar on a terminal. In a log, a line for each tenth of the work."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield _progress_lines(title)
+        return
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+    )
+    with progress.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(plain(title).plain, total=1)
+        yield lambda share, stage: bar.update(
+            task, completed=share, description=plain(f"{title}: {stage}").plain
+        )
+
+
+def _progress_lines(title: str) -> Progress:
+    shown = 0
+
+    def report(share: float, stage: str) -> None:
+        nonlocal shown
+        if int(share * 10) > shown:
+            shown = int(share * 10)
+            warn(f"{title}: {share:.0%}, {stage}")
+
+    return report
