@@ -2,11 +2,23 @@
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from core.policies.graph import Graph, Node, Origin
+from core.policies.limits import MAX_HEADER_BYTES, MAX_NODES
+from core.policies.refusal import EXPORT_ONNX, RefusalError, damaged, over_limit
+from core.policies.tracing import Tracer
 
 _KEY = "flare_policy"
+_VERSION = 1
+
+
+class _Container(BaseModel):
+    metadata: dict[str, str] | None = Field(default=None, alias="__metadata__")
+
+
+class _Versioned(BaseModel):
+    version: int
 
 
 class _Header(BaseModel):
@@ -23,7 +35,7 @@ class _Header(BaseModel):
 def write_native(graph: Graph) -> bytes:
     """Tensors keep their types."""
     header = _Header(
-        version=1,
+        version=_VERSION,
         input=graph.input,
         input_shape=graph.input_shape,
         output=graph.output,
@@ -32,3 +44,44 @@ def write_native(graph: Graph) -> bytes:
     )
     tensors = {name: np.asarray(value, order="C") for name, value in graph.tensors.items()}
     return safetensors.numpy.save(tensors, metadata={_KEY: header.model_dump_json()})
+
+
+def is_safetensors(data: bytes) -> bool:
+    """The format starts with the length of a JSON object, in eight bytes, and then the object."""
+    return data[4:9] == b"\0\0\0\0{"
+
+
+def read_native(data: bytes) -> Graph:
+    """Raises RefusalError."""
+    header = _read_header(data)
+    if len(header.nodes) > MAX_NODES:
+        raise over_limit("operators", MAX_NODES)
+    try:
+        tensors = safetensors.numpy.load(data)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise damaged("its tensors are not as its header describes them") from error
+    tracer = Tracer(tensors, header.input, header.input_shape)
+    for node in header.nodes:
+        tracer.add(node)
+    return tracer.graph(header.output, header.origin)
+
+
+def _read_header(data: bytes) -> _Header:
+    length = int.from_bytes(data[:8], "little")
+    if 8 + length > len(data):
+        raise damaged("it ends inside its header")
+    if length > MAX_HEADER_BYTES:
+        raise over_limit("bytes of header", MAX_HEADER_BYTES)
+    try:
+        metadata = _Container.model_validate_json(data[8 : 8 + length]).metadata or {}
+        if _KEY not in metadata:
+            raise RefusalError(f"holds safetensors weights but no network. {EXPORT_ONNX}")
+        version = _Versioned.model_validate_json(metadata[_KEY]).version
+        if version != _VERSION:
+            raise RefusalError(
+                f"is in another version of the policy format than version {_VERSION}, "
+                "which this release reads. Upgrade flare-notary."
+            )
+        return _Header.model_validate_json(metadata[_KEY])
+    except ValidationError as error:
+        raise damaged("its header does not describe a network") from error

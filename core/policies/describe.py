@@ -1,0 +1,55 @@
+"""What a graph is, in a few words. Needs no torch."""
+
+from itertools import groupby
+
+from core.policies.graph import Graph, Node
+
+_ACTIVATIONS = {
+    "Celu": "CELU",
+    "Elu": "ELU",
+    "Erf": "GELU",
+    "Gelu": "GELU",
+    "HardSwish": "hard swish",
+    "LeakyRelu": "leaky ReLU",
+    "Mish": "Mish",
+    "PRelu": "PReLU",
+    "Relu": "ReLU",
+    "Selu": "SELU",
+    "Sigmoid": "sigmoid",
+    "Softplus": "softplus",
+    "Swish": "swish",
+    "Tanh": "tanh",
+}
+_MAX_LAYERS_LISTED = 8
+
+
+def architecture(graph: Graph) -> str:
+    """For example `conv 32×8×8/4, 64×4×4/2 → dense 512, 6 (ReLU)`: filters, kernel and stride."""
+    layers = [("conv" if node.op == "Conv" else "dense", node) for node in graph.layers]
+    if len(layers) > _MAX_LAYERS_LISTED:
+        convolutions = sum(kind == "conv" for kind, _ in layers)
+        text = f"{convolutions} conv and {len(layers) - convolutions} dense layers"
+    else:
+        text = " → ".join(
+            f"{kind} {', '.join(_size(graph, node) for _, node in run)}"
+            for kind, run in groupby(layers, key=lambda layer: layer[0])
+        )
+    activations = dict.fromkeys(_ACTIVATIONS[n.op] for n in graph.nodes if n.op in _ACTIVATIONS)
+    return (text or "no layers") + (f" ({', '.join(activations)})" if activations else "")
+
+
+def parameter_count(graph: Graph) -> int:
+    """Weights and biases. What comes before the first layer only scales the input."""
+    first = graph.nodes.index(graph.layers[0]) if graph.layers else 0
+    names = {name for node in graph.nodes[first:] for name in node.inputs if name in graph.tensors}
+    arrays = (graph.tensors[name] for name in names)
+    return sum(array.size for array in arrays if array.ndim and array.dtype.kind == "f")
+
+
+def _size(graph: Graph, layer: Node) -> str:
+    shape = graph.tensors[layer.inputs[1]].shape
+    if layer.op != "Conv":
+        return str(shape[0] if layer.attributes.get("transB") else shape[-1])
+    strides = layer.attributes.get("strides")
+    stride = max(strides, default=1) if isinstance(strides, tuple) else 1
+    return "×".join(map(str, (shape[0], *shape[2:]))) + (f"/{stride}" if stride != 1 else "")

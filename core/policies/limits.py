@@ -1,0 +1,22 @@
+"""What a policy file may claim. Each limit is checked before the memory or time is spent."""
+
+MAX_POLICY_BYTES = 256 * 2**20
+"""The size of a file."""
+
+MAX_WEIGHTS = 2**26
+"""Values in its tensors; and, again, in all that is computed from them alone."""
+
+MAX_NODES = 2_000
+MAX_AXES = 8
+
+MAX_HEADER_BYTES = 2**21
+"""The JSON at the start of a safetensors file."""
+
+MAX_FIELDS = 400_000
+"""Protobuf fields in an ONNX file. Parsed, each takes far more memory than it does on disk."""
+
+MAX_ACTIVATIONS = 2**22
+"""Values computed for one observation, summed over the graph."""
+
+MAX_MULTIPLY_ADDS = 2 * 10**9
+"""For one observation. The Nature network takes 9 million."""

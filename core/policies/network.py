@@ -1,0 +1,108 @@
+"""Runs a graph in torch, so that it has gradients."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from core.errors import PolicyFileError
+from core.policies.batching import for_batches
+from core.policies.graph import Graph
+from core.policies.operators import bind
+from core.policies.policy import Actions, Observations
+
+_CHUNK_VALUES = 2**24
+"""What `act` computes at once, summed over the graph."""
+_MAX_CHUNK_ROWS = 4096
+
+
+class _Step(NamedTuple):
+    run: Callable[..., Tensor]
+    inputs: tuple[str, ...]
+    output: str
+    spent: tuple[str, ...] = ()
+    """The values that no later step reads."""
+
+
+class Network:
+    """A policy with its weights in view. Each observation is scored as if it were alone.
+
+    `weights` holds copies of the graph's tensors, floats as float32. They are read at every
+    call, so they can be trained in place or replaced. `graph` does not follow such changes.
+    The graph is trusted: bytes from outside go through `loading.read_policy` first.
+    """
+
+    def __init__(self, graph: Graph, device: torch.device, *, name: str = "The policy") -> None:
+        self.graph = graph
+        self.name = name
+        self.device = device
+        self.weights = {key: to_tensor(array).to(device) for key, array in graph.tensors.items()}
+        self._steps, values_per_row = self._compile()
+        self._plans: dict[tuple[str, ...], list[_Step]] = {}
+        self._chunk_rows = min(max(_CHUNK_VALUES // values_per_row, 1), _MAX_CHUNK_ROWS)
+
+    def scores(self, observations: Tensor) -> Tensor:
+        """Raw observations, uint8 or float (frames are 0 to 255), to (batch, actions)."""
+        return self.run(observations, (self.graph.output,))[0]
+
+    def run(self, observations: Tensor, names: Sequence[str]) -> list[Tensor]:
+        """The named values of the graph, each with the batch as its first axis."""
+        if observations.shape[1:] != self.graph.input_shape:
+            raise ValueError(
+                f"Expected a batch of {self.graph.input_shape}, got {tuple(observations.shape)}."
+            )
+        values = {**self.weights, self.graph.input: observations.to(self.device).float()}
+        for run, inputs, output, spent in self._plan(tuple(names)):
+            values[output] = run(*[values[name] for name in inputs])
+            for name in spent:
+                del values[name]
+        return [values[name] for name in names]
+
+    def act(self, observations: Observations) -> Actions:
+        """The action with the highest score for each observation.
+
+        Raises PolicyFileError if a score is NaN, since any action would then be made up.
+        """
+        actions = np.empty(len(observations), dtype=np.int64)
+        with torch.inference_mode():
+            for start in range(0, len(observations), self._chunk_rows):
+                rows = slice(start, start + self._chunk_rows)
+                chunk = torch.from_numpy(np.require(observations[rows], requirements="CW"))
+                scores = self.scores(chunk).cpu().numpy()
+                if np.isnan(scores).any():
+                    raise PolicyFileError(f"{self.name} gives NaN scores for some observations.")
+                actions[rows] = scores.argmax(1)
+        return actions
+
+    def _compile(self) -> tuple[list[_Step], int]:
+        """Run one observation to learn every shape. Also gives how many values that took."""
+        varying = {self.graph.input: torch.zeros(1, *self.graph.input_shape, device=self.device)}
+        steps = []
+        for node in self.graph.nodes:
+            call, output = bind(node), node.outputs[0]
+            inputs = tuple(name for name in node.inputs if name)
+            varying[output] = call.run(*[varying.get(n, self.weights.get(n)) for n in inputs])
+            shapes = [tuple(varying[name].shape) if name in varying else None for name in inputs]
+            run = for_batches(call, shapes, tuple(varying[output].shape))
+            steps.append(_Step(run, inputs, output))
+        return steps, sum(value.numel() for value in varying.values())
+
+    def _plan(self, names: tuple[str, ...]) -> list[_Step]:
+        """Only the steps that lead to `names`."""
+        if names not in self._plans:
+            needed, backwards = set(names), []
+            for step in reversed(self._steps):
+                if step.output in needed:
+                    backwards.append(step._replace(spent=tuple(set(step.inputs) - needed)))
+                    needed.update(step.inputs)
+            self._plans[names] = backwards[::-1]
+        return self._plans[names]
+
+
+def to_tensor(array: NDArray[Any]) -> Tensor:
+    """A contiguous copy as float32, int64 or bool."""
+    dtype = {"f": np.float32, "b": np.bool_}.get(array.dtype.kind, np.int64)
+    return torch.from_numpy(np.array(array, dtype=dtype, order="C"))

@@ -1,0 +1,192 @@
+"""From ONNX's protobuf to plain values. Whether the nodes can run is decided later."""
+
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
+from numpy.typing import NDArray
+from onnx import AttributeProto, TensorProto, numpy_helper
+from pydantic import ValidationError
+
+from core.policies.graph import Attribute, Node
+from core.policies.kernels.pointwise import FLOAT_TYPES
+from core.policies.limits import MAX_AXES, MAX_NODES, MAX_WEIGHTS
+from core.policies.onnx_reader.wire import check_wire
+from core.policies.refusal import (
+    EXPORT_AGAIN,
+    RefusalError,
+    damaged,
+    listed,
+    over_limit,
+    quoted,
+    unsupported_operator,
+)
+
+_MIN_OPSET = 7
+"""Before this one, operators broadcast by other rules."""
+_DOMAINS = ("", "ai.onnx")
+_INTEGER_TYPES = (2, 3, 4, 5, 6, 7, 9, 12, 13)
+_MAX_LIST_ATTRIBUTE = 256
+_UNREADABLE = "<unreadable>"
+"""Stands for an attribute that no supported operator takes, such as a subgraph."""
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    nodes: tuple[Node, ...]
+    tensors: dict[str, NDArray[Any]]
+    input: str
+    input_shape: tuple[int, ...]
+    """Without the batch axis."""
+    batch: int | None
+    """The batch size that the file fixes: 1 if it is free, and None if there is no such axis."""
+    takes_integers: bool
+    outputs: tuple[str, ...]
+    opset: int
+
+
+def parse(data: bytes) -> Model:
+    """Raises RefusalError."""
+    check_wire(data, onnx.ModelProto.DESCRIPTOR)
+    try:
+        return _model(onnx.ModelProto.FromString(data))
+    except (DecodeError, UnicodeDecodeError, ValidationError) as error:
+        raise damaged("it cannot be parsed as ONNX") from error
+
+
+def _model(model: onnx.ModelProto) -> Model:
+    graph = model.graph
+    opset = next((entry.version for entry in model.opset_import if entry.domain in _DOMAINS), None)
+    if opset is None or not graph.node or not graph.output:
+        raise damaged("it lacks the graph or the operator set of an ONNX model")
+    if opset < _MIN_OPSET:
+        raise RefusalError(f"uses ONNX opset {opset}. Export it with {_MIN_OPSET} or later.")
+    if max(len(graph.node), len(graph.output)) > MAX_NODES:
+        raise over_limit("operators", MAX_NODES)
+    if graph.sparse_initializer:
+        raise RefusalError("has sparse tensors, which are not supported. Export dense weights.")
+    tensors = _tensors(graph)
+    source = _sole_input(graph, tensors)
+    batch, shape = _split_batch(source)
+    return Model(
+        nodes=tuple(_node(node) for node in graph.node if node.op_type != "Constant"),
+        tensors=tensors,
+        input=_text(source.name),
+        input_shape=shape,
+        batch=batch,
+        takes_integers=source.type.tensor_type.elem_type not in FLOAT_TYPES,
+        outputs=tuple(_text(output.name) for output in graph.output),
+        opset=opset,
+    )
+
+
+def _text(value: str | bytes) -> str:
+    """Protobuf hands over a string that is not UTF-8 as bytes."""
+    return value if isinstance(value, str) else value.decode()
+
+
+def _tensors(graph: onnx.GraphProto) -> dict[str, NDArray[Any]]:
+    named = [(tensor.name, tensor) for tensor in graph.initializer]
+    named += [_constant(node) for node in graph.node if node.op_type == "Constant"]
+    if len(dict(named)) < len(named):
+        raise damaged("two of its tensors have one name")
+    if sum(_size(tensor) for _, tensor in named) > MAX_WEIGHTS:
+        raise over_limit("weights", MAX_WEIGHTS)
+    return {_text(name): _array(tensor) for name, tensor in named}
+
+
+def _constant(node: onnx.NodeProto) -> tuple[str, TensorProto]:
+    if len(node.attribute) != 1 or len(node.output) != 1:
+        raise damaged("a Constant does not have exactly one value")
+    attribute = node.attribute[0]
+    match attribute.type:
+        case AttributeProto.TENSOR:
+            return node.output[0], attribute.t
+        case AttributeProto.INT | AttributeProto.INTS:
+            numbers = attribute.i if attribute.type == AttributeProto.INT else attribute.ints
+            return node.output[0], numpy_helper.from_array(np.array(numbers, np.int64))
+        case AttributeProto.FLOAT | AttributeProto.FLOATS:
+            reals = attribute.f if attribute.type == AttributeProto.FLOAT else attribute.floats
+            return node.output[0], numpy_helper.from_array(np.array(reals, np.float32))
+    raise RefusalError(f"has a Constant that is not numbers. {EXPORT_AGAIN}")
+
+
+def _size(tensor: TensorProto) -> int:
+    if len(tensor.dims) > MAX_AXES or min(tensor.dims, default=0) < 0:
+        raise damaged(f"the tensor {quoted(tensor.name)} has an impossible shape")
+    return prod(tensor.dims)
+
+
+def _array(tensor: TensorProto) -> NDArray[Any]:
+    # This must come first: onnx would open the file that such a tensor names.
+    if tensor.data_location != TensorProto.DEFAULT or tensor.external_data:
+        raise RefusalError(
+            "keeps its weights in a separate file (external data), which is not read. "
+            "Export one file, with torch.onnx.export(..., external_data=False)."
+        )
+    if tensor.data_type not in (*FLOAT_TYPES, *_INTEGER_TYPES):
+        raise RefusalError(
+            f"has the tensor {quoted(tensor.name)} in a type that is not supported. "
+            "Export float32 or float16 weights."
+        )
+    try:
+        array = numpy_helper.to_array(tensor)
+    except (OverflowError, TypeError, ValueError) as error:
+        raise damaged(f"the tensor {quoted(tensor.name)} does not fill its shape") from error
+    return array.astype(np.float32) if tensor.data_type == TensorProto.BFLOAT16 else array
+
+
+def _node(node: onnx.NodeProto) -> Node:
+    op = _text(node.op_type)
+    return Node(
+        op=op if node.domain in _DOMAINS else f"{_text(node.domain)}.{op}",
+        inputs=tuple(node.input),
+        outputs=tuple(node.output),
+        attributes={attribute.name: _attribute(attribute) for attribute in node.attribute},
+    )
+
+
+def _attribute(attribute: AttributeProto) -> Attribute:
+    match attribute.type:
+        case AttributeProto.INT:
+            return attribute.i
+        case AttributeProto.FLOAT:
+            return attribute.f
+        case AttributeProto.STRING:
+            return attribute.s[:60].decode(errors="replace")
+        case AttributeProto.INTS if len(attribute.ints) <= _MAX_LIST_ATTRIBUTE:
+            return tuple(attribute.ints)
+        case AttributeProto.TENSOR if _size(attribute.t) == 1:
+            value = _array(attribute.t).item()
+            return value if isinstance(value, float) else int(value)
+    return _UNREADABLE
+
+
+def _sole_input(graph: onnx.GraphProto, tensors: dict[str, NDArray[Any]]) -> onnx.ValueInfoProto:
+    read = {name for node in graph.node for name in node.input}
+    inputs = [entry for entry in graph.input if entry.name in read and entry.name not in tensors]
+    if len(inputs) == 1:
+        return inputs[0]
+    for node in graph.node:
+        if node.op_type in ("LSTM", "GRU", "RNN"):
+            raise unsupported_operator(node.op_type)
+    names = f" ({listed(entry.name for entry in inputs)})" if inputs else ""
+    raise RefusalError(
+        f"takes {len(inputs)} inputs{names}. Export a policy whose only input is the observation."
+    )
+
+
+def _split_batch(source: onnx.ValueInfoProto) -> tuple[int | None, tuple[int, ...]]:
+    sizes = tuple(axis.dim_value for axis in source.type.tensor_type.shape.dim)
+    if not sizes or min(sizes[1:] or sizes) < 1:
+        raise RefusalError(
+            f"does not fix the shape of its input {quoted(source.name)}. "
+            "Export it with only the batch axis dynamic."
+        )
+    # A lone vector, or a lone stack of frames: batches of those have two axes or four.
+    if len(sizes) == 1 or (len(sizes) == 3 and sizes[0] > 1):
+        return None, sizes
+    return max(sizes[0], 1), sizes[1:]

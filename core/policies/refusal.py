@@ -1,0 +1,61 @@
+"""How the readers turn a file down without each having to know its name."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+from core.errors import PolicyFileError
+
+EXPORT_AGAIN = "Export the policy again."
+EXPORT_ONNX = "Export the policy as ONNX, with torch.onnx.export(..., external_data=False)."
+COPY_AGAIN = "Copy or download it again."
+
+
+class RefusalError(Exception):
+    """Its text completes a sentence that starts with the file's name."""
+
+
+@contextmanager
+def refusing(name: str) -> Iterator[None]:
+    """Turn a RefusalError into the PolicyFileError for the file called `name`."""
+    try:
+        yield
+    except RefusalError as refusal:
+        raise PolicyFileError(f"{name} {refusal}") from refusal
+
+
+def quoted(text: object) -> str:
+    """A name from inside a file, made short and free of control characters."""
+    return ascii(str(text)[:60])
+
+
+def listed(names: Iterable[object]) -> str:
+    """The first few of some names from inside a file."""
+    return ", ".join(quoted(name) for name in islice(names, 6))
+
+
+def unsupported_attribute(op: str, attribute: str) -> RefusalError:
+    return RefusalError(
+        f"sets the attribute {quoted(attribute)} of {op} in a way that is not supported. "
+        "Export a plain feed-forward policy, in evaluation mode."
+    )
+
+
+def unsupported_operator(op: str) -> RefusalError:
+    if op in ("LSTM", "GRU", "RNN"):
+        return RefusalError(
+            f"uses the operator {quoted(op)}, so it is recurrent. "
+            "Only a policy that acts on each observation alone can be judged."
+        )
+    return RefusalError(
+        f"uses the operator {quoted(op)}, which is not supported. Export a plain feed-forward "
+        "policy that ends in its action scores, unquantised and in evaluation mode."
+    )
+
+
+def over_limit(what: str, limit: int) -> RefusalError:
+    return RefusalError(f"is too large: it has more than {limit:,} {what}, which is the limit.")
+
+
+def damaged(fault: str) -> RefusalError:
+    return RefusalError(f"is cut short or damaged: {fault}. {COPY_AGAIN}")

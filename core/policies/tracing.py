@@ -1,0 +1,203 @@
+"""Checks untrusted nodes by running them on one observation, within the limits.
+
+Every reader builds its graph through a `Tracer`, so all formats meet the same checks.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from core.policies import limits
+from core.policies.graph import Attribute, Graph, Node, Origin
+from core.policies.kernels import Cost
+from core.policies.network import to_tensor
+from core.policies.operators import OPERATORS, Call, bind, operand_count
+from core.policies.refusal import (
+    EXPORT_AGAIN,
+    RefusalError,
+    over_limit,
+    quoted,
+    unsupported_operator,
+)
+
+KERNEL_FAILURES = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
+"""What torch and the kernels raise for operands that do not fit together."""
+
+_SCALAR_SETTINGS = ("min", "max", "value", "ratio", "training_mode")
+
+
+class Tracer:
+    """Takes nodes in order. Those that do not depend on the observation become tensors."""
+
+    def __init__(
+        self, tensors: Mapping[str, NDArray[Any]], source: str, shape: tuple[int, ...]
+    ) -> None:
+        """`source` names the input, and `shape` is that of one observation."""
+        _check_sizes(tensors.values(), shape)
+        if not source or source in tensors:
+            raise _malformed("its input has no name of its own")
+        self._source, self._shape = source, shape
+        self._arrays = dict(tensors)
+        self._constants: dict[str, Tensor] = {}
+        self._varying = {source: torch.zeros(1, *shape)}
+        self._nodes: list[Node] = []
+        self._finite: set[str] = set()
+        self._activations, self._folded, self._multiply_adds = prod(shape), 0, 0
+
+    def knows(self, name: str) -> bool:
+        return name in self._varying or name in self._arrays
+
+    def varies(self, name: str) -> bool:
+        """Whether the value depends on the observation."""
+        return name in self._varying
+
+    def value(self, name: str) -> Tensor:
+        """The named value for a batch of one observation."""
+        if name in self._varying:
+            return self._varying[name]
+        if name not in self._arrays:
+            raise _malformed(f"it reads {quoted(name)}, which nothing before has made")
+        if name not in self._constants:
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._constants[name] = to_tensor(self._arrays[name])
+        return self._constants[name]
+
+    def add(self, node: Node) -> None:
+        """Raises RefusalError for a node that cannot run, or that would pass a limit."""
+        if node.op not in OPERATORS:
+            raise unsupported_operator(node.op)
+        if len(node.outputs) != 1 or not node.outputs[0] or self.knows(node.outputs[0]):
+            raise _malformed(f"a {node.op} does not make exactly one new value")
+        node = self.settled(node)
+        output, call = node.outputs[0], bind(node)
+        varies = node.op != "Shape" and any(map(self.varies, node.inputs))
+        if node.op == "Gather" and any(map(self.varies, node.inputs[1:])):
+            raise RefusalError("has a Gather whose indices depend on the observation.")
+        result = self._run(node, call, varies=varies)
+        if varies:
+            self._varying[output] = result
+            self._nodes.append(node)
+            if len(self._nodes) > limits.MAX_NODES:
+                raise over_limit("operators", limits.MAX_NODES)
+        else:
+            self._constants[output], self._arrays[output] = result, result.contiguous().numpy()
+
+    def settled(self, node: Node) -> Node:
+        """The node with the inputs that are really settings moved among its attributes."""
+        inputs, attributes = list(node.inputs), dict(node.attributes)
+        while inputs and not inputs[-1]:
+            inputs.pop()
+        settings = OPERATORS[node.op].settings
+        if settings:
+            count = operand_count(node.op)
+            if len(inputs) > count + len(settings):
+                raise _malformed(f"a {node.op} has too many inputs")
+            for setting, name in zip(settings, inputs[count:], strict=False):
+                if name:
+                    attributes[setting] = self._setting(node.op, setting, name)
+            del inputs[count:]
+        if node.op == "Clip":
+            open_ends = {("min", -np.inf), ("max", np.inf)}
+            attributes = dict(item for item in attributes.items() if item not in open_ends)
+        return Node(op=node.op, inputs=tuple(inputs), outputs=node.outputs, attributes=attributes)
+
+    def graph(self, output: str, origin: Origin) -> Graph:
+        """What leads to `output`, which must hold one row of scores."""
+        scores = self.value(output)
+        if not self.varies(output):
+            raise RefusalError(f"has scores that ignore the observation. {EXPORT_AGAIN}")
+        if scores.ndim != 2 or len(scores) != 1 or not scores.is_floating_point():
+            raise not_scores(tuple(scores.shape))
+        nodes = leading_to(self._nodes, [output])
+        read = (name for node in nodes for name in node.inputs)
+        tensors = {name: self._arrays[name] for name in read if name in self._arrays}
+        _check_sizes(tensors.values(), self._shape)
+        return Graph(tuple(nodes), tensors, self._source, self._shape, output, origin)
+
+    def _setting(self, op: str, setting: str, name: str) -> Attribute:
+        value = self.value(name)
+        if self.varies(name) or value.numel() > 2 * limits.MAX_AXES:
+            raise RefusalError(f"has a {op} whose {setting!r} is not a short constant.")
+        numbers = tuple((value if value.is_floating_point() else value.long()).flatten().tolist())
+        return numbers[0] if setting in _SCALAR_SETTINGS and len(numbers) == 1 else numbers
+
+    def _run(self, node: Node, call: Call, *, varies: bool) -> Tensor:
+        operands = [self.value(name) for name in node.inputs]
+        try:
+            self._charge(call.operator.cost(*operands, **call.options), varies=varies)
+            if node.op != "Shape":
+                self._check_finite(node.inputs)
+            result = call.run(*operands)
+        except KERNEL_FAILURES as error:
+            shapes = ", ".join(str(tuple(operand.shape)) for operand in operands[:6])
+            raise _malformed(f"its {node.op} cannot run on inputs of shapes {shapes}") from error
+        if not _is_plain(tuple(result.shape)) or (varies and not result.numel()):
+            raise _malformed(f"its {node.op} makes an empty value, or one with too many axes")
+        return result
+
+    def _charge(self, cost: Cost, *, varies: bool) -> None:
+        self._multiply_adds += cost.multiply_adds
+        if varies:
+            self._activations += cost.values
+        else:
+            self._folded += cost.values
+        if self._activations > limits.MAX_ACTIVATIONS:
+            raise over_limit("values to compute for one observation", limits.MAX_ACTIVATIONS)
+        if self._folded > limits.MAX_WEIGHTS:
+            raise over_limit("computed weights", limits.MAX_WEIGHTS)
+        if self._multiply_adds > limits.MAX_MULTIPLY_ADDS:
+            raise over_limit("multiply-adds for one observation", limits.MAX_MULTIPLY_ADDS)
+
+    def _check_finite(self, names: Iterable[str]) -> None:
+        for name in set(names) - self._finite - self._varying.keys():
+            if not self.value(name).isfinite().all():
+                raise RefusalError(
+                    f"has NaN or infinite weights in {quoted(name)}. "
+                    "Its training may have diverged: export an earlier checkpoint."
+                )
+            self._finite.add(name)
+
+
+def leading_to(nodes: Sequence[Node], names: Iterable[str]) -> list[Node]:
+    """The nodes that the named values need, in their order."""
+    needed, backwards = set(names) - {""}, []
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs):
+            backwards.append(node)
+            needed.update(name for name in node.inputs if name)
+    return backwards[::-1]
+
+
+def not_scores(shape: tuple[int, ...]) -> RefusalError:
+    return RefusalError(
+        f"does not give one real-valued score for each action: its output has shape {shape}. "
+        "Export the logits or the Q-values of a policy with discrete actions."
+    )
+
+
+def _check_sizes(arrays: Iterable[NDArray[Any]], input_shape: tuple[int, ...]) -> None:
+    if not 0 < len(input_shape) < limits.MAX_AXES or min(input_shape) < 1:
+        raise _malformed("its input does not have the shape of an observation")
+    if prod(input_shape) > limits.MAX_ACTIVATIONS:
+        raise over_limit("values in one observation", limits.MAX_ACTIVATIONS)
+    weights = 0
+    for array in arrays:
+        if array.dtype.kind not in "fiub" or not _is_plain(array.shape):
+            raise _malformed("a tensor is empty, is not real numbers, or has too many axes")
+        weights += array.size
+    if weights > limits.MAX_WEIGHTS:
+        raise over_limit("weights", limits.MAX_WEIGHTS)
+
+
+def _is_plain(shape: tuple[int, ...]) -> bool:
+    """A shape such as (0, 10**12) costs nothing until it is summed over its first axis."""
+    return len(shape) <= limits.MAX_AXES and (0 not in shape or shape == (0,))
+
+
+def _malformed(fault: str) -> RefusalError:
+    return RefusalError(f"is not a valid network: {fault}. {EXPORT_AGAIN}")
