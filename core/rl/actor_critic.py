@@ -23,6 +23,8 @@ _FRAME_SCALE = 32.0
 
 
 class ActorCritic(nn.Module, ABC):
+    tolerates_bfloat16 = True
+
     @abstractmethod
     def prepare(self, observations: Tensor) -> Tensor:
         """The part with nothing to learn, which runs once for each observation."""

@@ -43,7 +43,9 @@ class Ppo:
         self._games, self._settings = games, settings
         self._generator, self._device = generator, device
         self._scores = np.zeros(len(games))
-        self._bfloat16 = games.spaces.has_frames and has_fast_bfloat16(device)
+        self._bfloat16 = (
+            games.spaces.has_frames and model.tolerates_bfloat16 and has_fast_bfloat16(device)
+        )
 
     def iterate(self) -> None:
         batch = self._collect()

@@ -44,7 +44,10 @@ class Run:
             words += ["--steps", str(self.steps)]
             words += [] if self.stop_at is None else ["--stop-at", f"{self.stop_at:g}"]
         words += [] if self.init_seed is None else ["--init-seed", str(self.init_seed)]
-        for flag, pairs in ("--profile", self.profile.changed_settings()), ("--set", self.overrides):
+        for flag, pairs in (
+            ("--profile", self.profile.changed_settings()),
+            ("--set", self.overrides),
+        ):
             for key in sorted(pairs):
                 words += [flag, f"{key}={pairs[key]}"]
         return shlex.join(words)

@@ -1,0 +1,70 @@
+"""What an attack costs the thief: the share of achievable return lost (FLARE, Eq. 6 and 7)."""
+
+from dataclasses import dataclass
+
+from core.attacks.states import scores_of
+from core.envs.profile import Profile
+from core.envs.rollout import play
+from core.policies.network import Network
+from core.policies.policy import Actions, Observations, Policy
+from core.seeds import stream
+
+__all__ = ["MAX_USEFUL_IMPACT", "Baseline", "WorstPlayer", "impact", "measure_baseline"]
+
+MAX_USEFUL_IMPACT = 0.4
+"""An evasion counts only where it costs less than this."""
+
+
+def impact(original: float, modified: float, worst: float) -> float | None:
+    """Not clipped: a copy that plays better is below 0. None where nothing could be lost."""
+    return None if original == worst else (original - modified) / (original - worst)
+
+
+@dataclass(frozen=True)
+class WorstPlayer:
+    """Plays the action with the lowest score. The paper leaves R_min open; this is ours."""
+
+    network: Network
+
+    def act(self, observations: Observations) -> Actions:
+        return scores_of(self.network, observations).argmin(1).numpy()
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """An untouched agent's return and its worst, against which any number of copies are held."""
+
+    original: float
+    worst: float
+    profile: Profile
+    seed: int
+    episodes: int
+    max_steps: int | None
+
+    def mean_return(self, policy: Policy) -> float:
+        """From the start states that `original` and `worst` were measured on."""
+        return _mean_return(policy, self.profile, self.seed, self.episodes, self.max_steps)
+
+    def impact(self, mean_return: float) -> float | None:
+        return impact(self.original, mean_return, self.worst)
+
+
+def measure_baseline(
+    network: Network,
+    profile: Profile,
+    *,
+    seed: int,
+    episodes: int = 10,
+    max_steps: int | None = None,
+) -> Baseline:
+    games = (profile, seed, episodes, max_steps)
+    original, worst = _mean_return(network, *games), _mean_return(WorstPlayer(network), *games)
+    return Baseline(original, worst, *games)
+
+
+def _mean_return(
+    policy: Policy, profile: Profile, seed: int, episodes: int, max_steps: int | None
+) -> float:
+    rng = stream(seed, "impact")
+    played = play(policy, profile, episodes=episodes, rng=rng, max_steps=max_steps)
+    return float(played.returns.mean())

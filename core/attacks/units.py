@@ -1,0 +1,145 @@
+"""Reorders a layer's units together with everything that reads them.
+
+A value's *labels* have its shape, and say which of the layer's units each element came from.
+They are carried forward to the next layers. A layer whose units reach an operator that is not
+known to treat them alike, such as the join of a residual branch, keeps its order.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from core.policies.graph import Graph, Node
+from core.policies.network import Network
+from core.policies.operators import OPERATORS, Kind
+
+__all__ = ["reorder_units"]
+
+_POOLS = ("MaxPool", "AveragePool", "GlobalMaxPool", "GlobalAveragePool")
+_Labels = NDArray[np.intp]
+_Shapes = dict[str, tuple[int, ...]]
+
+
+class _Axis(NamedTuple):
+    """An axis of a stored tensor, and the unit that each place along it belongs to."""
+
+    tensor: str
+    axis: int
+    units: _Labels
+
+
+class _FixedOrderError(Exception):
+    """Reordering this layer would change the function."""
+
+
+def reorder_units(graph: Graph, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
+    """The tensors that change when every layer that allows it is shuffled."""
+    shapes = _value_shapes(graph)
+    readers = Counter(name for node in graph.nodes for name in node.inputs)
+    changed: dict[str, NDArray[Any]] = {}
+    for layer in graph.layers:
+        try:
+            axes = list(_axes_of(graph, shapes, layer))
+        except _FixedOrderError:
+            continue
+        count = len(axes[0].units)
+        if count < 2 or any(readers[axis.tensor] > 1 for axis in axes):
+            continue
+        # One cycle through all units, so that none stays in its place.
+        cycle, order = rng.permutation(count), np.empty(count, dtype=np.intp)
+        order[cycle] = np.roll(cycle, 1)
+        for name, axis, units in axes:
+            places = np.argsort(units, kind="stable").reshape(count, -1)
+            source = np.empty_like(units)
+            source[places] = places[order]
+            changed[name] = changed.get(name, graph.tensors[name]).take(source, axis)
+    return changed
+
+
+def _value_shapes(graph: Graph) -> _Shapes:
+    names = [node.outputs[0] for node in graph.nodes]
+    values = Network(graph, torch.device("cpu")).run(torch.zeros(1, *graph.input_shape), names)
+    return {name: tuple(value.shape) for name, value in zip(names, values, strict=True)}
+
+
+def _axes_of(graph: Graph, shapes: _Shapes, layer: Node) -> Iterator[_Axis]:
+    shape = shapes[layer.outputs[0]]
+    value_axis, _, weight_outputs = _layout(graph, layer)
+    labels = _spread(np.arange(shape[value_axis]), value_axis, shape)
+    yield _Axis(layer.inputs[1], weight_outputs, _along(labels, value_axis))
+    for bias in filter(None, layer.inputs[2:]):
+        if layer.op == "Conv":
+            yield _stored(graph, bias, 0, _along(labels, 1))
+        else:
+            yield from _operand(graph, bias, labels)
+    yield from _follow(graph, shapes, layer.outputs[0], labels)
+
+
+def _follow(graph: Graph, shapes: _Shapes, value: str, labels: _Labels) -> Iterator[_Axis]:
+    if value == graph.output:
+        raise _FixedOrderError
+    for node in (node for node in graph.nodes if value in node.inputs):
+        kind, shape = OPERATORS[node.op].kind, shapes[node.outputs[0]]
+        others = [name for name in node.inputs if name and name != value]
+        if node in graph.layers and node.inputs[0] == value:
+            value_axis, weight_inputs, _ = _layout(graph, node)
+            yield _Axis(node.inputs[1], weight_inputs, _along(labels, value_axis))
+            continue
+        if kind is Kind.POINTWISE and shape == labels.shape:
+            for name in others:
+                yield from _operand(graph, name, labels)
+            onward = labels
+        elif kind is Kind.RESHAPE:
+            onward = labels.reshape(shape)
+        elif node.op == "Transpose" and isinstance(perm := node.attributes.get("perm"), tuple):
+            onward = labels.transpose([int(axis) for axis in perm])
+        elif node.op in (*_POOLS, "BatchNormalization"):
+            channels = _along(labels, 1)
+            yield from (_stored(graph, name, 0, channels) for name in others)
+            onward = _spread(channels, 1, shape)
+        else:
+            raise _FixedOrderError
+        yield from _follow(graph, shapes, node.outputs[0], onward)
+
+
+def _layout(graph: Graph, layer: Node) -> tuple[int, int, int]:
+    """The axis of units in the layer's values, then its weights' axes of inputs and outputs."""
+    if layer.op == "Conv" and layer.attributes.get("group", 1) == 1:
+        return 1, 1, 0
+    if layer.op == "Conv" or graph.tensors[layer.inputs[1]].ndim != 2:
+        raise _FixedOrderError
+    return (-1, 1, 0) if layer.attributes.get("transB") else (-1, 0, 1)
+
+
+def _operand(graph: Graph, name: str, labels: _Labels) -> Iterator[_Axis]:
+    """A constant that is broadcast against the units."""
+    if name not in graph.tensors:
+        raise _FixedOrderError
+    shape = graph.tensors[name].shape
+    for axis in range(-len(shape), 0):
+        if shape[axis] > 1:
+            yield _Axis(name, axis, _along(labels, axis))
+
+
+def _stored(graph: Graph, name: str, axis: int, units: _Labels) -> _Axis:
+    if name not in graph.tensors:
+        raise _FixedOrderError
+    return _Axis(name, axis, units)
+
+
+def _along(labels: _Labels, axis: int) -> _Labels:
+    """The labels along `axis`, which must be the only one that they vary on."""
+    rows = np.moveaxis(labels, axis, 0).reshape(labels.shape[axis], -1)
+    if (rows != rows[:, :1]).any():
+        raise _FixedOrderError
+    return rows[:, 0]
+
+
+def _spread(units: _Labels, axis: int, shape: tuple[int, ...]) -> _Labels:
+    column = [1] * len(shape)
+    column[axis] = len(units)
+    return np.broadcast_to(units.reshape(column), shape)

@@ -1,0 +1,63 @@
+"""Changes to a stolen network's weights that need no environment."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.attacks.units import reorder_units
+from core.errors import FlareError
+from core.policies.graph import Graph, Origin
+
+__all__ = ["add_noise", "derive", "permute", "prune", "quantise"]
+
+
+def derive(graph: Graph, changed: Mapping[str, NDArray[Any]]) -> Graph:
+    """A copy of `graph` with some tensors replaced, which names `graph` among its parents."""
+    origin = Origin(profile=graph.origin.profile, parents=(*graph.origin.parents, graph.digest))
+    return replace(graph, tensors={**graph.tensors, **changed}, origin=origin)
+
+
+def prune(graph: Graph, *, share: float) -> Graph:
+    """Zero the smallest `share` of all layers' weights, ranked together. Biases stay."""
+    weights = _layer_weights(graph)
+    flat = np.concatenate([layer.ravel() for layer in weights.values()])
+    flat[np.argsort(np.abs(flat), kind="stable")[: round(share * len(flat))]] = 0
+    parts = np.split(flat, np.cumsum([layer.size for layer in weights.values()])[:-1])
+    pairs = zip(weights.items(), parts, strict=True)
+    return derive(graph, {name: part.reshape(layer.shape) for (name, layer), part in pairs})
+
+
+def quantise(graph: Graph, *, bits: int = 8) -> Graph:
+    """Round weights to signed integers of `bits` bits, with one scale a layer, kept as floats."""
+    rounded = {}
+    for name, layer in _layer_weights(graph).items():
+        step = float(np.abs(layer).max()) / (2 ** (bits - 1) - 1) or 1.0
+        rounded[name] = np.round(layer / step) * step
+    return derive(graph, rounded)
+
+
+def add_noise(graph: Graph, *, strength: float, rng: np.random.Generator) -> Graph:
+    """Add Gaussian noise of `strength` times each layer's standard deviation."""
+    noisy = {
+        name: layer + rng.normal(0, strength * layer.std(), layer.shape).astype(np.float32)
+        for name, layer in _layer_weights(graph).items()
+    }
+    return derive(graph, noisy)
+
+
+def permute(graph: Graph, *, rng: np.random.Generator) -> Graph:
+    """Shuffle hidden channels and units: the same function, under another digest."""
+    changed = reorder_units(graph, rng)
+    if not changed:
+        raise FlareError("This network has no hidden layer whose units can be reordered.")
+    return derive(graph, changed)
+
+
+def _layer_weights(graph: Graph) -> dict[str, NDArray[np.float32]]:
+    if not graph.layers:
+        raise FlareError("This network has no convolution or dense layer to change.")
+    names = (layer.inputs[1] for layer in graph.layers)
+    return {name: graph.tensors[name].astype(np.float32) for name in names}

@@ -1,0 +1,40 @@
+"""How the agents of a pool are trained. Needs no torch."""
+
+from core.envs.profile import Profile
+from core.rl.settings import Architecture, ppo_settings
+from core.seeds import stream
+
+__all__ = ["pool_budget", "pool_overrides"]
+
+_BUDGETS = {
+    "Pong": (800_000, 18.0),
+    "CartPole-v1": (200_000, 490.0),
+    "Acrobot-v1": (200_000, -95.0),
+    "MountainCar-v0": (600_000, -130.0),
+    "LunarLander-v3": (600_000, 200.0),
+}
+_ATARI_STEPS = 2_000_000
+_OTHER_STEPS = 500_000
+
+
+def pool_budget(profile: Profile) -> tuple[int, float | None]:
+    """The most steps to train for, and the return at which to stop, where a good one is known."""
+    return _BUDGETS.get(profile.env, (_ATARI_STEPS if profile.atari else _OTHER_STEPS, None))
+
+
+def pool_overrides(profile: Profile, seed: int) -> dict[str, object]:
+    """Settings near the recipe, so that a pool's agents differ in more than their seed."""
+    recipe = ppo_settings(profile)
+    widths = (48, 64, 96, 128) if recipe.network is Architecture.MLP else (96, 128, 192)
+    choices: dict[str, tuple[float, ...]] = {
+        "hidden_units": widths,
+        "learning_rate": _multiples(recipe.learning_rate, 0.7, 1, 1.3),
+        "entropy_weight": _multiples(recipe.entropy_weight, 0.5, 1, 1.5),
+        "clip": _multiples(recipe.clip, 0.75, 1, 1.25),
+    }
+    rng = stream(seed, "pool settings")
+    return {name: values[rng.integers(len(values))] for name, values in choices.items()}
+
+
+def _multiples(value: float, *factors: float) -> tuple[float, ...]:
+    return tuple(float(f"{value * factor:.3g}") for factor in factors)
