@@ -1,5 +1,6 @@
 """What a graph is, in a few words. Needs no torch."""
 
+from collections import Counter
 from itertools import groupby
 
 from core.policies.graph import Graph, Node
@@ -27,8 +28,8 @@ def architecture(graph: Graph) -> str:
     """For example `conv 32×8×8/4, 64×4×4/2 → dense 512, 6 (ReLU)`: filters, kernel and stride."""
     layers = [("conv" if node.op == "Conv" else "dense", node) for node in graph.layers]
     if len(layers) > _MAX_LAYERS_LISTED:
-        convolutions = sum(kind == "conv" for kind, _ in layers)
-        text = f"{convolutions} conv and {len(layers) - convolutions} dense layers"
+        counts = Counter(kind for kind, _ in layers)
+        text = " and ".join(f"{count} {kind}" for kind, count in counts.items()) + " layers"
     else:
         text = " → ".join(
             f"{kind} {', '.join(_size(graph, node) for _, node in run)}"

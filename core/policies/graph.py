@@ -4,7 +4,7 @@ Operators have ONNX's names and meanings, and come from the allow-list in `opera
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -53,7 +53,7 @@ class Graph:
     input_shape: tuple[int, ...]
     """Without the batch axis."""
     output: str
-    origin: Origin = Origin()
+    origin: Origin = field(default_factory=Origin)
 
     @cached_property
     def layers(self) -> tuple[Node, ...]:

@@ -167,7 +167,8 @@ def _attribute(attribute: AttributeProto) -> Attribute:
 
 def _sole_input(graph: onnx.GraphProto, tensors: dict[str, NDArray[Any]]) -> onnx.ValueInfoProto:
     read = {name for node in graph.node for name in node.input}
-    inputs = [entry for entry in graph.input if entry.name in read and entry.name not in tensors]
+    read -= tensors.keys()
+    inputs: list[onnx.ValueInfoProto] = [entry for entry in graph.input if entry.name in read]
     if len(inputs) == 1:
         return inputs[0]
     for node in graph.node:

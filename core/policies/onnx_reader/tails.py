@@ -56,7 +56,7 @@ class _Tail:
 
     def choice_behind(self, name: str) -> Node | None:
         """The node that picks the action, if `name` is its result."""
-        while node := self._made_by(name, *_RESHAPES, "Cast", "Gather", "Slice"):
+        while node := self._made_by(name, *_RESHAPES, "Cast", "Gather", "Slice", "Transpose"):
             name = node.inputs[0]
         return self._made_by(name, "ArgMax", "Multinomial")
 
@@ -116,11 +116,18 @@ class _Tail:
             if node.op in ("Add", "Sub", "Div"):
                 operands = node.inputs if node.op == "Add" else node.inputs[:1]
                 clean = [n for n in operands if n in self._observed and n not in self._noisy]
-                return clean[0] if clean else name
-            if node.op not in ("Identity", "Cast", *_SOFTMAXES):
+                if clean:
+                    return clean[0]
+            if node.op not in ("Identity", "Cast", *_SOFTMAXES) and not self._is_temperature(node):
                 break
             name = node.inputs[0]
         return name
+
+    def _is_temperature(self, node: Node) -> bool:
+        if node.op != "Div" or node.inputs[-1] in self._noisy | self._observed:
+            return False
+        divisor = self._lowering.value(node.inputs[-1])
+        return divisor.numel() == 1 and divisor.item() > 0
 
 
 def _ambiguous(outputs: tuple[str, ...]) -> RefusalError:

@@ -1,0 +1,104 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from core.envs.profile import resolve_profile
+from core.errors import PolicyFileError, PolicyMismatchError
+from core.policies.describe import architecture, parameter_count
+from core.policies.graph import Origin
+from core.policies.loading import load_network, read_policy
+from core.policies.native import write_native
+from core.policies.network import Network
+from core.policies.orientation import oriented_to
+from tests.core.policies.models import CPU, model, network, noise, small_convnet
+
+POOLED = "a = GlobalAveragePool(x); b = Flatten(a); y = MatMul(b, w)"
+
+
+def load(data, env, **settings):
+    return load_network(data, resolve_profile(env, settings), name="agent", device=CPU)
+
+
+def test_format_is_told_by_content_not_by_name():
+    policy = read_policy(small_convnet(), name="agent.safetensors")
+    assert policy.format == "onnx"
+    assert read_policy(write_native(policy.graph), name="agent.onnx").format == "safetensors"
+
+
+def test_native_file_keeps_nodes_types_and_origin():
+    graph = network(small_convnet()).graph
+    graph = replace(
+        graph,
+        tensors={name: array.astype(np.float16) for name, array in graph.tensors.items()},
+        origin=Origin(profile=resolve_profile("pong"), command="flare train", steps=7),
+    )
+    read = read_policy(write_native(graph), name="agent").graph
+    assert (read.nodes, read.origin, read.digest) == (graph.nodes, graph.origin, graph.digest)
+    assert write_native(read) == write_native(graph)
+
+
+def test_wrong_input_names_both_shapes():
+    with pytest.raises(PolicyMismatchError, match=r"agent .*\(2, 6, 6\).*Pong.*\(4, 84, 84\)"):
+        load(small_convnet(), "pong")
+
+
+def test_wrong_actions_name_both_counts():
+    with pytest.raises(PolicyMismatchError, match="agent has 3 actions, but CartPole-v1 has 2"):
+        load(model("y = MatMul(x, w)", w=(4, 3)), "CartPole")
+
+
+def test_agent_with_all_buttons_is_told_which_setting_fits():
+    data = model(POOLED, "float[1,4,84,84] x", w=(4, 18))
+    with pytest.raises(PolicyMismatchError, match="full_action_space=true"):
+        load(data, "pong")
+    assert load(data, "pong", full_action_space=True).graph.input_shape == (4, 84, 84)
+
+
+def test_scores_that_overflow_only_on_frames_are_refused():
+    data = model(f"e = Exp(x); {POOLED.replace('(x)', '(e)')}", "float[1,4,84,84] x", w=(4, 6))
+    assert network(data).graph.input_shape == (4, 84, 84)
+    with pytest.raises(PolicyFileError, match="NaN or infinite scores"):
+        load(data, "pong")
+
+
+def test_nan_scores_in_play_are_an_error_not_an_action():
+    policy = load(model("a = Sqrt(x); y = MatMul(a, w)", w=(4, 2)), "CartPole")
+    with pytest.raises(PolicyFileError, match="agent gives NaN"):
+        policy.act(np.full((1, 4), -1, np.float32))
+
+
+def test_channels_move_to_where_the_environment_has_them():
+    first, frames = network(small_convnet()), torch.tensor(noise(3, 2, 6, 6))
+    last = Network(oriented_to(first.graph, (6, 6, 2)), CPU)
+    again = Network(oriented_to(last.graph, (2, 6, 6)), CPU)
+    torch.testing.assert_close(last.scores(frames.permute(0, 2, 3, 1)), first.scores(frames))
+    torch.testing.assert_close(again.scores(frames), first.scores(frames))
+
+
+@pytest.mark.parametrize("rows", [0, 1, 5000])
+def test_act_takes_any_number_of_read_only_observations(rows):
+    batch = noise(rows, 4)
+    batch.flags.writeable = False
+    assert network(model("y = Neg(x)")).act(batch).tolist() == batch.argmin(1).tolist()
+
+
+def test_changed_weights_take_effect_and_leave_the_graph_alone():
+    policy, batch = network(model("y = MatMul(x, w)", w=(4, 2))), noise(8, 4)
+    before, stored = policy.act(batch), policy.graph.tensors["w"].copy()
+    policy.weights["w"].neg_()
+    assert (policy.act(batch) == 1 - before).all()
+    assert (policy.graph.tensors["w"] == stored).all()
+
+
+def test_description_lists_layers_and_counts_their_weights():
+    graph = network(small_convnet()).graph
+    assert architecture(graph) == "conv 2×2×2/2 → dense 2 (ReLU)"
+    assert parameter_count(graph) == 16 + 2 + 36 + 2
+
+
+def test_description_of_a_deep_network_stays_short():
+    body = ";".join(f"x{i + 1} = MatMul(x{i}, w)" for i in range(20))
+    graph = network(model(body, "float[1,4] x0", "x20", w=(4, 4))).graph
+    assert architecture(graph) == "20 dense layers"
