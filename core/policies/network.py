@@ -43,9 +43,6 @@ class Network:
         self._steps, values_per_row = self._compile()
         self._plans: dict[tuple[str, ...], list[_Step]] = {}
         self._chunk_rows = min(max(_CHUNK_VALUES // values_per_row, 1), _MAX_CHUNK_ROWS)
-        # The CPU's convolutions reorder any other layout on the way in and out of each layer.
-        convolves = any(node.op == "Conv" for node in graph.nodes)
-        self._prefers_channels_last = convolves and device.type == "cpu"
 
     def scores(self, observations: Tensor) -> Tensor:
         """Raw observations, uint8 or float (frames are 0 to 255), to (batch, actions)."""
@@ -74,8 +71,6 @@ class Network:
             for start in range(0, len(observations), self._chunk_rows):
                 rows = slice(start, start + self._chunk_rows)
                 chunk = torch.from_numpy(np.require(observations[rows], requirements=("C", "W")))
-                if self._prefers_channels_last and chunk.ndim == 4:
-                    chunk = chunk.to(torch.float32, memory_format=torch.channels_last)
                 scores = self.scores(chunk).cpu().numpy()
                 if np.isnan(scores).any():
                     raise PolicyFileError(f"{self.name} gives NaN scores for some observations.")
