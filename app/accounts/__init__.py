@@ -1,0 +1,1 @@
+"""Parties, their roles and their API keys."""

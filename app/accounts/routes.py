@@ -1,0 +1,39 @@
+from fastapi import APIRouter
+from sqlalchemy import select
+
+from app.accounts import service
+from app.accounts.schemas import AccountOut, KeyIn, KeyOut, NewKeyOut
+from app.accounts.tables import ApiKey
+from app.http.callers import Admin, Caller, Shared
+from app.http.idempotency import Once
+from app.http.pages import Page, Paging, page_of
+from app.http.schemas import Id
+
+router = APIRouter(tags=["accounts"])
+
+
+@router.get("/account")
+def get_account(caller: Caller) -> AccountOut:
+    """The account that the key belongs to."""
+    return AccountOut.model_validate(caller)
+
+
+@router.post("/keys", status_code=201)
+def create_key(_: Admin, wanted: KeyIn, once: Once) -> NewKeyOut:
+    """Make an API key. For admins."""
+    return once.write(
+        NewKeyOut, lambda db: service.create_key(db, wanted), body=wanted, withhold={"secret"}
+    )
+
+
+@router.get("/keys")
+def list_keys(_: Admin, paging: Paging, shared: Shared) -> Page[KeyOut]:
+    """Every key, without its secret. For admins."""
+    with shared.database.reading() as db:
+        return page_of(db, ApiKey, select(ApiKey), paging, KeyOut)
+
+
+@router.post("/keys/{key_id}/revoke")
+def revoke_key(_: Admin, key_id: Id, once: Once) -> KeyOut:
+    """Revoke a key at once. Its account keeps its objects. For admins."""
+    return once.write(KeyOut, lambda db: service.revoke_key(db, key_id))

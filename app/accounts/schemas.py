@@ -1,0 +1,35 @@
+from datetime import datetime
+
+from pydantic import Field
+
+from app.accounts.tables import AccountRole
+from app.http.schemas import Id, Name, RecordOut, RequestBody
+
+
+class AccountOut(RecordOut):
+    name: Name
+    role: AccountRole
+
+
+class KeyIn(RequestBody):
+    name: Name = Field(examples=["Acme Robotics"])
+    role: AccountRole = Field(examples=["owner"])
+    account_id: Id | None = Field(
+        default=None,
+        description="Add the key to this account, whose name and role must be those given. "
+        "Without it, the key opens a new account.",
+        examples=[None],
+    )
+
+
+class KeyOut(RecordOut):
+    account: AccountOut
+    revoked_at: datetime | None
+
+
+class NewKeyOut(KeyOut):
+    secret: str | None = Field(
+        default=None,
+        description="The bearer token. It is not stored, so an idempotent replay lacks it.",
+        examples=["flare_…"],
+    )

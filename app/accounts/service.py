@@ -1,0 +1,56 @@
+import hashlib
+import secrets
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from app.accounts.schemas import KeyIn, NewKeyOut
+from app.accounts.tables import Account, ApiKey
+from app.database import Db
+from app.errors import ConflictError, UnauthenticatedError
+from app.records import get_row, new_id
+
+
+def create_key(db: Db, wanted: KeyIn) -> NewKeyOut:
+    """The reply is the only place that ever holds the secret."""
+    secret = f"flare_{secrets.token_urlsafe(32)}"
+    key = ApiKey(
+        id=new_id("key"), created_at=db.now, account=_account(db, wanted), sha256=_hash(secret)
+    )
+    db.add(key)
+    return NewKeyOut.model_validate(key).model_copy(update={"secret": secret})
+
+
+def all_keys(db: Db) -> Sequence[ApiKey]:
+    return db.scalars(select(ApiKey).order_by(ApiKey.id.desc())).all()
+
+
+def revoke_key(db: Db, key_id: str) -> ApiKey:
+    key = get_row(db, ApiKey, key_id)
+    key.revoked_at = key.revoked_at or db.now
+    return key
+
+
+def authenticate(db: Db, secret: str) -> Account:
+    key = db.scalar(select(ApiKey).where(ApiKey.sha256 == _hash(secret)))
+    if key is None:
+        raise UnauthenticatedError("This server does not know that API key.")
+    if key.revoked_at is not None:
+        raise UnauthenticatedError("That API key was revoked. Ask an admin for a new one.")
+    return key.account
+
+
+def _account(db: Db, wanted: KeyIn) -> Account:
+    if wanted.account_id is None:
+        return Account(id=new_id("acc"), created_at=db.now, name=wanted.name, role=wanted.role)
+    account = get_row(db, Account, wanted.account_id)
+    if (account.name, account.role) != (wanted.name, wanted.role):
+        raise ConflictError(
+            f"{account.id} is the {account.role} {account.name!r}. Give that name and role."
+        )
+    return account
+
+
+def _hash(secret: str) -> str:
+    """A key is 256 random bits, so a slow hash would add nothing."""
+    return hashlib.sha256(secret.encode()).hexdigest()

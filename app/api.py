@@ -1,0 +1,64 @@
+"""The ASGI application."""
+
+from importlib import metadata
+from typing import Literal
+
+from fastapi import Depends, FastAPI
+from pydantic import BaseModel
+
+from app.accounts.routes import router as accounts
+from app.fingerprints.routes import router as fingerprints
+from app.http.callers import current_account
+from app.http.middleware import BodyLimit, RequestLog
+from app.http.problems import PROBLEM_RESPONSES, handle_problems
+from app.jobs.routes import router as jobs
+from app.policies.routes import router as policies
+from app.pools.routes import router as pools
+from app.resources import Resources
+from app.suspects.routes import router as suspects
+from app.verifications.routes import router as verifications
+
+_DESCRIPTION = """\
+Upload a policy, ask for its fingerprint set, upload a suspect, and ask for a verification.
+
+Long work answers 202 with a `job`: poll `/v1/jobs/{job_id}` until its state is `succeeded`,
+`failed` or `cancelled`. Errors are RFC 9457 problems. Another party's object answers 404.
+"""
+
+
+class Health(BaseModel):
+    status: Literal["ok"] = "ok"
+
+
+def create_api(resources: Resources) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from other hosts.
+    api = FastAPI(
+        title="flare-notary",
+        version=_version(),
+        description=_DESCRIPTION,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    api.state.resources = resources
+    handle_problems(api)
+    api.add_middleware(BodyLimit, max_bytes=resources.settings.max_json_bytes)
+    api.add_middleware(RequestLog)
+
+    @api.get("/healthz", tags=["health"])
+    async def get_health() -> Health:
+        """Whether the API is up. Needs no key."""
+        return Health()
+
+    keyed = [Depends(current_account)]
+    for router in policies, fingerprints, suspects, verifications, jobs, pools, accounts:
+        api.include_router(router, prefix="/v1", dependencies=keyed, responses=PROBLEM_RESPONSES)
+    return api
+
+
+def _version() -> str:
+    try:
+        return metadata.version("flare-notary")
+    except metadata.PackageNotFoundError:
+        return "unknown"

@@ -1,0 +1,27 @@
+"""The service's own expected failures, beside those of `core.errors`."""
+
+from core.errors import FlareError
+
+
+class UnauthenticatedError(FlareError):
+    """The API key is missing, unknown or revoked."""
+
+
+class ForbiddenError(FlareError):
+    """The caller's role may not do this."""
+
+
+class NotFoundError(FlareError):
+    """There is no such object, or it is another party's."""
+
+
+class ConflictError(FlareError):
+    """The request is sound, but the object's state does not allow it."""
+
+
+class IdempotencyError(FlareError):
+    """An idempotency key came back with a different request."""
+
+
+class UnavailableError(FlareError):
+    """The service cannot do this now. The same request may work later."""

@@ -1,0 +1,1 @@
+"""Fingerprint sets. Their masks and keys never leave the service."""

@@ -1,0 +1,36 @@
+from fastapi import APIRouter
+
+from app.fingerprints import service
+from app.fingerprints.schemas import SetIn, SetOut
+from app.fingerprints.tables import SetRow
+from app.http.callers import Caller, Owner, Shared
+from app.http.idempotency import Once
+from app.http.pages import Page, Paging, owned_page
+from app.http.schemas import Id
+from app.records import get_owned
+
+router = APIRouter(prefix="/fingerprint-sets", tags=["fingerprint sets"])
+
+
+@router.post("", status_code=202)
+def request_set(owner: Owner, wanted: SetIn, once: Once, shared: Shared) -> SetOut:
+    """Ask for a fingerprint set of a policy that has passed its play check."""
+    return once.write(
+        SetOut,
+        lambda db: service.request_set(db, shared.blobs, wanted, account_id=owner.id),
+        body=wanted,
+    )
+
+
+@router.get("")
+def list_sets(caller: Caller, paging: Paging, shared: Shared) -> Page[SetOut]:
+    """Your fingerprint sets."""
+    with shared.database.reading() as db:
+        return owned_page(db, SetRow, paging, SetOut, account_id=caller.id)
+
+
+@router.get("/{set_id}")
+def get_set(caller: Caller, set_id: Id, shared: Shared) -> SetOut:
+    """A set's summary. No route gives its masks or its key."""
+    with shared.database.reading() as db:
+        return SetOut.model_validate(get_owned(db, SetRow, set_id, account_id=caller.id))

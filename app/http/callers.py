@@ -1,0 +1,47 @@
+"""Who is calling, as dependencies for routes."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from app.accounts.service import authenticate
+from app.accounts.tables import Account, AccountRole
+from app.errors import ForbiddenError, UnauthenticatedError
+from app.resources import Resources
+
+_bearer = HTTPBearer(auto_error=False, description="A key from `flare keys create`.")
+
+
+async def _resources(request: Request) -> Resources:
+    resources: Resources = request.app.state.resources
+    return resources
+
+
+Shared = Annotated[Resources, Depends(_resources)]
+
+
+def current_account(
+    shared: Shared, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> Account:
+    if bearer is None:
+        raise UnauthenticatedError("Send an API key, as the header `Authorization: Bearer KEY`.")
+    with shared.database.reading() as db:
+        return authenticate(db, bearer.credentials)
+
+
+Caller = Annotated[Account, Depends(current_account)]
+
+
+def _having(role: AccountRole) -> Callable[[Account], Account]:
+    def check(caller: Caller) -> Account:
+        if caller.role is not role:
+            raise ForbiddenError(f"This needs the role {role}, and the key has {caller.role}.")
+        return caller
+
+    return check
+
+
+Owner = Annotated[Account, Depends(_having(AccountRole.OWNER))]
+Admin = Annotated[Account, Depends(_having(AccountRole.ADMIN))]

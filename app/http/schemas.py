@@ -1,0 +1,52 @@
+"""The building blocks of requests and replies."""
+
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from core.envs.profile import Profile, resolve_profile
+from core.errors import ProfileError
+
+Id = Annotated[
+    str,
+    Field(pattern=r"^[\w-]+$", max_length=64, examples=["pol_0663f1c2a4b5d09e3c7a51b2f04d68"]),
+]
+Name = Annotated[
+    str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$", examples=["agent.onnx"])
+]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", examples=["9f86d081" * 8])]
+
+
+class RequestBody(BaseModel):
+    """An unknown field is refused, so that nobody believes they chose a seed or a control."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class ReplyBody(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class RecordOut(ReplyBody):
+    id: Id
+    created_at: datetime = Field(examples=["2026-03-01T09:30:00Z"])
+
+
+class ProfileIn(RequestBody):
+    env: Name = Field(description="Any usual spelling of the environment.", examples=["Pong"])
+    profile: list[Name] = Field(
+        default=[],
+        max_length=16,
+        description="Profile settings that depart from the default, each as `KEY=VALUE`.",
+        examples=[[]],
+    )
+
+    def resolved(self) -> Profile:
+        settings = {}
+        for pair in self.profile:
+            key, equals, value = pair.partition("=")
+            if not equals:
+                raise ProfileError(f"The profile setting {pair!r} is not of the form KEY=VALUE.")
+            settings[key] = value
+        return resolve_profile(self.env, settings)

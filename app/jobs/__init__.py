@@ -1,0 +1,1 @@
+"""Long work. The job's row is the truth about it."""

@@ -1,0 +1,101 @@
+"""How a worker holds a job.
+
+Each step is one conditional UPDATE. A worker that was cancelled, or that stalled and was replaced,
+matches no row and so changes nothing.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, select, update
+
+from app.database import Db
+from app.http.problems import Problem
+from app.jobs.tables import Job, JobState, Lane
+
+
+@dataclass(frozen=True)
+class Lease:
+    job_id: str
+    attempt: int
+
+
+def next_queued(db: Db, lane: Lane) -> str | None:
+    queued = select(Job.id).where(Job.state == JobState.QUEUED, Job.lane == lane)
+    return db.scalar(queued.order_by(Job.id).limit(1))
+
+
+def claim(db: Db, job_id: str, *, lease_seconds: float) -> Lease | None:
+    """None if the job is not waiting: a second delivery of its id is harmless."""
+    attempt = db.scalar(
+        update(Job)
+        .where(Job.id == job_id, Job.state == JobState.QUEUED)
+        .values(
+            state=JobState.RUNNING,
+            attempt=Job.attempt + 1,
+            lease_ends_at=db.now + timedelta(seconds=lease_seconds),
+            stage="starting",
+        )
+        .returning(Job.attempt)
+    )
+    return None if attempt is None else Lease(job_id, attempt)
+
+
+def renew(db: Db, lease: Lease, *, lease_seconds: float, progress: float, stage: str) -> bool:
+    """False means that the job is no longer this worker's."""
+    ends_at = db.now + timedelta(seconds=lease_seconds)
+    return _fenced(db, lease, lease_ends_at=ends_at, progress=progress, stage=stage)
+
+
+def succeed(db: Db, lease: Lease) -> bool:
+    """Store the result in the same transaction, and only if this returns True."""
+    return _end(db, lease, state=JobState.SUCCEEDED, progress=1)
+
+
+def fail(db: Db, lease: Lease, problem: Problem) -> bool:
+    return _end(db, lease, state=JobState.FAILED, error=problem.model_dump())
+
+
+def release(db: Db, lease: Lease) -> bool:
+    """Put the job back in the queue, through no fault of its own."""
+    released = _fenced(db, lease, state=JobState.QUEUED, lease_ends_at=None, progress=0, stage=None)
+    if released:
+        db.queued.append(lease.job_id)
+    return released
+
+
+def record_crash(db: Db, lease: Lease, *, cause: str, max_attempts: int) -> None:
+    """Queue the job again, or fail it if it has crashed too often."""
+    crashes = db.scalar(
+        update(Job).where(*_held(lease)).values(crashes=Job.crashes + 1).returning(Job.crashes)
+    )
+    if crashes is None:
+        return
+    if crashes < max_attempts:
+        release(db, lease)
+    else:
+        detail = f"The job was given up after {crashes} attempts. In the last, {cause}."
+        fail(db, lease, Problem.plain(500, detail))
+
+
+def reclaim(db: Db, *, max_attempts: int, unexpired_too: bool = False) -> int:
+    """Take back the jobs whose leases ran out, and return how many there were."""
+    running = select(Job.id, Job.attempt).where(Job.state == JobState.RUNNING)
+    if not unexpired_too:
+        running = running.where(Job.lease_ends_at < db.now)
+    leases = [Lease(*row) for row in db.execute(running.with_for_update())]
+    for lease in leases:
+        record_crash(db, lease, cause="its worker vanished", max_attempts=max_attempts)
+    return len(leases)
+
+
+def _end(db: Db, lease: Lease, **values: object) -> bool:
+    return _fenced(db, lease, finished_at=db.now, lease_ends_at=None, stage=None, **values)
+
+
+def _fenced(db: Db, lease: Lease, **values: object) -> bool:
+    return db.scalar(update(Job).where(*_held(lease)).values(values).returning(Job.id)) is not None
+
+
+def _held(lease: Lease) -> tuple[ColumnElement[bool], ...]:
+    return Job.id == lease.job_id, Job.attempt == lease.attempt, Job.state == JobState.RUNNING

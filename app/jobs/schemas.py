@@ -1,0 +1,20 @@
+from datetime import datetime
+
+from pydantic import Field
+
+from app.http.problems import Problem
+from app.http.schemas import Id, RecordOut
+from app.jobs.tables import JobKind, JobState
+
+
+class JobOut(RecordOut):
+    kind: JobKind = Field(examples=["verification"])
+    state: JobState = Field(examples=["running"])
+    subject_id: Id | None = Field(
+        description="The policy, set, verification or pool agent that holds the result."
+    )
+    progress: float = Field(ge=0, le=1, examples=[0.4])
+    stage: str | None = Field(examples=["asking the suspect"])
+    attempt: int = Field(description="How often a worker has started it.", examples=[1])
+    error: Problem | None = Field(description="Why it failed.", examples=[None])
+    finished_at: datetime | None = Field(examples=[None])

@@ -1,0 +1,82 @@
+"""Jobs as their callers see them. Workers use `leases`."""
+
+import secrets
+from typing import Any
+
+from pydantic import BaseModel
+from sqlalchemy import Select, or_, select, update
+
+from app.accounts.tables import Account, AccountRole
+from app.database import Db
+from app.errors import ConflictError
+from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState, Lane
+from app.records import new_id, not_found
+
+_LANES = {JobKind.READ_UPLOAD: Lane.UPLOADS, JobKind.POOL_TRAIN: Lane.TRAINING}
+_POOL_KINDS = (JobKind.POOL_ADD, JobKind.POOL_TRAIN)
+
+
+def submit(
+    db: Db,
+    kind: JobKind,
+    *,
+    account_id: str,
+    subject_id: str | None = None,
+    arguments: BaseModel | None = None,
+    job_id: str | None = None,
+) -> Job:
+    """Accept work and fix its seed. Workers hear of it after the commit."""
+    job = Job(
+        id=job_id or new_id("job"),
+        created_at=db.now,
+        account_id=account_id,
+        kind=kind,
+        lane=_LANES.get(kind, Lane.WORK),
+        state=JobState.QUEUED,
+        subject_id=subject_id,
+        arguments={} if arguments is None else arguments.model_dump(mode="json"),
+        seed=str(secrets.randbits(63)),
+        attempt=0,
+        crashes=0,
+        progress=0,
+    )
+    db.add(job)
+    db.queued.append(job.id)
+    return job
+
+
+def visible_jobs(caller: Account) -> Select[Any]:
+    """A party's own jobs. Pools belong to no one admin, so all admins share their jobs."""
+    mine = Job.account_id == caller.id
+    if caller.role is AccountRole.ADMIN:
+        mine = or_(mine, Job.kind.in_(_POOL_KINDS))
+    return select(Job).where(mine, Job.kind != JobKind.READ_UPLOAD)
+
+
+def get_job(db: Db, caller: Account, job_id: str) -> Job:
+    job: Job | None = db.scalar(visible_jobs(caller).where(Job.id == job_id))
+    if job is None:
+        raise not_found(Job)
+    return job
+
+
+def cancel(db: Db, caller: Account, job_id: str) -> Job:
+    """Final at once: the worker's next write is fenced off, and it stops."""
+    job = get_job(db, caller, job_id)
+    db.execute(
+        update(Job)
+        .where(Job.id == job.id, Job.state.in_(ACTIVE_STATES))
+        .values(state=JobState.CANCELLED, finished_at=db.now, lease_ends_at=None, stage=None)
+    )
+    db.refresh(job)
+    if job.state is not JobState.CANCELLED:
+        raise ConflictError(f"{job.id} has already {job.state}.")
+    return job
+
+
+def require_success(job: Job, *, subject: str, remedy: str) -> None:
+    """Raise ConflictError unless the job that completes `subject` has succeeded."""
+    if job.state in ACTIVE_STATES:
+        raise ConflictError(f"{subject} is not ready. Wait for the job {job.id}.")
+    if job.state is not JobState.SUCCEEDED:
+        raise ConflictError(f"{subject} is unusable: its job ended as {job.state}. {remedy}")

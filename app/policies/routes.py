@@ -1,0 +1,43 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from app.http.callers import Caller, Owner, Shared
+from app.http.idempotency import Once
+from app.http.pages import Page, Paging, owned_page
+from app.http.schemas import Id
+from app.policies import service
+from app.policies.schemas import PolicyOut
+from app.policies.tables import PolicyRow
+from app.records import get_owned
+from app.uploads.schemas import UploadIn
+from app.uploads.service import FILE_BODY, accept_upload
+
+router = APIRouter(prefix="/policies", tags=["policies"])
+
+
+@router.post("", status_code=202, openapi_extra=FILE_BODY)
+async def add_policy(
+    owner: Owner, query: Annotated[UploadIn, Query()], once: Once, shared: Shared
+) -> PolicyOut:
+    """Upload a policy. A bad or ill-fitting file is refused here; `job` checks that it can play."""
+    return await accept_upload(
+        once,
+        query,
+        PolicyOut,
+        lambda db, upload: service.add_policy(db, shared.blobs, upload, account_id=owner.id),
+    )
+
+
+@router.get("")
+def list_policies(caller: Caller, paging: Paging, shared: Shared) -> Page[PolicyOut]:
+    """Your policies."""
+    with shared.database.reading() as db:
+        return owned_page(db, PolicyRow, paging, PolicyOut, account_id=caller.id)
+
+
+@router.get("/{policy_id}")
+def get_policy(caller: Caller, policy_id: Id, shared: Shared) -> PolicyOut:
+    """A policy, with its mean return beside a random player's."""
+    with shared.database.reading() as db:
+        return PolicyOut.model_validate(get_owned(db, PolicyRow, policy_id, account_id=caller.id))

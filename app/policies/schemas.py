@@ -1,0 +1,21 @@
+from pydantic import Field
+
+from app.jobs.schemas import JobOut
+from app.uploads.schemas import FileOut
+from core.envs.ability import PlayCheck
+
+
+class PolicyOut(FileOut):
+    play: PlayCheck | None = Field(
+        description="Null until the job has succeeded.",
+        examples=[
+            {
+                "mean_return": 19.4,
+                "random_return": -20.3,
+                "needed_return": -18.7,
+                "episodes": 5,
+                "can_play": True,
+            }
+        ],
+    )
+    job: JobOut = Field(description="The play check.")

@@ -1,0 +1,34 @@
+from app.blobs import Blobs
+from app.database import Db
+from app.errors import ConflictError
+from app.jobs.service import require_success, submit
+from app.jobs.tables import JobKind
+from app.policies.tables import PolicyRow
+from app.records import get_owned, new_id
+from app.uploads.schemas import Upload
+from core.envs.ability import PlayCheck
+from core.envs.profile import Profile
+
+
+def add_policy(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> PolicyRow:
+    """Store the policy and queue its play check."""
+    policy = PolicyRow(
+        id=new_id("pol"), created_at=db.now, account_id=account_id, **upload.keep(blobs)
+    )
+    policy.job = submit(db, JobKind.PLAY_CHECK, account_id=account_id, subject_id=policy.id)
+    db.add(policy)
+    return policy
+
+
+def get_playing_policy(db: Db, policy_id: str, *, account_id: str) -> PolicyRow:
+    """Raise ConflictError unless the policy has passed its play check."""
+    policy = get_owned(db, PolicyRow, policy_id, account_id=account_id)
+    require_success(policy.job, subject=f"The policy {policy.id}", remedy="Upload it again.")
+    play = PlayCheck.model_validate(policy.play)
+    if not play.can_play:
+        raise ConflictError(
+            f"{policy.name} cannot play {Profile.model_validate(policy.profile)}: its mean return "
+            f"is {play.mean_return:g}, a random player's is {play.random_return:g}, and it needs "
+            f"over {play.needed_return:.1f}. Check that it was trained under this profile."
+        )
+    return policy

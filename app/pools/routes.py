@@ -1,0 +1,52 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from app.http.callers import Admin, Shared
+from app.http.idempotency import Once
+from app.http.schemas import Id, ProfileIn
+from app.pools import service
+from app.pools.schemas import AdmissionOut, CandidateIn, PoolOut, TrainingIn, TrainingOut
+from app.uploads.service import FILE_BODY, accept_upload
+
+router = APIRouter(prefix="/pool", tags=["pools"])
+
+
+@router.get("")
+def get_pool(_: Admin, query: Annotated[ProfileIn, Query()], shared: Shared) -> PoolOut:
+    """A profile's references and controls, shipped and added. For admins."""
+    profile = query.resolved()
+    with shared.database.reading() as db:
+        return service.describe_pool(profile, service.added_agents(db, profile))
+
+
+@router.post("/agents", status_code=202, openapi_extra=FILE_BODY)
+async def add_agent(
+    admin: Admin, query: Annotated[CandidateIn, Query()], once: Once, shared: Shared
+) -> AdmissionOut:
+    """Offer an agent. `job` refuses one that cannot play, or copies a member. For admins."""
+    return await accept_upload(
+        once,
+        query,
+        AdmissionOut,
+        lambda db, upload: {
+            "job": service.request_admission(db, shared.blobs, upload, query, account_id=admin.id)
+        },
+    )
+
+
+@router.delete("/agents/{agent_id}", status_code=204)
+def remove_agent(_: Admin, agent_id: Id, shared: Shared) -> None:
+    """Take an added agent out of its pool. For admins."""
+    with shared.database.writing() as db:
+        service.remove_agent(db, agent_id)
+
+
+@router.post("/trainings", status_code=202)
+def train_agents(admin: Admin, wanted: TrainingIn, once: Once) -> TrainingOut:
+    """Train agents from fresh seeds, and admit each one that can play. For admins."""
+    return once.write(
+        TrainingOut,
+        lambda db: {"jobs": service.request_training(db, wanted, account_id=admin.id)},
+        body=wanted,
+    )

@@ -1,0 +1,96 @@
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from app.blobs import Blobs
+from app.database import Db
+from app.errors import NotFoundError
+from app.jobs.service import submit
+from app.jobs.tables import Job, JobKind
+from app.pools.schemas import Candidate, CandidateIn, MemberOut, PoolOut, Training, TrainingIn
+from app.pools.tables import PoolAgent
+from app.records import new_id
+from app.uploads.schemas import Upload
+from core.envs.profile import Profile
+from core.errors import PoolError
+from core.pool.roster import MIN_CONTROLS, Role, how_to_add, next_role, shipped_members
+
+
+def added_agents(db: Db, profile: Profile) -> Sequence[PoolAgent]:
+    in_pool = select(PoolAgent).where(PoolAgent.pool == str(profile))
+    return db.scalars(in_pool.order_by(PoolAgent.id)).all()
+
+
+def describe_pool(profile: Profile, added: Sequence[PoolAgent] = ()) -> PoolOut:
+    agents = [
+        MemberOut.model_validate(member).model_copy(update={"source": "shipped"})
+        for member in shipped_members(profile)
+    ]
+    agents += [MemberOut.model_validate(agent) for agent in added]
+    missing = MIN_CONTROLS - sum(agent.role is Role.CONTROL for agent in agents)
+    lacks = None
+    if missing > 0:
+        lacks = (
+            f"A calibrated verdict needs {MIN_CONTROLS} controls, and this pool lacks {missing}. "
+            + how_to_add(profile, missing, Role.CONTROL)
+        )
+    return PoolOut(profile=profile, agents=agents, lacks=lacks)
+
+
+def request_admission(
+    db: Db, blobs: Blobs, upload: Upload, wanted: CandidateIn, *, account_id: str
+) -> Job:
+    """The file stays staged until the job has admitted it."""
+    _members_without(db, upload)
+    job_id = new_id("job")
+    handed = upload.model_copy(update={"file": blobs.hand_over(upload.file, job_id=job_id)})
+    candidate = Candidate(upload=handed, role=wanted.role, parents=wanted.parent)
+    return submit(db, JobKind.POOL_ADD, account_id=account_id, arguments=candidate, job_id=job_id)
+
+
+def request_training(db: Db, wanted: TrainingIn, *, account_id: str) -> list[Job]:
+    """A job for each agent, so that each joins the pool as soon as it is trained."""
+    training = Training(profile=wanted.resolved(), role=wanted.role, steps=wanted.steps)
+    return [
+        submit(db, JobKind.POOL_TRAIN, account_id=account_id, arguments=training)
+        for _ in range(wanted.count)
+    ]
+
+
+def add_agent(
+    db: Db, blobs: Blobs, candidate: Candidate, *, mean_return: float, command: str | None
+) -> PoolAgent:
+    """Record an agent that has passed admission."""
+    members = _members_without(db, candidate.upload)
+    agent = PoolAgent(
+        id=new_id("agt"),
+        created_at=db.now,
+        pool=str(candidate.upload.profile),
+        role=candidate.role or next_role(members),
+        parents=candidate.parents,
+        mean_return=mean_return,
+        command=command,
+        **candidate.upload.keep(blobs),
+    )
+    db.add(agent)
+    return agent
+
+
+def remove_agent(db: Db, agent_id: str) -> None:
+    """Its blob stays, since earlier findings name it as a control."""
+    agent = db.get(PoolAgent, agent_id)
+    if agent is None:
+        raise NotFoundError("No added agent has that id. Shipped agents cannot be removed.")
+    db.delete(agent)
+
+
+def _members_without(db: Db, upload: Upload) -> list[MemberOut]:
+    """The pool's members. Raise PoolError if the upload is one of them."""
+    members = describe_pool(upload.profile, added_agents(db, upload.profile)).agents
+    for member in members:
+        if member.digest == upload.description.digest:
+            raise PoolError(
+                f"{upload.name} is a duplicate: the pool of {upload.profile} already has its "
+                f"weights, as {member.name}."
+            )
+    return members

@@ -1,0 +1,58 @@
+"""Opening a data folder: all that a request or a job works with."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from alembic.util import CommandError
+from sqlalchemy.exc import DBAPIError
+
+from app.blobs import Blobs, open_blobs
+from app.database import Clock, Database, sqlite_engine, system_clock
+from app.settings import Settings
+from core.errors import FlareError
+
+
+@dataclass(frozen=True)
+class Resources:
+    settings: Settings
+    database: Database
+    blobs: Blobs
+
+
+@contextmanager
+def open_resources(settings: Settings, *, clock: Clock = system_clock) -> Iterator[Resources]:
+    """Make the folder if need be, and bring its database up to date."""
+    _prepare_folder(settings)
+    database = Database(sqlite_engine(settings.database_file), clock=clock)
+    try:
+        _migrate(database, settings)
+        yield Resources(settings, database, open_blobs(settings))
+    finally:
+        database.engine.dispose()
+
+
+def _prepare_folder(settings: Settings) -> None:
+    try:
+        # Each part is private by itself, since the operator may bring a folder that is not.
+        for folder in settings.data, settings.blob_folder, settings.checkpoint_folder:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+        if not settings.database_file.exists():
+            settings.database_file.touch(mode=0o600)
+    except OSError as error:
+        cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
+        raise FlareError(f"Cannot write to the data folder {settings.data}: {cause}.") from error
+
+
+def _migrate(database: Database, settings: Settings) -> None:
+    try:
+        database.migrate()
+    except DBAPIError as error:
+        raise FlareError(f"Cannot use {settings.database_file}: {error.orig}.") from error
+    except CommandError as error:
+        raise FlareError(
+            f"{settings.database_file} comes from a later version of flare-notary ({error}). "
+            "Upgrade this one."
+        ) from error

@@ -1,0 +1,43 @@
+"""The operator's settings, from `FLARE_*` environment variables."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from core.errors import FlareError
+from core.policies.limits import MAX_POLICY_BYTES
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="FLARE_", frozen=True, allow_inf_nan=False)
+
+    data: Path
+    max_upload_bytes: int = Field(default=MAX_POLICY_BYTES, ge=1, le=MAX_POLICY_BYTES)
+    max_json_bytes: int = Field(default=64 * 2**10, ge=1)
+    upload_check_seconds: float = Field(default=120, gt=0)
+    lease_seconds: float = Field(default=30, ge=5)
+    max_attempts: int = Field(default=3, ge=1)
+    child_idle_seconds: float = Field(default=60, ge=0)
+
+    @property
+    def database_file(self) -> Path:
+        return self.data / "flare.sqlite3"
+
+    @property
+    def blob_folder(self) -> Path:
+        return self.data / "blobs"
+
+    @property
+    def checkpoint_folder(self) -> Path:
+        return self.data / "checkpoints"
+
+
+def load_settings(data: Path, **overrides: Any) -> Settings:
+    """Raise FlareError naming the variable that is wrong."""
+    try:
+        return Settings(data=data.absolute(), **overrides)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise FlareError(f"FLARE_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from error

@@ -1,0 +1,1 @@
+"""Agents that an owner suspects of being copies."""

@@ -1,0 +1,43 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from app.http.callers import Caller, Owner, Shared
+from app.http.idempotency import Once
+from app.http.pages import Page, Paging, owned_page
+from app.http.schemas import Id
+from app.records import get_owned
+from app.suspects import service
+from app.suspects.schemas import SuspectOut
+from app.suspects.tables import Suspect
+from app.uploads.schemas import UploadIn
+from app.uploads.service import FILE_BODY, accept_upload
+
+router = APIRouter(prefix="/suspects", tags=["suspects"])
+
+
+@router.post("", status_code=201, openapi_extra=FILE_BODY)
+async def add_suspect(
+    owner: Owner, query: Annotated[UploadIn, Query()], once: Once, shared: Shared
+) -> SuspectOut:
+    """Upload a suspect, under your policy's profile. A bad or ill-fitting file is refused."""
+    return await accept_upload(
+        once,
+        query,
+        SuspectOut,
+        lambda db, upload: service.add_suspect(db, shared.blobs, upload, account_id=owner.id),
+    )
+
+
+@router.get("")
+def list_suspects(caller: Caller, paging: Paging, shared: Shared) -> Page[SuspectOut]:
+    """The suspects that you uploaded."""
+    with shared.database.reading() as db:
+        return owned_page(db, Suspect, paging, SuspectOut, account_id=caller.id)
+
+
+@router.get("/{suspect_id}")
+def get_suspect(caller: Caller, suspect_id: Id, shared: Shared) -> SuspectOut:
+    """One suspect."""
+    with shared.database.reading() as db:
+        return SuspectOut.model_validate(get_owned(db, Suspect, suspect_id, account_id=caller.id))

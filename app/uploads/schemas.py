@@ -1,0 +1,49 @@
+from pydantic import BaseModel, Field
+
+from app.blobs import Blobs, Staged
+from app.http.schemas import Name, ProfileIn, RecordOut, Sha256
+from core.envs.profile import Profile
+
+
+class UploadIn(ProfileIn):
+    name: Name = Field(default="the upload", description="What lists and messages call the file.")
+
+
+class Description(BaseModel):
+    """What a worker found in a sound file."""
+
+    digest: Sha256 = Field(description="Of the weights: the same in any file format.")
+    format: str = Field(examples=["onnx"])
+    architecture: str = Field(examples=["dense 64, dense 64, dense 2"])
+    parameters: int = Field(examples=[4610])
+
+
+class FileOut(Description, RecordOut):
+    name: Name
+    profile: Profile
+    file_sha256: Sha256
+    size_bytes: int = Field(examples=[19_204])
+
+
+class Unread(BaseModel):
+    """A staged file that nobody has parsed."""
+
+    name: str
+    profile: Profile
+    file: Staged
+
+
+class Upload(Unread):
+    """A staged file that holds a sound network, and fits the profile."""
+
+    description: Description
+
+    def keep(self, blobs: Blobs) -> dict[str, object]:
+        """Keep the file, and return the values of `tables.FileColumns`."""
+        return {
+            "name": self.name,
+            "profile": self.profile.model_dump(mode="json"),
+            "file_sha256": blobs.keep(self.file),
+            "size_bytes": self.file.size_bytes,
+            **self.description.model_dump(),
+        }

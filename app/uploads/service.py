@@ -1,0 +1,106 @@
+"""From a request's body to a checked file.
+
+The API never parses a policy. It stages the bytes and waits for a worker to read them, in a lane
+that long jobs do not use, so that a bad file is refused by the request that brought it.
+"""
+
+import tempfile
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import anyio
+from anyio.to_thread import run_sync
+from pydantic import BaseModel
+from sqlalchemy import delete
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from app.blobs import Staged
+from app.database import Db
+from app.errors import UnavailableError
+from app.http.idempotency import Once
+from app.http.middleware import allow_body
+from app.http.problems import Problem, RelayedError
+from app.jobs.service import submit
+from app.jobs.tables import ACTIVE_STATES, Job, JobKind
+from app.records import get_row, new_id
+from app.resources import Resources
+from app.uploads.schemas import Description, Unread, Upload, UploadIn
+
+FILE_BODY: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "description": "The policy file's bytes, as they are: ONNX, or a file from `flare train`.",
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+"""For a route's `openapi_extra`, since FastAPI does not see a streamed body."""
+
+_POLL_SECONDS = 0.05
+
+_Shape = TypeVar("_Shape", bound=BaseModel)
+
+
+async def accept_upload(
+    once: Once, query: UploadIn, shape: type[_Shape], record: Callable[[Db, Upload], object]
+) -> _Shape:
+    """Receive the body, have it checked, and call `record` in the request's transaction.
+
+    The staged file is gone afterwards, so `record` keeps it or hands it to a job.
+    """
+    shared = once.shared
+    profile = await run_sync(query.resolved)
+    job_id = new_id("job")
+    try:
+        staged = await _receive(once.request, shared, job_id)
+        if earlier := await run_sync(lambda: once.recall(shape, body=staged.sha256)):
+            return earlier
+        unread = Unread(name=query.name, profile=profile, file=staged)
+        description = await _describe(shared, unread, job_id=job_id, account_id=once.caller.id)
+        upload = Upload(**dict(unread), description=description)
+        return await run_sync(
+            lambda: once.write(shape, lambda db: record(db, upload), body=staged.sha256)
+        )
+    finally:
+        with anyio.CancelScope(shield=True):
+            await run_sync(_forget, shared, job_id)
+
+
+async def _receive(request: Request, shared: Resources, job_id: str) -> Staged:
+    if request.headers.get("content-type", "").lower().startswith("multipart/"):
+        raise HTTPException(415, "Send the file as the body itself: `curl --data-binary @FILE`.")
+    allow_body(request.scope, shared.settings.max_upload_bytes)
+    with tempfile.TemporaryFile(dir=shared.settings.data) as spool:
+        async for chunk in request.stream():
+            await run_sync(spool.write, chunk)
+        return await run_sync(lambda: shared.blobs.stage(spool, job_id=job_id))
+
+
+async def _describe(
+    shared: Resources, unread: Unread, *, job_id: str, account_id: str
+) -> Description:
+    def ask() -> None:
+        with shared.database.writing() as db:
+            submit(db, JobKind.READ_UPLOAD, account_id=account_id, arguments=unread, job_id=job_id)
+
+    def look() -> Job:
+        with shared.database.reading() as db:
+            return get_row(db, Job, job_id)
+
+    await run_sync(ask)
+    with anyio.move_on_after(shared.settings.upload_check_seconds):
+        while (job := await run_sync(look)).state in ACTIVE_STATES:
+            await anyio.sleep(_POLL_SECONDS)
+        if job.error is not None:
+            raise RelayedError(Problem.model_validate(job.error))
+        return Description.model_validate(job.result)
+    raise UnavailableError(
+        f"No worker had read the file after {shared.settings.upload_check_seconds:g} seconds. "
+        "Nothing was stored. Try again."
+    )
+
+
+def _forget(shared: Resources, job_id: str) -> None:
+    with shared.database.writing() as db:
+        db.execute(delete(Job).where(Job.id == job_id))
+    shared.blobs.discard(job_id)

@@ -1,0 +1,17 @@
+from sqlalchemy import String
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.records import Json
+
+
+class FileColumns:
+    """For a table whose rows are policy files. See `schemas.FileOut` for their meanings."""
+
+    name: Mapped[str]
+    profile: Mapped[Json]
+    file_sha256: Mapped[str] = mapped_column(String(64))
+    size_bytes: Mapped[int]
+    digest: Mapped[str] = mapped_column(String(64))
+    format: Mapped[str]
+    architecture: Mapped[str]
+    parameters: Mapped[int]

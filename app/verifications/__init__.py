@@ -1,0 +1,1 @@
+"""A suspect tested against a fingerprint set."""

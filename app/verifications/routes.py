@@ -1,0 +1,37 @@
+from fastapi import APIRouter
+
+from app.http.callers import Caller, Owner, Shared
+from app.http.idempotency import Once
+from app.http.pages import Page, Paging, owned_page
+from app.http.schemas import Id
+from app.records import get_owned
+from app.verifications import service
+from app.verifications.schemas import VerificationIn, VerificationOut
+from app.verifications.tables import Verification
+
+router = APIRouter(prefix="/verifications", tags=["verifications"])
+
+
+@router.post("", status_code=202)
+def request_verification(owner: Owner, wanted: VerificationIn, once: Once) -> VerificationOut:
+    """Ask whether a suspect is a copy of the policy behind a fingerprint set."""
+    return once.write(
+        VerificationOut,
+        lambda db: service.request_verification(db, wanted, account_id=owner.id),
+        body=wanted,
+    )
+
+
+@router.get("")
+def list_verifications(caller: Caller, paging: Paging, shared: Shared) -> Page[VerificationOut]:
+    """Your verifications, cancelled and failed ones too."""
+    with shared.database.reading() as db:
+        return owned_page(db, Verification, paging, VerificationOut, account_id=caller.id)
+
+
+@router.get("/{verification_id}")
+def get_verification(caller: Caller, verification_id: Id, shared: Shared) -> VerificationOut:
+    """The verdict, its reason, the scores and each mask's agreement."""
+    with shared.database.reading() as db:
+        found = get_owned(db, Verification, verification_id, account_id=caller.id)
+        return VerificationOut.model_validate(found)

@@ -1,0 +1,23 @@
+from sqlalchemy import ForeignKey, Index, String
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.fingerprints.tables import SetRow
+from app.jobs.tables import MadeByJob
+from app.records import Json, Owned
+from app.suspects.tables import Suspect
+
+
+class Verification(MadeByJob, Owned):
+    """Its nonce is its job's seed. A cancelled one stays, as the record of an attempt."""
+
+    __tablename__ = "verifications"
+    __table_args__ = (Index(None, "account_id", "id"),)
+    noun = "verification"
+
+    set_id: Mapped[str] = mapped_column(ForeignKey("fingerprint_sets.id"), index=True)
+    suspect_id: Mapped[str] = mapped_column(ForeignKey("suspects.id"), index=True)
+    transcript_sha256: Mapped[str | None] = mapped_column(String(64))
+    finding: Mapped[Json | None]
+
+    fingerprints: Mapped[SetRow] = relationship()
+    suspect: Mapped[Suspect] = relationship()
