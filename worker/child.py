@@ -1,0 +1,70 @@
+"""The process that does torch work. It never touches the database.
+
+It reads its settings and then orders from standard input, and writes reports to standard output,
+a line of JSON each. It exits as soon as its input closes, which even a killed parent brings about.
+"""
+
+import os
+import queue
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from app.blobs import Blobs, open_blobs
+from app.http.problems import Problem
+from app.logs import trace
+from app.settings import Settings
+from core.errors import FlareError
+from core.memory import keep_freed_memory
+from worker.tasks import Crashed, Done, Ending, Order, Refused, Working
+
+_REPORT_SECONDS = 0.1
+
+
+def main() -> None:
+    reports = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8")
+    # Whatever a library prints must land neither among the reports nor in the server's log.
+    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        os.dup2(nowhere.fileno(), sys.stderr.fileno())
+    lines: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_read_until_closed, args=(lines,), daemon=True).start()
+    keep_freed_memory()
+
+    def report(message: Working | Ending) -> None:
+        print(message.model_dump_json(), file=reports, flush=True)
+
+    blobs = open_blobs(Settings.model_validate_json(lines.get()))
+    while True:
+        report(_carry_out(Order.model_validate_json(lines.get()), blobs, report))
+
+
+def _read_until_closed(lines: "queue.SimpleQueue[bytes]") -> None:
+    for line in sys.stdin.buffer:
+        lines.put(line)
+    os._exit(0)
+
+
+def _carry_out(order: Order, blobs: Blobs, report: Callable[[Working], None]) -> Ending:
+    reported_at = 0.0
+
+    def progress(share: float, stage: str) -> None:
+        nonlocal reported_at
+        if time.monotonic() - reported_at >= _REPORT_SECONDS:
+            reported_at = time.monotonic()
+            report(Working(progress=min(max(share, 0), 1), stage=stage))
+
+    try:
+        # Imported here, so that a broken torch is reported as the job's cause of failure.
+        from worker.compute import compute
+
+        return Done(outcome=compute(order, blobs, progress).model_dump(mode="json"))
+    except FlareError as error:
+        return Refused(problem=Problem.of(error))
+    except Exception as error:
+        return Crashed(cause=f"it raised {type(error).__name__}", trace=trace(error))
+
+
+if __name__ == "__main__":
+    main()

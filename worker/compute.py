@@ -1,0 +1,146 @@
+"""The torch side of each task. Only the child process imports this."""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+import torch
+from core.fingerprint.bank import Bank
+from core.fingerprint.procedure import Claim, examine, make_bank, make_set
+from core.fingerprint.sets import FingerprintSet
+from core.fingerprint.verdict import decide
+from core.pool.admission import admit
+from pydantic import BaseModel
+
+from app.blobs import Blobs, Staged
+from app.pools.schemas import Candidate
+from app.uploads.schemas import Description, Unread, Upload
+from core.device import pick_device
+from core.envs.ability import check_play
+from core.envs.profile import Profile
+from core.policies.describe import architecture, parameter_count
+from core.policies.loading import fitted_network, load_network, read_policy
+from core.policies.native import write_native
+from core.policies.network import Network
+from core.pool.agents import Agent, Pool, shipped_pool
+from core.pool.recipes import pool_budget, pool_overrides
+from core.pool.roster import Role
+from core.progress import Progress, portion
+from core.rl.training import Run, train
+from core.seeds import draw_seed, stream
+from worker import tasks
+
+
+@dataclass(frozen=True)
+class _Context:
+    """What every task works with."""
+
+    job_id: str
+    seed: int
+    blobs: Blobs
+    device: torch.device
+    progress: Progress
+
+    def network(self, policy: tasks.StoredPolicy, profile: Profile) -> Network:
+        data = self.blobs.read(policy.file_sha256)
+        return load_network(data, profile, name=policy.name, device=self.device)
+
+    def pool(self, plan: tasks.PoolPlan) -> Pool:
+        added = [
+            Agent(agent.name, self.network(agent, plan.profile), agent.role, tuple(agent.parents))
+            for agent in plan.added
+        ]
+        return Pool(plan.profile, (*shipped_pool(plan.profile, self.device).agents, *added))
+
+    def stage(self, content: bytes) -> Staged:
+        return self.blobs.stage(content, job_id=self.job_id)
+
+
+def compute(order: tasks.Order, blobs: Blobs, progress: Progress) -> BaseModel:
+    context = _Context(order.job_id, order.seed, blobs, pick_device(), progress)
+    match task := order.task:
+        case tasks.ReadTask():
+            return _describe(context, task.unread)
+        case tasks.PlayTask():
+            network = context.network(task.policy, task.profile)
+            return check_play(network, task.profile, seed=context.seed, progress=progress)
+        case tasks.FingerprintTask():
+            return _fingerprint(context, task)
+        case tasks.VerifyTask():
+            return _verify(context, task)
+        case tasks.AdmitTask():
+            return _admit(context, task.candidate, task.pool, progress)
+        case tasks.TrainTask():
+            return _train(context, task)
+    assert_never(task)
+
+
+def _describe(context: _Context, unread: Unread) -> Description:
+    file = read_policy(context.blobs.read(unread.file), name=unread.name)
+    graph = fitted_network(
+        file.graph, unread.profile, name=unread.name, device=context.device
+    ).graph
+    return Description(
+        digest=graph.digest,
+        format=file.format,
+        architecture=architecture(graph),
+        parameters=parameter_count(graph),
+    )
+
+
+def _fingerprint(context: _Context, task: tasks.FingerprintTask) -> tasks.MadeSet:
+    owner, pool = context.network(task.owner, task.pool.profile), context.pool(task.pool)
+    key = context.blobs.read(task.key_sha256)
+    first, second = portion(context.progress, 0, 0.6), portion(context.progress, 0.6, 1)
+    fingerprints = make_set(owner, pool, method=task.method, key=key, progress=first)
+    bank = make_bank(owner, fingerprints, pool, seed=context.seed, progress=second)
+    return tasks.MadeSet(
+        masks=context.stage(fingerprints.to_bytes()),
+        bank=context.stage(bank.to_bytes()),
+        summary=fingerprints.summary(),
+    )
+
+
+def _verify(context: _Context, task: tasks.VerifyTask) -> tasks.Examined:
+    claim = Claim(
+        context.network(task.owner, task.pool.profile),
+        FingerprintSet.from_bytes(context.blobs.read(task.masks_sha256)),
+        Bank.from_bytes(context.blobs.read(task.bank_sha256)),
+    )
+    suspect = context.network(task.suspect, task.pool.profile)
+    transcript = examine(
+        suspect,
+        claim,
+        context.pool(task.pool),
+        suspect_digest=suspect.graph.digest,
+        nonce=context.seed,
+        progress=context.progress,
+    )
+    return tasks.Examined(
+        transcript=context.stage(transcript.to_bytes()), finding=decide(transcript)
+    )
+
+
+def _admit(
+    context: _Context, candidate: Candidate, plan: tasks.PoolPlan, progress: Progress
+) -> tasks.Admitted:
+    upload = candidate.upload
+    data = context.blobs.read(upload.file)
+    network = load_network(data, plan.profile, name=upload.name, device=context.device)
+    # Admission is the same for both roles, and an open choice is settled when the agent is stored.
+    agent = Agent(upload.name, network, candidate.role or Role.CONTROL, tuple(candidate.parents))
+    play = admit(agent, context.pool(plan), seed=context.seed, progress=progress)
+    return tasks.Admitted(candidate=candidate, mean_return=play.mean_return)
+
+
+def _train(context: _Context, task: tasks.TrainTask) -> tasks.Admitted:
+    profile, seed = task.pool.profile, draw_seed(stream(context.seed, "pool training"))
+    steps, stop_at = pool_budget(profile)
+    run = Run(profile, seed, task.steps or steps, stop_at, overrides=pool_overrides(profile, seed))
+    learning = portion(context.progress, 0, 0.95)
+    trained = train(run, device=context.device, checkpoint=task.checkpoint, progress=learning)
+    file = context.stage(write_native(trained.graph))
+    unread = Unread(name=f"trained-{seed}", profile=profile, file=file)
+    upload = Upload(**dict(unread), description=_describe(context, unread))
+    candidate = Candidate(upload=upload, role=task.role, parents=[])
+    admitted = _admit(context, candidate, task.pool, portion(context.progress, 0.95, 1))
+    return admitted.model_copy(update={"command": run.command()})

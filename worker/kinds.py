@@ -1,0 +1,136 @@
+"""Each kind of job, as the database sees it: what to compute, and how to store the outcome.
+
+`store` runs in the transaction that finishes the job.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.database import Db
+from app.fingerprints.tables import SetRow
+from app.jobs.tables import Job, JobKind
+from app.policies.tables import PolicyRow
+from app.pools.schemas import Candidate, Training
+from app.pools.service import add_agent, added_agents
+from app.records import Json, get_row
+from app.resources import Resources
+from app.settings import Settings
+from app.uploads.schemas import Description, Unread
+from app.uploads.tables import FileColumns
+from app.verifications.tables import Verification
+from core.envs.ability import PlayCheck
+from core.envs.profile import Profile
+from worker import tasks
+
+
+@dataclass(frozen=True)
+class Kind:
+    plan: Callable[[Db, Resources, Job], tasks.Task]
+    store: Callable[[Db, Resources, Job, Json], None]
+
+
+def checkpoint_file(settings: Settings, job_id: str) -> Path:
+    return settings.checkpoint_folder / f"{job_id}.checkpoint"
+
+
+def _plan_read(db: Db, resources: Resources, job: Job) -> tasks.Task:
+    return tasks.ReadTask(unread=Unread.model_validate(job.arguments))
+
+
+def _store_description(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+    job.result = Description.model_validate(outcome).model_dump(mode="json")
+
+
+def _plan_play(db: Db, resources: Resources, job: Job) -> tasks.Task:
+    policy = get_row(db, PolicyRow, str(job.subject_id))
+    return tasks.PlayTask(policy=_stored(policy), profile=_profile(policy))
+
+
+def _store_play(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+    policy = get_row(db, PolicyRow, str(job.subject_id))
+    policy.play = PlayCheck.model_validate(outcome).model_dump(mode="json")
+
+
+def _plan_set(db: Db, resources: Resources, job: Job) -> tasks.Task:
+    fingerprints = get_row(db, SetRow, str(job.subject_id))
+    return tasks.FingerprintTask(
+        owner=_stored(fingerprints.policy),
+        pool=_pool(db, _profile(fingerprints.policy)),
+        method=fingerprints.method,
+        key_sha256=fingerprints.key_sha256,
+    )
+
+
+def _store_set(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+    made = tasks.MadeSet.model_validate(outcome)
+    fingerprints = get_row(db, SetRow, str(job.subject_id))
+    fingerprints.masks_sha256 = resources.blobs.keep(made.masks)
+    fingerprints.bank_sha256 = resources.blobs.keep(made.bank)
+    fingerprints.summary = made.summary.model_dump(mode="json")
+
+
+def _plan_verification(db: Db, resources: Resources, job: Job) -> tasks.Task:
+    verification = get_row(db, Verification, str(job.subject_id))
+    fingerprints = verification.fingerprints
+    return tasks.VerifyTask(
+        owner=_stored(fingerprints.policy),
+        suspect=_stored(verification.suspect),
+        pool=_pool(db, _profile(fingerprints.policy)),
+        masks_sha256=fingerprints.masks_sha256,
+        bank_sha256=fingerprints.bank_sha256,
+    )
+
+
+def _store_finding(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+    examined = tasks.Examined.model_validate(outcome)
+    verification = get_row(db, Verification, str(job.subject_id))
+    verification.transcript_sha256 = resources.blobs.keep(examined.transcript)
+    verification.finding = examined.finding.model_dump(mode="json")
+
+
+def _plan_admission(db: Db, resources: Resources, job: Job) -> tasks.Task:
+    candidate = Candidate.model_validate(job.arguments)
+    return tasks.AdmitTask(candidate=candidate, pool=_pool(db, candidate.upload.profile))
+
+
+def _plan_training(db: Db, resources: Resources, job: Job) -> tasks.Task:
+    training = Training.model_validate(job.arguments)
+    return tasks.TrainTask(
+        pool=_pool(db, training.profile),
+        role=training.role,
+        steps=training.steps,
+        checkpoint=checkpoint_file(resources.settings, job.id),
+    )
+
+
+def _store_agent(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+    new = tasks.Admitted.model_validate(outcome)
+    agent = add_agent(
+        db, resources.blobs, new.candidate, mean_return=new.mean_return, command=new.command
+    )
+    job.subject_id = agent.id
+
+
+def _stored(row: FileColumns) -> tasks.StoredPolicy:
+    return tasks.StoredPolicy.model_validate(row, from_attributes=True)
+
+
+def _profile(row: FileColumns) -> Profile:
+    return Profile.model_validate(row.profile)
+
+
+def _pool(db: Db, profile: Profile) -> tasks.PoolPlan:
+    rows = added_agents(db, profile)
+    added = [tasks.AddedAgent.model_validate(row, from_attributes=True) for row in rows]
+    return tasks.PoolPlan(profile=profile, added=added)
+
+
+KINDS = {
+    JobKind.READ_UPLOAD: Kind(_plan_read, _store_description),
+    JobKind.PLAY_CHECK: Kind(_plan_play, _store_play),
+    JobKind.FINGERPRINT: Kind(_plan_set, _store_set),
+    JobKind.VERIFICATION: Kind(_plan_verification, _store_finding),
+    JobKind.POOL_ADD: Kind(_plan_admission, _store_agent),
+    JobKind.POOL_TRAIN: Kind(_plan_training, _store_agent),
+}

@@ -1,0 +1,131 @@
+"""What passes between a worker and its child process, as JSON. Secrets go by blob, not here."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from app.blobs import Staged
+from app.http.problems import Problem
+from app.pools.schemas import Candidate
+from app.records import Json
+from app.uploads.schemas import Unread
+from core.envs.profile import Profile
+from core.fingerprint.results import Finding, Method, SetSummary
+from core.pool.roster import Role
+
+
+class StoredPolicy(BaseModel):
+    name: str
+    file_sha256: str
+
+
+class AddedAgent(StoredPolicy):
+    role: Role
+    parents: list[str]
+
+
+class PoolPlan(BaseModel):
+    """The shipped agents are implied."""
+
+    profile: Profile
+    added: list[AddedAgent]
+
+
+class ReadTask(BaseModel):
+    kind: Literal["read"] = "read"
+    unread: Unread
+
+
+class PlayTask(BaseModel):
+    kind: Literal["play"] = "play"
+    policy: StoredPolicy
+    profile: Profile
+
+
+class FingerprintTask(BaseModel):
+    kind: Literal["fingerprint"] = "fingerprint"
+    owner: StoredPolicy
+    pool: PoolPlan
+    method: Method
+    key_sha256: str
+
+
+class VerifyTask(BaseModel):
+    kind: Literal["verify"] = "verify"
+    owner: StoredPolicy
+    suspect: StoredPolicy
+    pool: PoolPlan
+    masks_sha256: str
+    bank_sha256: str
+
+
+class AdmitTask(BaseModel):
+    kind: Literal["admit"] = "admit"
+    candidate: Candidate
+    pool: PoolPlan
+
+
+class TrainTask(BaseModel):
+    kind: Literal["train"] = "train"
+    pool: PoolPlan
+    role: Role | None
+    steps: int | None
+    checkpoint: Path
+
+
+Task = ReadTask | PlayTask | FingerprintTask | VerifyTask | AdmitTask | TrainTask
+
+
+class Order(BaseModel):
+    """The one message that goes to the child."""
+
+    job_id: str
+    seed: int
+    task: Annotated[Task, Field(discriminator="kind")]
+
+
+class MadeSet(BaseModel):
+    masks: Staged
+    bank: Staged
+    summary: SetSummary
+
+
+class Examined(BaseModel):
+    transcript: Staged
+    finding: Finding
+
+
+class Admitted(BaseModel):
+    candidate: Candidate
+    mean_return: float
+    command: str | None = None
+
+
+class Working(BaseModel):
+    kind: Literal["working"] = "working"
+    progress: float
+    stage: str
+
+
+class Done(BaseModel):
+    kind: Literal["done"] = "done"
+    outcome: Json
+
+
+class Refused(BaseModel):
+    """Bad input. Another attempt would end the same way."""
+
+    kind: Literal["refused"] = "refused"
+    problem: Problem
+
+
+class Crashed(BaseModel):
+    kind: Literal["crashed"] = "crashed"
+    cause: str
+    """Completes "In the last attempt, …"."""
+    trace: list[str] = []
+
+
+Ending = Done | Refused | Crashed
+Report = Annotated[Working | Ending, Field(discriminator="kind")]
