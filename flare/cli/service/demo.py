@@ -1,0 +1,104 @@
+import logging
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from core.envs.profile import resolve_profile
+from core.errors import PoolError
+from core.fingerprint.results import Verdict
+from core.pool.roster import MIN_CONTROLS, Member, Role, shipped_members
+from flare.cli.service.connection import follow
+from flare.cli.service.views import show_policy, show_set, show_verification
+from flare.cli.terminal import say, warn
+from flare.client import Client
+
+_PRUNED_SHARE = 0.3
+
+
+def demo(
+    env: Annotated[str, typer.Option(help="Any environment whose pool ships.")] = "Pong",
+) -> None:
+    """Watch a theft be found and a stranger be cleared, on a real local server."""
+    started = time.monotonic()
+    owner, stranger = _cast(env)
+    pruned = _prune(owner.read())
+    with _temporary_server() as client:
+        _step(f"1. An owner registers a {owner.profile} agent, and the server watches it play.")
+        policy = client.add_policy(owner.read(), env=env, name=owner.name)
+        follow(client, policy["job"]["id"], "Play check")
+        show_policy(client.get_policy(policy["id"]))
+
+        _step("2. The server fingerprints it, under a secret key.")
+        fingerprints = client.create_set(policy["id"])
+        follow(client, fingerprints["job"]["id"], "Fingerprinting")
+        show_set(client.get_set(fingerprints["id"]))
+
+        def judge(name: str, file: bytes) -> Verdict:
+            suspect = client.add_suspect(file, env=env, name=name)
+            verification = client.create_verification(fingerprints["id"], suspect["id"])
+            follow(client, verification["job"]["id"], "Verification")
+            verification = client.get_verification(verification["id"])
+            show_verification(verification, suspect=name)
+            return Verdict(verification["finding"]["verdict"])
+
+        _step(f"3. A thief copies it and prunes {_PRUNED_SHARE:.0%} of its weights.")
+        on_copy = judge(f"{owner.name}, pruned", pruned)
+
+        _step("4. The owner accuses an agent that was trained apart, and did not shape the masks.")
+        on_stranger = judge(stranger.name, stranger.read())
+
+    outcome = f"The copy: {on_copy}. The stranger: {on_stranger}."
+    if (on_copy, on_stranger) != (Verdict.MATCH, Verdict.NO_MATCH):
+        warn(f"\nThe demo failed. {outcome} They should be match and no_match.", "red")
+        raise typer.Exit(1)
+    say(f"\n{outcome} This took {time.monotonic() - started:.0f} seconds.", "bold green")
+
+
+def _step(text: str) -> None:
+    say(f"\n{text}", "bold")
+
+
+def _cast(env: str) -> tuple[Member, Member]:
+    """Two controls. A verification leaves both out of the pool, so that neither judges itself."""
+    profile = resolve_profile(env)
+    controls = [member for member in shipped_members(profile) if member.role is Role.CONTROL]
+    if len(controls) < MIN_CONTROLS + 2:
+        raise PoolError(
+            f"The demo needs {MIN_CONTROLS + 2} shipped controls, and {profile} has "
+            f"{len(controls)}."
+        )
+    return controls[0], controls[1]
+
+
+def _prune(policy: bytes) -> bytes:
+    from worker.children import module_command, module_environment
+
+    command = [*module_command("flare.cli.service.thief"), str(_PRUNED_SHARE)]
+    return subprocess.check_output(command, input=policy, env=module_environment())
+
+
+@contextmanager
+def _temporary_server() -> Iterator[Client]:
+    """An owner's client, talking HTTP to a server on loopback."""
+    from app.accounts.schemas import KeyIn
+    from app.accounts.service import create_key
+    from app.logs import configure_logs
+    from app.settings import load_settings
+    from worker.embedded import serving
+
+    configure_logs(level=logging.WARNING)
+    with (
+        tempfile.TemporaryDirectory(prefix="flare-demo-") as folder,
+        serving(load_settings(Path(folder))) as service,
+    ):
+        with service.resources.database.writing() as db:
+            key = create_key(db, KeyIn(name="Demo owner", role="owner"))
+        say(f"A server is running at {service.url}, on a temporary folder.")
+        with Client(service.url, str(key.secret)) as client:
+            yield client

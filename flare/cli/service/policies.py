@@ -1,0 +1,69 @@
+import typer
+
+from flare.cli.options import Env, Json, ProfileSettings, pairs
+from flare.cli.service.connection import (
+    LOCAL_SERVER,
+    ApiKey,
+    Columns,
+    File,
+    Name,
+    Server,
+    Wait,
+    connect,
+    follow,
+    show_many,
+    show_one,
+)
+from flare.cli.service.views import play_summary, profile_name, show_policy
+from flare.cli.terminal import progress_bar
+
+app = typer.Typer(name="policies", help="Upload and list your policies.")
+
+_COLUMNS: Columns = {
+    "Policy": lambda policy: policy["id"],
+    "Name": lambda policy: policy["name"],
+    "Environment": lambda policy: profile_name(policy["profile"]),
+    "Mean return": play_summary,
+}
+
+
+@app.command()
+def add(
+    file: File,
+    env: Env,
+    profile: ProfileSettings = None,
+    name: Name = None,
+    wait: Wait = True,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Upload a policy, and see its mean return beside a random player's."""
+    with connect(server, api_key) as client:
+        with progress_bar("Upload") as progress:
+            policy = client.add_policy(
+                file, env=env, profile=pairs(profile), name=name, progress=progress
+            )
+        if wait:
+            follow(client, policy["job"]["id"], "Play check")
+            policy = client.get_policy(policy["id"])
+    show_one(policy, show_policy, as_json=as_json)
+
+
+@app.command("list")
+def list_policies(
+    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """List your policies, newest first."""
+    with connect(server, api_key) as client:
+        empty = "No policies. Run `flare policies add FILE --env ENV`."
+        show_many(client.list_policies(), _COLUMNS, as_json=as_json, empty=empty)
+
+
+@app.command()
+def show(
+    policy_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """Show one policy."""
+    with connect(server, api_key) as client:
+        show_one(client.get_policy(policy_id), show_policy, as_json=as_json)

@@ -1,0 +1,61 @@
+import typer
+
+from flare.cli.options import Env, Json, ProfileSettings, pairs
+from flare.cli.service.connection import (
+    LOCAL_SERVER,
+    ApiKey,
+    Columns,
+    File,
+    Name,
+    Server,
+    connect,
+    show_many,
+    show_one,
+)
+from flare.cli.service.views import profile_name, show_suspect
+from flare.cli.terminal import progress_bar
+
+app = typer.Typer(name="suspects", help="Upload and list suspects.")
+
+_COLUMNS: Columns = {
+    "Suspect": lambda suspect: suspect["id"],
+    "Name": lambda suspect: suspect["name"],
+    "Environment": lambda suspect: profile_name(suspect["profile"]),
+}
+
+
+@app.command()
+def add(
+    file: File,
+    env: Env,
+    profile: ProfileSettings = None,
+    name: Name = None,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Upload a suspect, under the profile of the policy that it may copy."""
+    with connect(server, api_key) as client, progress_bar("Upload") as progress:
+        suspect = client.add_suspect(
+            file, env=env, profile=pairs(profile), name=name, progress=progress
+        )
+    show_one(suspect, show_suspect, as_json=as_json)
+
+
+@app.command("list")
+def list_suspects(
+    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """List the suspects that you uploaded, newest first."""
+    with connect(server, api_key) as client:
+        empty = "No suspects. Run `flare suspects add FILE --env ENV`."
+        show_many(client.list_suspects(), _COLUMNS, as_json=as_json, empty=empty)
+
+
+@app.command()
+def show(
+    suspect_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """Show one suspect."""
+    with connect(server, api_key) as client:
+        show_one(client.get_suspect(suspect_id), show_suspect, as_json=as_json)

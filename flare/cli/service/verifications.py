@@ -1,0 +1,72 @@
+import typer
+
+from flare.cli.options import Json
+from flare.cli.service.connection import (
+    LOCAL_SERVER,
+    ApiKey,
+    Columns,
+    Record,
+    Server,
+    Wait,
+    connect,
+    follow,
+    show_many,
+)
+from flare.cli.service.views import job_state, show_verification
+from flare.cli.terminal import json_line
+from flare.client import Client
+
+app = typer.Typer(name="verifications", help="Read the results of `flare verify`.")
+
+_COLUMNS: Columns = {
+    "Verification": lambda row: row["id"],
+    "Suspect": lambda row: row["suspect_id"],
+    "Verdict": lambda row: row["finding"]["verdict"] if row["finding"] else job_state(row["job"]),
+}
+
+
+def verify(
+    set_id: str,
+    suspect_id: str,
+    wait: Wait = True,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Have the server test an uploaded suspect against a fingerprint set."""
+    with connect(server, api_key) as client:
+        verification = client.create_verification(set_id, suspect_id)
+        if wait:
+            follow(client, verification["job"]["id"], "Verification")
+            verification = client.get_verification(verification["id"])
+        _show(client, verification, as_json=as_json)
+
+
+@app.command("list")
+def list_verifications(
+    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """List your verifications, newest first."""
+    with connect(server, api_key) as client:
+        empty = "No verifications. Run `flare verify SET_ID SUSPECT_ID`."
+        show_many(client.list_verifications(), _COLUMNS, as_json=as_json, empty=empty)
+
+
+@app.command()
+def show(
+    verification_id: str,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Show a verdict with its reason, its scores and each mask's agreement."""
+    with connect(server, api_key) as client:
+        _show(client, client.get_verification(verification_id), as_json=as_json)
+
+
+def _show(client: Client, verification: Record, *, as_json: bool) -> None:
+    if as_json:
+        json_line(verification)
+    else:
+        suspect = client.get_suspect(verification["suspect_id"])
+        show_verification(verification, suspect=suspect["name"])

@@ -1,0 +1,80 @@
+"""The API's objects, laid out for a terminal."""
+
+from core.envs.profile import Profile
+from core.fingerprint.results import Finding
+from flare.cli.findings import show_finding
+from flare.cli.service.connection import Record
+from flare.cli.terminal import say, show_fields
+
+
+def profile_name(profile: Record) -> str:
+    return str(Profile.model_validate(profile))
+
+
+def job_state(job: Record) -> str:
+    return f"running, {job['progress']:.0%}" if job["state"] == "running" else str(job["state"])
+
+
+def play_summary(policy: Record) -> str:
+    if (play := policy["play"]) is None:
+        return f"not known (job {job_state(policy['job'])})"
+    return f"{play['mean_return']:.1f} (random: {play['random_return']:.1f})"
+
+
+def show_job(job: Record) -> None:
+    fields = {"Job": job["id"], "Kind": job["kind"], "State": job_state(job)}
+    extras = {"Result": job["subject_id"], "Cause": job["error"] and job["error"]["detail"]}
+    show_fields(fields | {name: value for name, value in extras.items() if value})
+
+
+def show_policy(policy: Record) -> None:
+    fields = {"Policy": policy["id"], **_file_fields(policy), "Mean return": play_summary(policy)}
+    show_fields(fields | _unfinished(policy["job"]))
+    if policy["play"] and not policy["play"]["can_play"]:
+        say(
+            "It plays no better than chance, so it cannot be fingerprinted. Check that it was "
+            "trained under this profile.",
+            "yellow",
+        )
+
+
+def show_suspect(suspect: Record) -> None:
+    show_fields({"Suspect": suspect["id"], **_file_fields(suspect)})
+
+
+def show_set(fingerprints: Record) -> None:
+    fields = {
+        "Fingerprint set": fingerprints["id"],
+        "Policy": fingerprints["policy_id"],
+        "Method": fingerprints["method"],
+    }
+    if summary := fingerprints["summary"]:
+        if summary["wanted_masks"]:
+            fields["Masks"] = f"{summary['masks']} of {summary['wanted_masks']}"
+            fields["Bound"] = f"{summary['bound']:g}"
+            fields["References"] = len(summary["references"])
+        if summary["note"]:
+            fields["Note"] = summary["note"]
+    show_fields(fields | _unfinished(fingerprints["job"]))
+
+
+def show_verification(verification: Record, *, suspect: str) -> None:
+    show_fields({"Verification": verification["id"], **_unfinished(verification["job"])})
+    if verification["finding"]:
+        show_finding(Finding.model_validate(verification["finding"]), suspect=suspect)
+
+
+def _file_fields(file: Record) -> Record:
+    return {
+        "Name": file["name"],
+        "Environment": profile_name(file["profile"]),
+        "Network": f"{file['architecture']} ({file['parameters']:,} parameters, {file['format']})",
+        "Digest": file["digest"],
+    }
+
+
+def _unfinished(job: Record) -> Record:
+    if job["state"] == "succeeded":
+        return {}
+    cause = {"Cause": job["error"]["detail"]} if job["error"] else {}
+    return {"Job": f"{job['id']} ({job_state(job)})", **cause}

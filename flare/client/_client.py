@@ -1,0 +1,204 @@
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Self
+
+from core.errors import FlareError
+from core.progress import Progress, silent
+from flare.client._errors import ApiError, JobError, UnreachableError
+from flare.client._transport import Json, Transport
+
+_File = str | PathLike[str] | bytes
+_Settings = Mapping[str, object] | None
+
+_POLL_SECONDS = 0.2
+
+
+class Client:
+    """One party's view of a server. Every failure is a `core.errors.FlareError`.
+
+    A `file` is a path, or a file's bytes. `profile` holds the profile settings that depart from
+    the default. Lists run from newest to oldest, and fetch pages as they go.
+    """
+
+    def __init__(self, server: str, api_key: str) -> None:
+        self._transport = Transport(server, api_key)
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def add_policy(
+        self,
+        file: _File,
+        *,
+        env: str,
+        profile: _Settings = None,
+        name: str | None = None,
+        progress: Progress = silent,
+    ) -> Json:
+        """Upload a policy. Its `play` is set once its `job` has succeeded."""
+        return self._upload("/policies", file, name, _where(env, profile), progress)
+
+    def get_policy(self, policy_id: str) -> Json:
+        return self._get("/policies", policy_id)
+
+    def list_policies(self) -> Iterator[Json]:
+        return self._list("/policies")
+
+    def create_set(self, policy_id: str, *, method: str = "keyed") -> Json:
+        """Ask for a fingerprint set. Its `summary` is set once its `job` has succeeded."""
+        body = {"policy_id": policy_id, "method": method}
+        return self._transport.send("POST", "/fingerprint-sets", body=body)
+
+    def get_set(self, set_id: str) -> Json:
+        return self._get("/fingerprint-sets", set_id)
+
+    def list_sets(self) -> Iterator[Json]:
+        return self._list("/fingerprint-sets")
+
+    def add_suspect(
+        self,
+        file: _File,
+        *,
+        env: str,
+        profile: _Settings = None,
+        name: str | None = None,
+        progress: Progress = silent,
+    ) -> Json:
+        return self._upload("/suspects", file, name, _where(env, profile), progress)
+
+    def get_suspect(self, suspect_id: str) -> Json:
+        return self._get("/suspects", suspect_id)
+
+    def list_suspects(self) -> Iterator[Json]:
+        return self._list("/suspects")
+
+    def create_verification(self, set_id: str, suspect_id: str) -> Json:
+        """Ask for a verdict. Its `finding` is set once its `job` has succeeded."""
+        body = {"set_id": set_id, "suspect_id": suspect_id}
+        return self._transport.send("POST", "/verifications", body=body)
+
+    def get_verification(self, verification_id: str) -> Json:
+        return self._get("/verifications", verification_id)
+
+    def list_verifications(self) -> Iterator[Json]:
+        return self._list("/verifications")
+
+    def get_job(self, job_id: str) -> Json:
+        return self._get("/jobs", job_id)
+
+    def list_jobs(self) -> Iterator[Json]:
+        return self._list("/jobs")
+
+    def cancel_job(self, job_id: str) -> Json:
+        return self._transport.send("POST", f"/jobs/{_segment(job_id)}/cancel")
+
+    def wait(self, job_id: str, *, progress: Progress = silent, outage_seconds: float = 60) -> Json:
+        """Return the job once it has succeeded. Raise JobError if it fails or is cancelled.
+
+        The server may be away for `outage_seconds` at a time, as for a restart.
+        """
+        job, seen_at = self.get_job(job_id), time.monotonic()
+        while job["state"] in ("queued", "running"):
+            progress(job["progress"], job["stage"] or job["state"])
+            time.sleep(_POLL_SECONDS)
+            try:
+                job, seen_at = self.get_job(job_id), time.monotonic()
+            except (ApiError, UnreachableError) as error:
+                is_refusal = isinstance(error, ApiError) and error.status < 500
+                if is_refusal or time.monotonic() - seen_at > outage_seconds:
+                    raise
+        if job["state"] != "succeeded":
+            raise JobError(job)
+        return job
+
+    def get_account(self) -> Json:
+        return self._transport.send("GET", "/account")
+
+    def create_key(self, *, name: str, role: str, account_id: str | None = None) -> Json:
+        """For admins. The reply's `secret` is never shown again."""
+        body = {"name": name, "role": role, "account_id": account_id}
+        return self._transport.send("POST", "/keys", body=body)
+
+    def list_keys(self) -> Iterator[Json]:
+        """For admins."""
+        return self._list("/keys")
+
+    def revoke_key(self, key_id: str) -> Json:
+        """For admins."""
+        return self._transport.send("POST", f"/keys/{_segment(key_id)}/revoke")
+
+    def get_pool(self, env: str, *, profile: _Settings = None) -> Json:
+        """For admins."""
+        return self._transport.send("GET", "/pool", query=_where(env, profile))
+
+    def add_pool_agent(
+        self,
+        file: _File,
+        *,
+        env: str,
+        profile: _Settings = None,
+        name: str | None = None,
+        role: str | None = None,
+        parents: Sequence[str] = (),
+        progress: Progress = silent,
+    ) -> Json:
+        """For admins. The reply's `job` admits the agent, or fails with the reason."""
+        query = {**_where(env, profile), "role": role, "parent": list(parents)}
+        return self._upload("/pool/agents", file, name, query, progress)
+
+    def remove_pool_agent(self, agent_id: str) -> None:
+        """For admins."""
+        self._transport.send("DELETE", f"/pool/agents/{_segment(agent_id)}")
+
+    def train_pool_agents(
+        self,
+        env: str,
+        *,
+        profile: _Settings = None,
+        count: int = 1,
+        role: str | None = None,
+        steps: int | None = None,
+    ) -> Json:
+        """For admins. The reply's `jobs` has one job for each agent."""
+        body = {**_where(env, profile), "count": count, "role": role, "steps": steps}
+        return self._transport.send("POST", "/pool/trainings", body=body)
+
+    def _get(self, path: str, object_id: str) -> Json:
+        return self._transport.send("GET", f"{path}/{_segment(object_id)}")
+
+    def _list(self, path: str) -> Iterator[Json]:
+        cursor = None
+        while True:
+            page = self._transport.send("GET", path, query={"cursor": cursor})
+            yield from page["items"]
+            if (cursor := page["next_cursor"]) is None:
+                return
+
+    def _upload(
+        self, path: str, file: _File, name: str | None, query: Json, progress: Progress
+    ) -> Json:
+        source = file if isinstance(file, bytes) else Path(file)
+        if name is None and isinstance(source, Path):
+            name = source.name.encode(errors="replace").decode()[:200]
+        query = {**query, "name": name}
+        return self._transport.send("POST", path, query=query, file=source, progress=progress)
+
+
+def _where(env: str, profile: _Settings) -> Json:
+    return {"env": env, "profile": [f"{key}={value}" for key, value in (profile or {}).items()]}
+
+
+def _segment(object_id: str) -> str:
+    """Anything else could lead the request to another route."""
+    if not re.fullmatch(r"[\w-]{1,64}", object_id, re.ASCII):
+        raise FlareError(f"{object_id[:80]!r} is not an id.")
+    return object_id

@@ -1,0 +1,25 @@
+from typing import Any
+
+from core.errors import FlareError
+
+
+class ApiError(FlareError):
+    """The server refused a request. `problem` is its RFC 9457 document."""
+
+    def __init__(self, problem: dict[str, Any]) -> None:
+        super().__init__(problem["detail"])
+        self.problem = problem
+        self.status: int = problem["status"]
+
+
+class JobError(FlareError):
+    """A job that was waited for failed, or was cancelled."""
+
+    def __init__(self, job: dict[str, Any]) -> None:
+        error = job["error"]
+        super().__init__(error["detail"] if error else f"The job {job['id']} was cancelled.")
+        self.job = job
+
+
+class UnreachableError(FlareError):
+    """No flare-notary server answered."""
