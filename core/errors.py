@@ -19,3 +19,7 @@ class PolicyMismatchError(FlareError):
 
 class PoolError(FlareError):
     """The pool lacks agents, or refuses one."""
+
+
+class FingerprintError(FlareError):
+    """A fingerprint set cannot be made, read, or used with this policy."""

@@ -1,5 +1,6 @@
 """Whether an agent can play: one that is fed wrongly loses, and then agrees with nothing."""
 
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from core.envs.games import spaces_of
 from core.envs.profile import Profile
-from core.envs.rollout import play
+from core.envs.rollout import Episodes, play
 from core.policies.policy import Policy, RandomPolicy
 from core.progress import Progress, silent
 from core.seeds import stream
@@ -34,6 +35,44 @@ class PlayCheck(BaseModel):
     can_play: bool
 
 
+@dataclass
+class PlayRecord:
+    """An agent's undisturbed episodes, played when first needed and only once."""
+
+    policy: Policy
+    profile: Profile
+    seed: int
+    count: int = EPISODES
+    played: Episodes | None = None
+
+    def starts(self) -> np.random.Generator:
+        """Games opened with this begin as the recorded ones did."""
+        return stream(self.seed, "play check")
+
+    def episodes(self, progress: Progress = silent) -> Episodes:
+        if self.played is None:
+            self.played = play(
+                self.policy,
+                self.profile,
+                episodes=self.count,
+                rng=self.starts(),
+                max_steps=MAX_STEPS,
+                progress=progress,
+            )
+        return self.played
+
+    def check(self, progress: Progress = silent) -> PlayCheck:
+        mean, random = float(self.episodes(progress).returns.mean()), _random_returns(self.profile)
+        needed = float(random.mean() + _SPREADS * random.std(ddof=1))
+        return PlayCheck(
+            mean_return=mean,
+            random_return=float(random.mean()),
+            needed_return=needed,
+            episodes=self.count,
+            can_play=mean > needed,
+        )
+
+
 def check_play(
     policy: Policy,
     profile: Profile,
@@ -42,19 +81,7 @@ def check_play(
     episodes: int = EPISODES,
     progress: Progress = silent,
 ) -> PlayCheck:
-    rng = stream(seed, "play check")
-    played = play(
-        policy, profile, episodes=episodes, rng=rng, max_steps=MAX_STEPS, progress=progress
-    )
-    mean, random = float(played.returns.mean()), _random_returns(profile)
-    needed = float(random.mean() + _SPREADS * random.std(ddof=1))
-    return PlayCheck(
-        mean_return=mean,
-        random_return=float(random.mean()),
-        needed_return=needed,
-        episodes=episodes,
-        can_play=mean > needed,
-    )
+    return PlayRecord(policy, profile, seed, episodes).check(progress)
 
 
 @cache

@@ -82,8 +82,8 @@ class Votes(_Result):
     stolen: int
     cast: int
     wanted: int
-    clean_return: float
-    masked_return: float
+    clean_return: float | None
+    masked_return: float | None
 
 
 class Finding(_Result):

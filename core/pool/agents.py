@@ -1,12 +1,13 @@
 """A pool, loaded and ready to answer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
 
 from core.envs.profile import Profile
+from core.errors import PoolError
 from core.policies.loading import load_network
 from core.policies.network import Network
 from core.pool.roster import Role, shipped_members
@@ -59,3 +60,27 @@ def shipped_pool(profile: Profile, device: torch.device) -> Pool:
         for m in shipped_members(profile)
     )
     return Pool(profile, tuple(agents))
+
+
+def chosen_pool(
+    profile: Profile,
+    device: torch.device,
+    *,
+    references: Mapping[str, Network],
+    controls: Mapping[str, Network],
+) -> Pool:
+    """The agents given by name. A role for which none is given is filled from the shipped pool."""
+    given = {Role.REFERENCE: references, Role.CONTROL: controls}
+    agents: dict[str, Agent] = {}
+    for role, networks in given.items():
+        for name, network in networks.items():
+            if twin := agents.get(network.graph.digest):
+                raise PoolError(
+                    f"The {role} {name} has the same weights as the {twin.role} {twin.name}. "
+                    "An agent can serve only once."
+                )
+            agents[network.graph.digest] = Agent(name, network, role)
+    for agent in shipped_pool(profile, device).agents:
+        if not given[agent.role]:
+            agents.setdefault(agent.digest, agent)
+    return Pool(profile, tuple(agents.values()))

@@ -13,7 +13,7 @@ from core.envs.profile import Profile
 
 MIN_CONTROLS = 4
 """A calibrated verdict needs this many, besides the owner and the suspect."""
-WANTED_REFERENCES = 3
+WANTED_REFERENCES = 4
 
 SHIPPED = Path(__file__).parent / "shipped"
 

@@ -33,8 +33,9 @@ def show_finding(finding: Finding, *, suspect: str) -> None:
         fields["each mask's agreement"] = " ".join(f"{a:.2f}" for a in finding.mask_agreements)
     if votes := finding.votes:
         fields["votes for stolen"] = f"{votes.stolen} of {votes.cast}"
-        fields["return"] = f"{votes.masked_return:.1f} with masks, {votes.clean_return:.1f} without"
-    elif play := finding.play:
+        if votes.masked_return is not None:
+            fields["return with masks"] = f"{votes.masked_return:.1f}"
+    if play := finding.play:
         fields["return"] = f"{play.mean_return:.1f} (a random player: {play.random_return:.1f})"
     show_fields(fields | (_error_fields(finding.errors) if finding.errors else {}))
     say("")

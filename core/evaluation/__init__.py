@@ -1,0 +1,1 @@
+"""Measuring the methods on agents whose lineage is known."""

@@ -1,0 +1,122 @@
+"""What is made once for an owner: the fingerprint set, and the bank of queries for it."""
+
+import numpy as np
+
+from core.envs.games import Games, spaces_of
+from core.errors import FingerprintError, PoolError
+from core.fingerprint.bank import Bank, Kind
+from core.fingerprint.boundary import make_probes
+from core.fingerprint.flare_masks import FlareSettings, make_flare_masks
+from core.fingerprint.keyed_masks import make_keyed_masks
+from core.fingerprint.results import Method
+from core.fingerprint.sets import FingerprintSet, secret_stream, secret_targets
+from core.fingerprint.states import collect_states
+from core.policies.network import Network
+from core.pool.agents import Pool
+from core.pool.roster import WANTED_REFERENCES, Role, how_to_add
+from core.progress import Progress, portion, silent
+from core.seeds import stream
+
+_BANK_CLEAN = 1100
+_BANK_PER_MASK = 12
+_BANK_PROBES = 1000
+
+
+def make_set(
+    owner: Network,
+    pool: Pool,
+    *,
+    method: Method,
+    key: bytes,
+    generation: int = 0,
+    flare_settings: FlareSettings | None = None,
+    progress: Progress = silent,
+) -> FingerprintSet:
+    """The same policy, references, key and generation give the same set."""
+    profile, spaces = pool.profile, spaces_of(pool.profile)
+    references = pool.without([owner.graph.digest]).references
+    networks = [reference.network for reference in references]
+    rng = secret_stream(key, generation, "masks")
+    masks, targets, wanted = np.zeros(0, np.int8), np.zeros(0, np.int64), 0
+    if method is Method.FLARE:
+        if not spaces.has_frames:
+            raise FingerprintError(
+                f"The published method masks images, but {profile} has vector observations. "
+                "Use the keyed method."
+            )
+        if not references:
+            raise PoolError(
+                f"The published method needs reference agents, and {profile} has none. "
+                + how_to_add(profile, WANTED_REFERENCES, Role.REFERENCE)
+            )
+        settings = flare_settings or FlareSettings()
+        masks = make_flare_masks(owner, networks, profile, settings, rng=rng, progress=progress)
+        wanted = settings.masks
+    elif spaces.has_frames:
+        with Games(profile, 2, rng) as games:
+            states = collect_states(owner, games, count=256, rounds=1, steps=200, rng=rng)
+        targets = secret_targets(key, generation, spaces.actions)
+        # One mask for the whole stack: a thief cannot average it away, and it looks like a screen.
+        shape = (1, *spaces.shape[1:]) if profile.atari else spaces.shape
+        masks = make_keyed_masks(
+            owner, networks, states.observations, targets, shape=shape, rng=rng, progress=progress
+        )
+        wanted = len(targets)
+    else:
+        references = ()
+    return FingerprintSet(
+        method=method,
+        profile=profile,
+        owner_digest=owner.graph.digest,
+        key=key,
+        generation=generation,
+        masks=masks,
+        targets=targets,
+        wanted_masks=wanted,
+        references=tuple(reference.digest for reference in references),
+    )
+
+
+def make_bank(
+    owner: Network,
+    fingerprints: FingerprintSet,
+    pool: Pool,
+    *,
+    seed: int,
+    progress: Progress = silent,
+) -> Bank:
+    """Play fresh games for the queries, and note what the owner and the controls answer."""
+    if fingerprints.method is Method.FLARE:
+        return Bank.empty()
+    rng, masks = stream(seed, "bank"), len(fingerprints.masks)
+    # Strangers seem more alike in short games, which all show the same few situations.
+    with Games(pool.profile, 4, rng) as games:
+        states = collect_states(
+            owner,
+            games,
+            count=_BANK_CLEAN + masks * _BANK_PER_MASK,
+            rounds=3,
+            steps=300,
+            rng=rng,
+            progress=portion(progress, 0, 0.7),
+        )
+    if masks:
+        # Where a game shows few states, both tests get fewer.
+        masked = (
+            len(states.games) * _BANK_PER_MASK // (_BANK_CLEAN + masks * _BANK_PER_MASK) * masks
+        )
+        is_masked = np.arange(len(states.games)) < masked
+        kinds = np.where(is_masked, Kind.MASKED, Kind.CLEAN).astype(np.uint8)
+        units = np.where(is_masked, np.arange(len(kinds)) % masks, states.games)
+        bank = Bank(states.observations, kinds, units, {})
+    else:
+        probes = make_probes(owner, states.observations, count=_BANK_PROBES, rng=rng)
+        sides = probes.reshape(-1, *probes.shape[2:])
+        kinds = np.full(len(sides), Kind.BOUNDARY, dtype=np.uint8)
+        bank = Bank(sides, kinds, np.arange(len(sides)) // 2, {})
+    networks = [owner, *(c.network for c in pool.without([owner.graph.digest]).controls)]
+    for done, network in enumerate(networks):
+        progress(0.7 + 0.3 * done / len(networks), "questioning the controls")
+        everything = np.arange(len(bank.kinds))
+        bank.answers[network.graph.digest] = bank.ask(network, everything, fingerprints.masks)
+    return bank

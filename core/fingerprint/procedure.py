@@ -1,0 +1,36 @@
+"""The steps, in order: `make_set`, `make_bank`, `examine`, and then `verdict.decide`."""
+
+from core.fingerprint.examination import Claim, examine
+from core.fingerprint.flare_masks import FlareSettings
+from core.fingerprint.generation import make_bank, make_set
+from core.fingerprint.results import Method
+from core.fingerprint.sets import KEY_BYTES
+from core.policies.network import Network
+from core.pool.agents import Pool
+from core.progress import Progress, portion, silent
+from core.seeds import stream
+
+__all__ = ["Claim", "claim_from_seed", "examine", "make_bank", "make_set"]
+
+
+def claim_from_seed(
+    owner: Network,
+    pool: Pool,
+    *,
+    method: Method,
+    seed: int,
+    flare_settings: FlareSettings | None = None,
+    progress: Progress = silent,
+) -> Claim:
+    """For local comparisons. The key follows from the seed, so it is no secret."""
+    split = 1.0 if method is Method.FLARE else 0.35
+    fingerprints = make_set(
+        owner,
+        pool,
+        method=method,
+        key=stream(seed, "key").bytes(KEY_BYTES),
+        flare_settings=flare_settings,
+        progress=portion(progress, 0, split),
+    )
+    bank = make_bank(owner, fingerprints, pool, seed=seed, progress=portion(progress, split, 1))
+    return Claim(owner, fingerprints, bank)

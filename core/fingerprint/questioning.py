@@ -1,0 +1,84 @@
+"""Putting a bank's queries to a suspect, which is only ever observations in, actions out."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.fingerprint.bank import Bank, Kind, Rows
+from core.fingerprint.sets import Masks
+from core.fingerprint.transcript import NO_ANSWER
+from core.policies.policy import Actions, Policy
+from core.progress import Progress, silent
+
+CLEAN_QUERIES = 800
+QUERIES_PER_MASK = 10
+PROBES = 600
+REPEATED_QUERIES = 40
+"""Asked twice in the first round, to learn whether the suspect's answers vary."""
+ASKINGS = (1, 8, 32, 128)
+"""How often an unsettled query has been asked after each round."""
+
+_SETTLED_SPREADS = 2.0
+_REPORT_EVERY = 2048
+
+
+def draw_rows(bank: Bank, rng: np.random.Generator) -> Rows:
+    """This verification's queries, in the bank's order."""
+    clean, masked, sides = (bank.rows(kind) for kind in Kind)
+    drawn = [rng.permutation(clean)[:CLEAN_QUERIES]]
+    for mask in np.unique(bank.units[masked]):
+        drawn.append(rng.permutation(masked[bank.units[masked] == mask])[:QUERIES_PER_MASK])
+    drawn.append(rng.permutation(sides.reshape(-1, 2))[:PROBES].ravel())
+    return np.sort(np.concatenate(drawn))
+
+
+def question(
+    suspect: Policy,
+    bank: Bank,
+    rows: Rows,
+    masks: Masks,
+    *,
+    actions: int,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+) -> Iterator[tuple[Actions, float]]:
+    """After each round: the usual answer to each row, and the share of rows where it is clear.
+
+    A steady suspect takes one round. One that samples its actions, or plays some at random,
+    still has a favourite in each state, and further rounds find it. Every round is shuffled,
+    so the order tells a suspect nothing.
+    """
+    counts = np.zeros((len(rows), actions), dtype=np.int64)
+    # Ties must not go to the lowest action, which could pass for a habit.
+    tie_break = rng.random(counts.shape) / 2
+
+    def ask(places: Rows) -> None:
+        places = rng.permutation(places)
+        for start in range(0, len(places), _REPORT_EVERY):
+            progress(start / len(places), "questioning the suspect")
+            part = places[start : start + _REPORT_EVERY]
+            answers = bank.ask(suspect, rows[part], masks)
+            valid = (answers >= 0) & (answers < actions)
+            np.add.at(counts, (part[valid], answers[valid]), 1)
+
+    def favourites() -> Actions:
+        return np.where(counts.any(1), (counts + tie_break).argmax(1), NO_ANSWER)
+
+    everything = np.arange(len(rows))
+    ask(np.concatenate([everything, rng.permutation(everything)[:REPEATED_QUERIES]]))
+    if ((counts > 0).sum(1) <= 1).all():
+        yield favourites(), 1.0
+        return
+    for asked, wanted in zip(ASKINGS, (*ASKINGS[1:], None), strict=True):
+        settled = _settled(counts)
+        yield favourites(), float(settled.mean())
+        if wanted is None or settled.all():
+            return
+        ask(np.repeat(np.flatnonzero(~settled), wanted - asked))
+
+
+def _settled(counts: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Where the favourite leads the runner-up by more than a fair coin would."""
+    second, first = np.sort(counts, axis=1)[:, -2:].T
+    return np.asarray(first - second > _SETTLED_SPREADS * np.sqrt(first + second))

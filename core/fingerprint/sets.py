@@ -1,0 +1,103 @@
+"""A fingerprint set: an owner's secret key and masks. Needs no torch."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field
+
+from core.envs.profile import Profile
+from core.errors import FingerprintError
+from core.fingerprint.packing import pack, reading, unpack
+from core.fingerprint.results import Method, SetSummary
+from core.policies.policy import Actions, Observations
+from core.seeds import stream
+
+BOUND = 12
+"""Grey levels: the whole number nearest below the paper's ε = 0.05."""
+KEY_BYTES = 32
+MIN_KEYED_MASKS = 36
+
+Masks = NDArray[np.int8]
+"""(masks, *shape), where `shape` broadcasts to an observation's."""
+
+
+class _Header(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal["flare-notary/fingerprint-set/1"] = "flare-notary/fingerprint-set/1"
+    method: Method
+    profile: Profile
+    owner_digest: str
+    generation: int = Field(ge=0)
+    wanted_masks: int
+    references: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FingerprintSet:
+    method: Method
+    profile: Profile
+    owner_digest: str
+    key: bytes
+    generation: int
+    """One key gives any number of unrelated sets. This counts them from 0."""
+    masks: Masks
+    targets: Actions
+    """The action that each mask drives the owner to. The published method has none."""
+    wanted_masks: int
+    references: tuple[str, ...]
+
+    def summary(self) -> SetSummary:
+        note = None
+        if not self.wanted_masks:
+            note = "Vector observations take no masks. The decision boundary is probed instead."
+        elif len(self.masks) < self.wanted_masks:
+            note = f"Only {len(self.masks)} of {self.wanted_masks} masks passed the filters."
+        return SetSummary(
+            method=self.method,
+            profile=self.profile,
+            masks=len(self.masks),
+            wanted_masks=self.wanted_masks,
+            bound=int(np.abs(self.masks.astype(np.int16)).max(initial=0)),
+            references=self.references,
+            note=note,
+        )
+
+    def to_bytes(self) -> bytes:
+        header = _Header.model_validate(self, from_attributes=True)
+        key = np.frombuffer(self.key, dtype=np.uint8)
+        return pack(header, {"key": key, "masks": self.masks, "targets": self.targets})
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        with reading("a fingerprint set"):
+            header, arrays = unpack(data, _Header)
+            key, masks, targets = arrays["key"].tobytes(), arrays["masks"], arrays["targets"]
+            expected = (len(masks) if header.method is Method.KEYED else 0,)
+        if (len(key), masks.dtype, targets.dtype, targets.shape) != (
+            KEY_BYTES,
+            np.int8,
+            np.int64,
+            expected,
+        ):
+            raise FingerprintError("The fingerprint set's key, masks and targets do not fit.")
+        fields = {name: value for name, value in header if name != "format"}
+        return cls(key=key, masks=masks, targets=targets, **fields)
+
+
+def secret_stream(key: bytes, generation: int, purpose: str) -> np.random.Generator:
+    return stream(key, f"set {generation}/{purpose}")
+
+
+def secret_targets(key: bytes, generation: int, actions: int) -> Actions:
+    """Every action equally often, so a player that ignores masks scores 1/actions."""
+    count = -(-MIN_KEYED_MASKS // actions) * actions
+    return secret_stream(key, generation, "targets").permutation(count) % actions
+
+
+def add_masks(frames: Observations, masks: Masks) -> Observations:
+    """Whole grey levels from 0 to 255, as any real frame has."""
+    masked: Observations = np.add(frames, masks, dtype=np.int16).clip(0, 255).astype(np.uint8)
+    return masked

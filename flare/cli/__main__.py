@@ -1,0 +1,3 @@
+from flare.cli.main import main
+
+main()

@@ -1,0 +1,92 @@
+"""`flare evaluate`: how often each method is wrong, on agents of known lineage."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from core.evaluation.manifest import read_manifest
+from core.evaluation.outcomes import Outcome, Relation, Tally, tally
+from core.evaluation.store import Store
+from core.files import write_atomically
+from core.fingerprint.results import Method
+from flare.cli.options import Json, Seed
+from flare.cli.terminal import json_line, progress_bar, say, show_table, warn
+
+app = typer.Typer()
+
+
+@app.command()
+def evaluate(
+    manifest: Annotated[Path, typer.Argument(help="A TOML file of agents and their lineage.")],
+    out: Annotated[
+        Path, typer.Option(help="For pairs.jsonl and scores.png. A run resumes from what is here.")
+    ] = Path("evaluation"),
+    agents: Annotated[
+        list[Path] | None,
+        typer.Option(help="A folder to look for agents in, after the manifest's own. Repeatable."),
+    ] = None,
+    method: Annotated[Method | None, typer.Option(help="Run only this one.")] = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Run every pair of a manifest, and count false matches, misses and inconclusives."""
+    from core.device import pick_device
+    from core.evaluation.cast import Cast
+    from core.evaluation.plot import plot_scores
+    from core.evaluation.runner import Runner
+
+    folders, store = [manifest.parent, *(agents or [])], Store(out / "work")
+    games = read_manifest(manifest).games
+    casts = [Cast(game, folders, store, seed, pick_device()) for game in games]
+    out.mkdir(parents=True, exist_ok=True)
+    methods = [method] if method else list(Method)
+    outcomes: list[Outcome] = []
+    for cast in casts:
+        with progress_bar(str(cast.profile)) as progress:
+            outcomes += Runner(cast, store, seed).run(methods, progress)
+    lines = "".join(outcome.model_dump_json() + "\n" for outcome in outcomes)
+    write_atomically(out / "pairs.jsonl", lines.encode())
+    write_atomically(out / "scores.png", plot_scores(outcomes))
+    tallies = tally(outcomes)
+    if as_json:
+        for row in tallies:
+            json_line(row.model_dump(mode="json"))
+    else:
+        _show(tallies, methods)
+    warn(f"Each pair is in {out / 'pairs.jsonl'}, and the plot in {out / 'scores.png'}.")
+
+
+def _show(tallies: Sequence[Tally], methods: Sequence[Method]) -> None:
+    cells = {(row.env, row.kind, row.method): row for row in tallies}
+    for env in dict.fromkeys(row.env for row in tallies):
+        say(env, "bold")
+        kinds = {row.kind: row for row in reversed(tallies) if row.env == env}
+        rows = [
+            (
+                kind,
+                kinds[kind].agents,
+                kinds[kind].pairs,
+                kinds[kind].left_out,
+                *(_cell(cells.get((env, kind, method))) for method in methods),
+            )
+            for kind in dict.fromkeys(row.kind for row in tallies if row.env == env)
+        ]
+        show_table(("suspects", "agents", "pairs", "left out", *methods), rows)
+    say(
+        "Counts are match / inconclusive / no_match. Bounds are one-sided 95%, as if pairs that "
+        "share an agent were independent. pairs.jsonl says why each pair was left out."
+    )
+
+
+def _cell(row: Tally | None) -> str:
+    if row is None:
+        return "needs frames and references"
+    if not row.pairs:
+        return ""
+    wrong = "missed" if row.relation is Relation.COPY else "false"
+    return (
+        f"{row.match} / {row.inconclusive} / {row.no_match}\n"
+        f"{wrong} ≤ {row.wrong_at_most:.1%}\nundecided ≤ {row.inconclusive_at_most:.1%}"
+    )

@@ -1,0 +1,29 @@
+"""The entry point. Commands import torch when they run, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from core.errors import FlareError
+from core.memory import keep_freed_memory
+from flare.cli import bench, compare, evaluate, inspect, service, train
+from flare.cli.terminal import warn
+
+app = typer.Typer(
+    help="Settle whether a suspect reinforcement-learning agent is a copy of a registered policy.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Its tracebacks can show local variables, and those hold keys and masks.
+    pretty_exceptions_enable=False,
+)
+for _commands in (compare, inspect, train, evaluate, bench, service):
+    app.add_typer(_commands.app)
+
+
+def main() -> None:
+    keep_freed_memory()
+    try:
+        app()
+    except (FlareError, OSError) as error:
+        warn(f"Error: {error}", "red")
+        sys.exit(2)
