@@ -4,11 +4,6 @@ from dataclasses import dataclass
 from typing import assert_never
 
 import torch
-from core.fingerprint.bank import Bank
-from core.fingerprint.procedure import Claim, examine, make_bank, make_set
-from core.fingerprint.sets import FingerprintSet
-from core.fingerprint.verdict import decide
-from core.pool.admission import admit
 from pydantic import BaseModel
 
 from app.blobs import Blobs, Staged
@@ -17,10 +12,16 @@ from app.uploads.schemas import Description, Unread, Upload
 from core.device import pick_device
 from core.envs.ability import check_play
 from core.envs.profile import Profile
+from core.fingerprint.bank import Bank
+from core.fingerprint.procedure import Claim, examine, make_bank, make_set
+from core.fingerprint.results import Method
+from core.fingerprint.sets import FingerprintSet
+from core.fingerprint.verdict import decide
 from core.policies.describe import architecture, parameter_count
 from core.policies.loading import fitted_network, load_network, read_policy
 from core.policies.native import write_native
 from core.policies.network import Network
+from core.pool.admission import admit
 from core.pool.agents import Agent, Pool, shipped_pool
 from core.pool.recipes import pool_budget, pool_overrides
 from core.pool.roster import Role
@@ -90,7 +91,8 @@ def _describe(context: _Context, unread: Unread) -> Description:
 def _fingerprint(context: _Context, task: tasks.FingerprintTask) -> tasks.MadeSet:
     owner, pool = context.network(task.owner, task.pool.profile), context.pool(task.pool)
     key = context.blobs.read(task.key_sha256)
-    first, second = portion(context.progress, 0, 0.6), portion(context.progress, 0.6, 1)
+    split = 0.95 if task.method is Method.FLARE else 0.35
+    first, second = portion(context.progress, 0, split), portion(context.progress, split, 1)
     fingerprints = make_set(owner, pool, method=task.method, key=key, progress=first)
     bank = make_bank(owner, fingerprints, pool, seed=context.seed, progress=second)
     return tasks.MadeSet(

@@ -8,8 +8,7 @@ from app.jobs.service import require_success, submit
 from app.jobs.tables import JobKind
 from app.policies.service import get_playing_policy
 from app.records import get_owned, new_id
-
-_KEY_BYTES = 32
+from core.fingerprint.sets import KEY_BYTES
 
 
 def request_set(db: Db, blobs: Blobs, wanted: SetIn, *, account_id: str) -> SetRow:
@@ -17,7 +16,7 @@ def request_set(db: Db, blobs: Blobs, wanted: SetIn, *, account_id: str) -> SetR
     policy = get_playing_policy(db, wanted.policy_id, account_id=account_id)
     set_id = new_id("set")
     job = submit(db, JobKind.FINGERPRINT, account_id=account_id, subject_id=set_id)
-    key = blobs.stage(secrets.token_bytes(_KEY_BYTES), job_id=job.id)
+    key = blobs.stage(secrets.token_bytes(KEY_BYTES), job_id=job.id)
     fingerprints = SetRow(
         id=set_id,
         created_at=db.now,

@@ -1,0 +1,133 @@
+"""Fixtures and tiny agents, for every test that needs a server."""
+
+import httpx
+import numpy as np
+import pytest
+
+from app.accounts.schemas import KeyIn
+from app.accounts.service import create_key
+from app.resources import open_resources
+from app.settings import load_settings
+from core.policies.graph import Graph, Node
+from core.policies.native import write_native
+from flare.client import Client
+from worker.embedded import serving
+
+__all__ = ["admin", "claim", "owner", "party", "resources", "service"]
+
+ENV = "CartPole-v1"
+MAX_UPLOAD_BYTES = 2**20
+BALANCING = (0.3, 1.0, 10.0, 2.0)
+
+
+def linear_agent(direction=BALANCING, *, actions=2):
+    """Pushes right when the observation points along `direction`."""
+    weights = np.outer(direction, np.linspace(-1, 1, actions)).astype(np.float32)
+    node = Node(op="MatMul", inputs=("observation", "weights"), outputs=("scores",))
+    graph = Graph((node,), {"weights": weights}, "observation", (len(direction),), "scores")
+    return write_native(graph)
+
+
+GOOD = linear_agent()
+COPY = linear_agent((0.3, 1.0, 10.01, 2.0))
+FALLING = linear_agent((0.0, 0.0, -1.0, -1.0))
+
+
+def make_key(resources, role="owner"):
+    with resources.database.writing() as db:
+        return create_key(db, KeyIn(name=f"some {role}", role=role))
+
+
+def stored_files(settings):
+    folders = settings.blob_folder, settings.checkpoint_folder
+    return {file for folder in folders for file in folder.rglob("*") if file.is_file()}
+
+
+def assert_problem(response, status, words=""):
+    assert response.status_code == status, response.text
+    assert response.headers["Content-Type"] == "application/problem+json"
+    problem = response.json()
+    assert set(problem) == {"type", "title", "status", "detail"}
+    assert problem["status"] == status
+    assert words in problem["detail"]
+
+
+class Party:
+    """An account, with the Python client and a bare HTTP client."""
+
+    def __init__(self, service, role):
+        self.key = make_key(service.resources, role)
+        self.client = Client(service.url, self.key.secret)
+        self.http = httpx.Client(
+            base_url=service.url,
+            headers={"Authorization": f"Bearer {self.key.secret}"},
+            timeout=180,
+            trust_env=False,
+        )
+
+    def close(self):
+        self.client.close()
+        self.http.close()
+
+    def make_claim(self, *, method="keyed"):
+        """Go through every step for a copy. Gives each collection's object."""
+        client = self.client
+        policy = client.add_policy(GOOD, env=ENV)
+        client.wait(policy["job"]["id"])
+        fingerprints = client.create_set(policy["id"], method=method)
+        client.wait(fingerprints["job"]["id"])
+        suspect = client.add_suspect(COPY, env=ENV)
+        verification = client.create_verification(fingerprints["id"], suspect["id"])
+        job = client.wait(verification["job"]["id"])
+        return {
+            "policies": client.get_policy(policy["id"]),
+            "fingerprint-sets": client.get_set(fingerprints["id"]),
+            "suspects": suspect,
+            "verifications": client.get_verification(verification["id"]),
+            "jobs": job,
+        }
+
+
+@pytest.fixture
+def resources(tmp_path):
+    """A migrated data folder that nothing serves."""
+    with open_resources(load_settings(tmp_path / "data")) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def service(tmp_path_factory):
+    data = tmp_path_factory.mktemp("data")
+    with serving(load_settings(data, max_upload_bytes=MAX_UPLOAD_BYTES)) as running:
+        yield running
+
+
+@pytest.fixture
+def party(service):
+    parties = []
+
+    def join(role="owner"):
+        parties.append(Party(service, role))
+        return parties[-1]
+
+    yield join
+    for joined in parties:
+        joined.close()
+
+
+@pytest.fixture
+def owner(party):
+    return party("owner")
+
+
+@pytest.fixture
+def admin(party):
+    return party("admin")
+
+
+@pytest.fixture(scope="session")
+def claim(service):
+    """An owner who has verified a copy, and that owner's objects."""
+    accuser = Party(service, "owner")
+    yield accuser, accuser.make_claim()
+    accuser.close()

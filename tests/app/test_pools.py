@@ -1,0 +1,78 @@
+import pytest
+
+from core.envs.profile import resolve_profile
+from core.pool.roster import shipped_members
+from flare.client import JobError
+from tests.app.harness import ENV, FALLING, assert_problem, linear_agent
+
+NEWCOMER = linear_agent((0.0, 0.1, 2.0, 3.0))
+
+
+def added(admin):
+    return [agent for agent in admin.client.get_pool(ENV)["agents"] if agent["source"] == "added"]
+
+
+@pytest.fixture
+def newcomer(admin):
+    offer = admin.client.add_pool_agent(
+        NEWCOMER, env=ENV, name="newcomer", role="control", parents=["ab" * 32]
+    )
+    agent_id = admin.client.wait(offer["job"]["id"])["subject_id"]
+    yield agent_id
+    admin.http.delete(f"/v1/pool/agents/{agent_id}")
+
+
+def test_pool_lists_shipped_and_added_agents(admin, newcomer):
+    *shipped, last = admin.client.get_pool(ENV)["agents"]
+    assert [a["digest"] for a in shipped] == [
+        m.digest for m in shipped_members(resolve_profile(ENV))
+    ]
+    assert (last["id"], last["role"], last["parents"]) == (newcomer, "control", ["ab" * 32])
+    assert last["mean_return"] > 100
+    admin.client.remove_pool_agent(newcomer)
+    assert admin.client.get_pool(ENV)["agents"] == shipped
+    assert_problem(admin.http.delete(f"/v1/pool/agents/{newcomer}"), 404)
+
+
+def test_added_control_judges_a_set_made_before_it(admin, claim, newcomer):
+    accuser, objects = claim
+    ids = objects["fingerprint-sets"]["id"], objects["suspects"]["id"]
+    verification = accuser.client.create_verification(*ids)
+    accuser.client.wait(verification["job"]["id"])
+    controls = accuser.client.get_verification(verification["id"])["finding"]["controls"]
+    assert added(admin)[0]["digest"] in controls
+
+
+def test_duplicate_is_refused_at_once(admin, newcomer):
+    response = admin.http.post(f"/v1/pool/agents?env={ENV}", content=NEWCOMER)
+    assert_problem(response, 422, "as newcomer")
+
+
+@pytest.mark.parametrize(
+    ("file", "reason"),
+    [(FALLING, "cannot play"), (linear_agent((0.0, 0.2, 4.0, 6.0)), "copy of")],
+    ids=["cannot-play", "copy"],
+)
+def test_refused_agent_is_not_stored(service, admin, newcomer, file, reason):
+    kept = set((service.resources.settings.blob_folder / "sha256").rglob("*"))
+    offer = admin.client.add_pool_agent(file, env=ENV)
+    with pytest.raises(JobError, match=reason) as caught:
+        admin.client.wait(offer["job"]["id"])
+    assert (caught.value.job["attempt"], caught.value.job["error"]["status"]) == (1, 422)
+    assert [agent["id"] for agent in added(admin)] == [newcomer]
+    assert set((service.resources.settings.blob_folder / "sha256").rglob("*")) == kept
+
+
+def test_empty_pool_says_what_it_lacks(admin):
+    pool = admin.client.get_pool("Pong", profile={"frame_skip": 3})
+    assert pool["agents"] == []
+    assert "flare pool train --env Pong --profile frame_skip=3 --count 4" in pool["lacks"]
+
+
+def test_trained_agent_joins_the_pool(admin, party):
+    (job,) = admin.client.train_pool_agents(ENV, role="reference", steps=30_000)["jobs"]
+    agent_id = party("admin").client.wait(job["id"])["subject_id"]
+    (agent,) = added(admin)
+    admin.client.remove_pool_agent(agent_id)
+    assert (agent["id"], agent["role"]) == (agent_id, "reference")
+    assert agent["command"].startswith(f"flare train --env {ENV} --seed")

@@ -1,0 +1,98 @@
+import subprocess
+import sys
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import func, select, text
+from sqlalchemy.exc import IntegrityError
+
+from app.jobs.service import submit
+from app.jobs.tables import JobKind
+from app.resources import open_resources
+from app.settings import load_settings
+from app.tables import Base, Job
+from core.errors import FlareError
+from tests.app.harness import make_key, stored_files
+
+
+def test_migrations_equal_the_tables(resources):
+    with resources.database.engine.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"compare_type": True})
+        assert compare_metadata(context, Base.metadata) == []
+
+
+def test_api_and_runner_never_import_torch():
+    code = "import sys, app.api, app.tables, worker.embedded; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_foreign_keys_are_enforced(resources):
+    with pytest.raises(IntegrityError), resources.database.writing() as db:
+        submit(db, JobKind.PLAY_CHECK, account_id="acc_nobody")
+
+
+def test_job_is_announced_only_after_its_commit(resources):
+    account_id, heard = make_key(resources).account.id, []
+
+    def listen(job_id):
+        with resources.database.reading() as db:
+            heard.append(db.get(Job, job_id).id)
+
+    def submit_then_fail():
+        with resources.database.writing() as db:
+            submit(db, JobKind.PLAY_CHECK, account_id=account_id)
+            db.flush()
+            raise FlareError
+
+    resources.database.on_queued(listen)
+    with pytest.raises(FlareError):
+        submit_then_fail()
+    with resources.database.writing() as db:
+        job = submit(db, JobKind.PLAY_CHECK, account_id=account_id)
+    assert heard == [job.id]
+    with resources.database.reading() as db:
+        assert db.scalar(select(func.count(Job.id))) == 1
+
+
+def test_only_kept_blobs_outlive_their_job(resources):
+    blobs = resources.blobs
+    sha256 = blobs.keep(blobs.stage(b"kept", job_id="job_a"))
+    blobs.stage(b"dropped", job_id="job_a")
+    other = blobs.stage(b"dropped", job_id="job_b")
+    blobs.discard("job_a")
+    assert (blobs.read(sha256), blobs.read(other)) == (b"kept", b"dropped")
+    assert len(stored_files(resources.settings)) == 2
+
+
+def test_changed_blob_is_not_read(resources):
+    sha256 = resources.blobs.keep(resources.blobs.stage(b"weights", job_id="job_a"))
+    next(resources.settings.blob_folder.rglob(sha256)).write_bytes(b"others")
+    with pytest.raises(OSError, match="digest"):
+        resources.blobs.read(sha256)
+
+
+def test_data_is_private_even_in_an_open_folder(tmp_path):
+    tmp_path.chmod(0o755)
+    with open_resources(load_settings(tmp_path)):
+        assert {entry.stat().st_mode & 0o077 for entry in tmp_path.iterdir()} == {0}
+
+
+def test_database_of_a_later_version_is_refused(resources):
+    with resources.database.writing() as db:
+        db.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(FlareError, match="later version"), open_resources(resources.settings):
+        pass
+
+
+def test_file_that_is_no_database_is_refused(tmp_path):
+    settings = load_settings(tmp_path)
+    settings.database_file.write_bytes(b"not a database" * 100)
+    with pytest.raises(FlareError, match="not a database"), open_resources(settings):
+        pass
+
+
+def test_bad_setting_names_its_variable(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLARE_MAX_ATTEMPTS", "many")
+    with pytest.raises(FlareError, match="FLARE_MAX_ATTEMPTS"):
+        load_settings(tmp_path)

@@ -1,0 +1,146 @@
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from core.envs.profile import resolve_profile
+from core.errors import FlareError
+from core.pool.roster import shipped_members
+from flare.cli.main import app
+from flare.client import Client
+from tests.app.harness import COPY, ENV, GOOD, linear_agent
+
+
+def flare(*words, service=None, party=None):
+    """Standard output of a command that must succeed."""
+    variables = {
+        "FLARE_SERVER": service and service.url,
+        "FLARE_API_KEY": party and party.key.secret,
+        "COLUMNS": "160",
+    }
+    result = CliRunner().invoke(app, [*map(str, words)], env=variables, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def records(output):
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def refusal(*words):
+    """Standard error of a real process that must exit 2."""
+    command = [sys.executable, "-m", "flare.cli", *map(str, words)]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "Traceback" not in result.stderr
+    return result.stderr
+
+
+def test_owner_goes_from_a_file_to_a_verdict(service, owner, tmp_path):
+    def run(*words):
+        return flare(*words, service=service, party=owner)
+
+    (tmp_path / "mine").write_bytes(GOOD)
+    (tmp_path / "theirs").write_bytes(COPY)
+    (policy,) = records(run("policies", "add", tmp_path / "mine", "--env", ENV, "--json"))
+    (made,) = records(run("sets", "create", policy["id"], "--no-wait", "--json"))
+    assert "succeeded" in run("jobs", "watch", made["job"]["id"])
+    (suspect,) = records(run("suspects", "add", tmp_path / "theirs", "--env", ENV, "--json"))
+    (verification,) = records(run("verify", made["id"], suspect["id"], "--json"))
+    assert verification["finding"]["verdict"] == "match"
+    assert f"{policy['play']['random_return']:.1f}" in run("policies", "show", policy["id"])
+    shown = " ".join(run("verifications", "show", verification["id"]).split())
+    assert verification["finding"]["reason"] in shown
+    groups = {"policies": policy, "sets": made, "suspects": suspect, "verifications": verification}
+    for group, record in groups.items():
+        assert record["id"] in run(group, "list")
+        assert records(run(group, "list", "--json")) == records(
+            run(group, "show", record["id"], "--json")
+        )
+        assert record["id"] in run(group, "show", record["id"])
+    assert run("jobs", "list").count("succeeded") == 3
+
+
+def test_name_stays_text_on_the_terminal(service, owner):
+    owner.client.add_suspect(GOOD, env=ENV, name="[red]x[/]\x1b[2J")
+    assert r"[red]x[/]\x1b[2J" in flare("suspects", "list", service=service, party=owner)
+
+
+def test_admin_keeps_the_pool(service, admin, tmp_path):
+    def run(*words):
+        return flare(*words, service=service, party=admin)
+
+    (tmp_path / "new").write_bytes(linear_agent((0.0, 0.1, 2.0, 3.0)))
+    (agent,) = records(run("pool", "add", tmp_path / "new", "--env", ENV, "--json"))
+    assert agent["id"] in run("pool", "list", "--env", ENV)
+    with pytest.raises(FlareError, match="No agent added"):
+        run("pool", "remove", agent["id"], "--env", "Pong")
+    run("pool", "remove", agent["id"], "--env", ENV)
+    assert agent["id"] not in run("pool", "list", "--env", ENV)
+    jobs = records(run("pool", "train", "--env", "Pong", "--count", 2, "--no-wait", "--json"))
+    assert ["cancelled" in run("jobs", "cancel", job["id"]) for job in jobs[::-1]] == [True] * 2
+
+
+def test_shipped_pool_is_listed_without_a_server():
+    listed = records(flare("pool", "list", "--env", ENV, "--json"))
+    assert listed
+    assert [a["digest"] for a in listed] == [
+        m.digest for m in shipped_members(resolve_profile(ENV))
+    ]
+
+
+@pytest.mark.parametrize("locally", [True, False])
+def test_key_is_made_listed_and_revoked(service, admin, locally):
+    def run(*words):
+        if locally:
+            return flare("keys", *words, "--data", service.resources.settings.data)
+        return flare("keys", *words, service=service, party=admin)
+
+    secret = run("create", "--role", "judge", "--name", "Ada").splitlines()[-1]
+    with Client(service.url, secret) as client:
+        newest = records(run("list", "--json"))[0]
+        assert newest["account"] == client.get_account()
+        assert secret not in run("list")
+        assert "revoked" in run("revoke", newest["id"])
+        with pytest.raises(FlareError, match="revoked"):
+            client.get_account()
+
+
+def test_listing_keys_makes_no_data_folder(tmp_path):
+    with pytest.raises(FlareError, match="no database"):
+        flare("keys", "list", "--data", tmp_path / "typo")
+    assert not (tmp_path / "typo").exists()
+
+
+def test_missing_key_says_how_to_get_one():
+    with pytest.raises(FlareError, match="flare keys create"):
+        flare("policies", "list")
+
+
+def test_wrong_key_exits_2(service):
+    assert "API key" in refusal("jobs", "list", "--server", service.url, "--api-key", "wrong")
+
+
+def test_port_in_use_exits_2(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "in use" in refusal("serve", "--data", tmp_path, "--port", taken.getsockname()[1])
+
+
+def test_unwritable_folder_exits_2(tmp_path):
+    (tmp_path / "file").touch()
+    assert "Cannot write" in refusal("serve", "--data", tmp_path / "file" / "data", "--port", 0)
+
+
+def test_second_server_on_a_folder_exits_2(service):
+    assert "Another server" in refusal(
+        "serve", "--data", service.resources.settings.data, "--port", 0
+    )
+
+
+def test_help_loads_neither_torch_nor_the_service():
+    heavy = {"torch", "fastapi", "sqlalchemy"}
+    code = f"import sys, flare.cli.service; sys.exit(bool({heavy} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,139 @@
+"""`flare serve` and its children, as real processes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from flare.client import ApiError, Client, JobError
+from tests.app.harness import ENV, GOOD, make_key
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads process states from /proc")
+
+
+def until(condition):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def has_exited(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+class Server:
+    def __init__(self, resources, log):
+        self.resources, self.log, self.port = resources, log, 0
+        self.start()
+        self.owner, self.admin = (
+            Client(self.url, make_key(resources, role).secret) for role in ("owner", "admin")
+        )
+
+    def start(self):
+        command = ["serve", "--data", str(self.resources.settings.data), "--port", str(self.port)]
+        # With leases this long, only the restart itself can bring a job back.
+        variables = {**os.environ, "FLARE_LEASE_SECONDS": "3600", "FLARE_MAX_ATTEMPTS": "2"}
+        with self.log.open("a") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, "-m", "flare.cli", *command],
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=variables,
+                text=True,
+            )
+        self.url = self.process.stdout.readline().split()[-1]
+        self.port = int(self.url.rpartition(":")[2])
+
+    def stop(self, how):
+        self.process.send_signal(how)
+        self.process.communicate()
+        return self.process.returncode
+
+    def child_of(self, job_id, attempt=1):
+        def find():
+            lines = map(json.loads, self.log.read_text().split("\n")[:-1])
+            wanted = {"event": "job started", "job_id": job_id, "attempt": attempt}
+            return next((line["pid"] for line in lines if wanted.items() <= line.items()), None)
+
+        return until(find)
+
+    def endless_job(self):
+        return self.admin.train_pool_agents("Breakout", steps=10**9)["jobs"][0]["id"]
+
+    def frozen_set(self):
+        """A fingerprint set whose job is running, and stays so, since its child is stopped."""
+        policy = self.owner.add_policy(GOOD, env=ENV)
+        self.owner.wait(policy["job"]["id"])
+        child = self.child_of(policy["job"]["id"])
+        os.kill(child, signal.SIGSTOP)
+        fingerprints = self.owner.create_set(policy["id"])
+        if self.child_of(fingerprints["job"]["id"]) != child:
+            os.kill(child, signal.SIGCONT)
+            pytest.fail("the idle child was not used again")
+        return fingerprints, child
+
+
+@pytest.fixture
+def server(resources, tmp_path):
+    started = Server(resources, tmp_path / "log")
+    yield started
+    started.stop(signal.SIGTERM)
+    started.owner.close()
+    started.admin.close()
+
+
+def test_killed_server_finishes_its_job_after_a_restart(server):
+    fingerprints, child = server.frozen_set()
+    server.stop(signal.SIGKILL)
+    os.kill(child, signal.SIGCONT)
+    until(lambda: has_exited(child))
+    server.start()
+    assert server.owner.wait(fingerprints["job"]["id"])["attempt"] == 2
+    (finished,) = server.owner.list_sets()
+    assert finished["summary"]["method"] == "keyed"
+
+
+def test_uploads_are_answered_while_a_job_is_stuck_and_cancelling_ends_its_child(server):
+    fingerprints, child = server.frozen_set()
+    with pytest.raises(ApiError, match="empty"):
+        server.owner.add_policy(b"", env=ENV)
+    suspect = server.owner.add_suspect(GOOD, env=ENV)
+    with pytest.raises(ApiError, match="not ready"):
+        server.owner.create_verification(fingerprints["id"], suspect["id"])
+    assert server.owner.cancel_job(fingerprints["job"]["id"])["state"] == "cancelled"
+    until(lambda: has_exited(child))
+    assert server.owner.get_set(fingerprints["id"])["summary"] is None
+    with pytest.raises(ApiError, match="cancelled"):
+        server.owner.create_verification(fingerprints["id"], suspect["id"])
+
+
+def test_busy_child_exits_with_its_parent(server):
+    job_id = server.endless_job()
+    until(lambda: server.admin.get_job(job_id)["progress"] > 0)
+    child = server.child_of(job_id)
+    server.stop(signal.SIGKILL)
+    assert until(lambda: has_exited(child))
+    server.start()
+
+
+def test_clean_stop_is_free_but_a_job_that_keeps_crashing_fails(server):
+    job_id = server.endless_job()
+    child = server.child_of(job_id)
+    assert server.stop(signal.SIGTERM) == 0
+    assert has_exited(child)
+    server.start()
+    for attempt in 2, 3:
+        os.kill(server.child_of(job_id, attempt), signal.SIGKILL)
+    with pytest.raises(JobError, match=r"after 2 attempts.*signal 9"):
+        server.admin.wait(job_id)
