@@ -75,7 +75,8 @@ class Games:
         for index in indices:
             self.observations[index], *rest = self._games[index].receive()
             results.append(rest)
-        rewards, terminated, truncated, life_lost = np.array(results, dtype=np.float64).T
+        columns = np.array(results, dtype=np.float64).reshape(-1, 4).T
+        rewards, terminated, truncated, life_lost = columns
         return Outcome(rewards, terminated > 0, truncated > 0, life_lost > 0)
 
     def restart(self, which: Iterable[int]) -> None:
