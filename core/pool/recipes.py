@@ -8,10 +8,10 @@ __all__ = ["pool_budget", "pool_overrides"]
 
 _BUDGETS = {
     "Pong": (800_000, 18.0),
-    "CartPole-v1": (200_000, 490.0),
-    "Acrobot-v1": (200_000, -95.0),
-    "MountainCar-v0": (600_000, -130.0),
-    "LunarLander-v3": (600_000, 200.0),
+    "CartPole-v1": (100_000, 495.0),
+    "Acrobot-v1": (150_000, -90.0),
+    "MountainCar-v0": (300_000, -120.0),
+    "LunarLander-v3": (400_000, 200.0),
 }
 _ATARI_STEPS = 2_000_000
 _OTHER_STEPS = 500_000

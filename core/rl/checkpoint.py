@@ -29,12 +29,23 @@ def restore_checkpoint(path: Path, learner: Ppo, *, run: str) -> None:
             saved_run = (file.metadata() or {}).get("run")
         tensors = safetensors.torch.load_file(path)
     except safetensors.SafetensorError as error:
-        raise FlareError(f"{path} is not a checkpoint: {error}") from error
+        raise FlareError(
+            f"{path} is not a checkpoint ({error}). Delete it to start again."
+        ) from error
     if saved_run != run:
         raise FlareError(
             f"{path} is the checkpoint of a run with other settings ({saved_run}). "
             "Repeat those, or delete it to start again."
         )
+    try:
+        _load(tensors, learner)
+    except (KeyError, RuntimeError, ValueError) as error:
+        raise FlareError(
+            f"{path} does not fit this run's network. Delete it to start again."
+        ) from error
+
+
+def _load(tensors: dict[str, torch.Tensor], learner: Ppo) -> None:
     weights, optimiser = {}, learner.optimiser.state_dict()
     for key, value in tensors.items():
         match key.split("/", 1):

@@ -9,9 +9,15 @@ from torch import Tensor
 
 from core.device import has_fast_bfloat16
 from core.envs.games import Games
+from core.errors import FlareError
 from core.policies.policy import Actions, Observations
 from core.rl.actor_critic import ActorCritic
 from core.rl.settings import PpoSettings
+
+_DIVERGED = (
+    "Training met numbers that are not finite. Lower learning_rate or reward_scale, "
+    "and check the environment's observations and rewards."
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,8 @@ class Ppo:
         value_error = (values - batch.returns[rows]).square().mean()
         entropy = -(log_probs.exp() * log_probs).sum(1).mean()
         loss = settings.value_weight * value_error - gain - settings.entropy_weight * entropy
+        if not loss.isfinite():
+            raise FlareError(_DIVERGED)
         self.optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), settings.max_grad_norm)
@@ -79,6 +87,8 @@ class Ppo:
         for _ in range(settings.rollout_steps):
             inputs.append(self._prepare(self._games.observations))
             logits, value = (out.cpu() for out in self._evaluate(inputs[-1]))
+            if not logits.isfinite().all():
+                raise FlareError(_DIVERGED)
             action = torch.multinomial(logits.softmax(1), 1, generator=self._generator)
             reward, ended = self._step(action.squeeze(1).numpy())
             actions.append(action.squeeze(1))

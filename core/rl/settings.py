@@ -44,7 +44,30 @@ _VECTOR_RECIPE: dict[str, object] = {
     "gamma": 0.99,
     "reward_scale": 0.05,
 }
-_TASK_RECIPES: dict[str, dict[str, object]] = {}
+_TASK_RECIPES: dict[str, dict[str, object]] = {
+    "CartPole-v1": {
+        "epochs": 6,
+        "learning_rate": 2e-3,
+        "entropy_weight": 1e-3,
+        "reward_scale": 0.1,
+    },
+    "Acrobot-v1": {"epochs": 6, "learning_rate": 2e-3, "rollout_steps": 32, "action_repeat": 2},
+    # A random player never reaches the flag unless it holds each action for a while.
+    "MountainCar-v0": {
+        "epochs": 8,
+        "learning_rate": 2e-3,
+        "rollout_steps": 32,
+        "minibatch": 128,
+        "gamma": 0.98,
+        "action_repeat": 8,
+    },
+    "LunarLander-v3": {
+        "epochs": 8,
+        "learning_rate": 2e-3,
+        "reward_scale": 0.02,
+        "action_repeat": 3,
+    },
+}
 
 
 def ppo_settings(profile: Profile, overrides: Mapping[str, object] | None = None) -> PpoSettings:
