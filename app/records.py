@@ -1,5 +1,6 @@
 """What all tables share: ids, times, column types, and the rule of who may read a row."""
 
+import base64
 import secrets
 import time
 from datetime import UTC, datetime
@@ -13,12 +14,15 @@ from app.errors import NotFoundError
 
 Json = dict[str, Any]
 
-ID_PATTERN = r"^[a-z]{3}_[0-9a-f]{30}$"
+ID_PATTERN = r"^[a-z]{3}_[0-9a-v]{16}$"
+
+_RANDOM_BITS = 27
 
 
 def new_id(prefix: str) -> str:
-    """Ids sort by age, so that a page's cursor is an id."""
-    return f"{prefix}_{time.time_ns() // 1000:014x}{secrets.token_hex(8)}"
+    """Ids sort by age, so that a page's cursor is an id. They are unique, but no secret."""
+    number = (time.time_ns() // 1000) << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
+    return f"{prefix}_{base64.b32hexencode(number.to_bytes(10)).decode().lower()}"
 
 
 class UtcDateTime(TypeDecorator[datetime]):

@@ -1,4 +1,4 @@
-import secrets
+from secrets import token_bytes
 
 from app.blobs import Blobs
 from app.database import Db
@@ -16,7 +16,7 @@ def request_set(db: Db, blobs: Blobs, wanted: SetIn, *, account_id: str) -> SetR
     policy = get_playing_policy(db, wanted.policy_id, account_id=account_id)
     set_id = new_id("set")
     job = submit(db, JobKind.FINGERPRINT, account_id=account_id, subject_id=set_id)
-    key = blobs.stage(secrets.token_bytes(KEY_BYTES), job_id=job.id)
+    key = blobs.stage(token_bytes(KEY_BYTES), job_id=job.id)
     fingerprints = SetRow(
         id=set_id,
         created_at=db.now,

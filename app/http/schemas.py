@@ -10,7 +10,7 @@ from core.errors import ProfileError
 
 Id = Annotated[
     str,
-    Field(pattern=r"^[\w-]+$", max_length=64, examples=["pol_0663f1c2a4b5d09e3c7a51b2f04d68"]),
+    Field(pattern=r"^[\w-]+$", max_length=64, examples=["pol_6ce10cj72sfa3m0k"]),
 ]
 Name = Annotated[
     str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$", examples=["agent.onnx"])

@@ -35,7 +35,7 @@ def submit(
         state=JobState.QUEUED,
         subject_id=subject_id,
         arguments={} if arguments is None else arguments.model_dump(mode="json"),
-        seed=str(secrets.randbits(63)),
+        seed=str(_draw_seed()),
         attempt=0,
         crashes=0,
         progress=0,
@@ -80,3 +80,7 @@ def require_success(job: Job, *, subject: str, remedy: str) -> None:
         raise ConflictError(f"{subject} is not ready. Wait for the job {job.id}.")
     if job.state is not JobState.SUCCEEDED:
         raise ConflictError(f"{subject} is unusable: its job ended as {job.state}. {remedy}")
+
+
+def _draw_seed() -> int:
+    return secrets.randbits(63)

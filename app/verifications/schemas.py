@@ -8,8 +8,8 @@ from core.fingerprint.results import Finding
 class VerificationIn(RequestBody):
     """The service chooses the controls and the nonce."""
 
-    set_id: Id = Field(examples=["set_0663f1c2b07a11c5d2e8f90a4b3c67"])
-    suspect_id: Id = Field(examples=["sus_0663f1c2c3e94270ab15d6e8c09f31"])
+    set_id: Id = Field(examples=["set_6ce10laf9b0k92q4"])
+    suspect_id: Id = Field(examples=["sus_6ce11d4hq7n05tbe"])
 
 
 class VerificationOut(RecordOut):

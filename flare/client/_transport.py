@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import stat
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
@@ -111,6 +112,8 @@ def _open(file: Path | bytes) -> IO[bytes]:
     if isinstance(file, bytes):
         return BytesIO(file)
     try:
+        if not stat.S_ISREG(file.stat().st_mode):
+            raise FlareError(f"{file} is not a regular file.")
         return file.open("rb")
     except OSError as error:
         raise FlareError(f"Cannot read {file}: {error.strerror}.") from error

@@ -13,7 +13,7 @@ from core.policies.native import write_native
 from flare.client import Client
 from worker.embedded import serving
 
-__all__ = ["admin", "claim", "owner", "party", "resources", "service"]
+__all__ = ["admin", "claim", "fixed_chance", "owner", "party", "resources", "service"]
 
 ENV = "CartPole-v1"
 MAX_UPLOAD_BYTES = 2**20
@@ -86,6 +86,13 @@ class Party:
             "verifications": client.get_verification(verification["id"]),
             "jobs": job,
         }
+
+
+@pytest.fixture
+def fixed_chance(monkeypatch):
+    """For tests of a statistical outcome: every job gets one seed, and every set one key."""
+    monkeypatch.setattr("app.jobs.service._draw_seed", lambda: 1)
+    monkeypatch.setattr("app.fingerprints.service.token_bytes", bytes)
 
 
 @pytest.fixture

@@ -5,6 +5,8 @@ from core.pool.roster import shipped_members
 from flare.client import JobError
 from tests.app.harness import ENV, FALLING, assert_problem, linear_agent
 
+pytestmark = pytest.mark.usefixtures("fixed_chance")
+
 NEWCOMER = linear_agent((0.0, 0.1, 2.0, 3.0))
 
 

@@ -52,9 +52,17 @@ def test_stranger_is_no_copy_and_is_not_its_own_control(claim):
     assert stranger.digest not in finding["controls"]
 
 
+@pytest.mark.usefixtures("fixed_chance")
 def test_suspect_that_cannot_play_is_inconclusive(claim):
     finding = finding_for(claim, FALLING)
     assert (finding["verdict"], finding["play"]["can_play"]) == ("inconclusive", False)
+
+
+def test_nonce_is_fresh_for_each_verification_and_alone_decides_the_queries(claim, request):
+    suspect = linear_agent((0.3, 1.0, 11.0, 2.0))
+    assert len({json.dumps(finding_for(claim, suspect)) for _ in range(3)}) > 1
+    request.getfixturevalue("fixed_chance")
+    assert finding_for(claim, suspect) == finding_for(claim, suspect)
 
 
 def test_suspect_of_another_profile_is_refused(claim):

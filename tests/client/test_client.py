@@ -73,3 +73,9 @@ def test_missing_server_is_named():
 def test_bad_address_or_key_is_refused_before_any_request(server, key, words):
     with pytest.raises(FlareError, match=words):
         Client(server, key)
+
+
+@pytest.mark.parametrize(("name", "words"), [("missing", "No such file"), ("", "regular file")])
+def test_unreadable_path_is_named(owner, tmp_path, name, words):
+    with pytest.raises(FlareError, match=words):
+        owner.client.add_policy(tmp_path / name, env=ENV)

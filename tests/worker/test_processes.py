@@ -15,6 +15,9 @@ from tests.app.harness import ENV, GOOD, make_key
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads process states from /proc")
 
+ENDLESS_ENV = "CartPole-v0"
+"""No return is known at which to stop training on it."""
+
 
 def until(condition):
     """The limit only keeps a broken test from hanging."""
@@ -44,6 +47,7 @@ class Server:
         command = ["serve", "--data", str(self.resources.settings.data), "--port", str(self.port)]
         # With leases this long, only the restart itself can bring a job back.
         variables = {**os.environ, "FLARE_LEASE_SECONDS": "3600", "FLARE_MAX_ATTEMPTS": "2"}
+        variables["FLARE_ALLOWED_ENVS"] = ENDLESS_ENV
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "flare.cli", *command],
@@ -57,8 +61,8 @@ class Server:
 
     def stop(self, how):
         self.process.send_signal(how)
-        self.process.communicate()
-        return self.process.returncode
+        self.process.stdout.close()
+        return self.process.wait()
 
     def child_of(self, job_id, attempt=1):
         def find():
@@ -69,7 +73,7 @@ class Server:
         return until(find)
 
     def endless_job(self):
-        return self.admin.train_pool_agents("Breakout", steps=10**9)["jobs"][0]["id"]
+        return self.admin.train_pool_agents(ENDLESS_ENV, steps=10**9)["jobs"][0]["id"]
 
     def frozen_set(self):
         """A fingerprint set whose job is running, and stays so, since its child is stopped."""
@@ -124,7 +128,6 @@ def test_busy_child_exits_with_its_parent(server):
     child = server.child_of(job_id)
     server.stop(signal.SIGKILL)
     assert until(lambda: has_exited(child))
-    server.start()
 
 
 def test_clean_stop_is_free_but_a_job_that_keeps_crashing_fails(server):

@@ -1,12 +1,15 @@
 """What the commands that talk to a server share."""
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from core.errors import FlareError
+from core.progress import Progress, silent
 from flare.cli.terminal import json_line, progress_bar, say, show_table, warn
 from flare.client import Client
 
@@ -33,6 +36,11 @@ def connect(server: str, api_key: str | None) -> Client:
             "with `flare keys create --data DIR --role ROLE --name NAME`."
         )
     return Client(server, api_key.strip())
+
+
+def upload_bar() -> AbstractContextManager[Progress]:
+    """Only on a terminal: an upload is too quick to be worth lines in a log."""
+    return progress_bar("Upload") if sys.stderr.isatty() else nullcontext(silent)
 
 
 def follow(client: Client, job_id: str, title: str) -> Record:

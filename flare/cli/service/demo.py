@@ -65,15 +65,20 @@ def _step(text: str) -> None:
 
 
 def _cast(env: str) -> tuple[Member, Member]:
-    """Two controls. A verification leaves both out of the pool, so that neither judges itself."""
+    """The owner and the stranger. Neither judges itself: a verification leaves both out."""
     profile = resolve_profile(env)
-    controls = [member for member in shipped_members(profile) if member.role is Role.CONTROL]
-    if len(controls) < MIN_CONTROLS + 2:
+    members = shipped_members(profile)
+    controls = [member for member in members if member.role is Role.CONTROL]
+    references = [member for member in members if member.role is Role.REFERENCE]
+    spare = controls[: max(len(controls) - MIN_CONTROLS, 0)]
+    owners = spare[1:] + references
+    if not (spare and owners):
         raise PoolError(
-            f"The demo needs {MIN_CONTROLS + 2} shipped controls, and {profile} has "
-            f"{len(controls)}."
+            f"The demo needs a shipped control and one other agent, beyond the {MIN_CONTROLS} "
+            f"controls that judge them. {profile} ships {len(controls)} controls and "
+            f"{len(references)} references."
         )
-    return controls[0], controls[1]
+    return owners[0], spare[0]
 
 
 def _prune(policy: bytes) -> bytes:

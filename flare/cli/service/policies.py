@@ -13,9 +13,9 @@ from flare.cli.service.connection import (
     follow,
     show_many,
     show_one,
+    upload_bar,
 )
 from flare.cli.service.views import play_summary, profile_name, show_policy
-from flare.cli.terminal import progress_bar
 
 app = typer.Typer(name="policies", help="Upload and list your policies.")
 
@@ -40,7 +40,7 @@ def add(
 ) -> None:
     """Upload a policy, and see its mean return beside a random player's."""
     with connect(server, api_key) as client:
-        with progress_bar("Upload") as progress:
+        with upload_bar() as progress:
             policy = client.add_policy(
                 file, env=env, profile=pairs(profile), name=name, progress=progress
             )

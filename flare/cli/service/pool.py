@@ -18,9 +18,10 @@ from flare.cli.service.connection import (
     connect,
     follow,
     show_many,
+    upload_bar,
 )
 from flare.cli.service.views import job_state
-from flare.cli.terminal import json_line, progress_bar, say, warn
+from flare.cli.terminal import json_line, say, warn
 from flare.client import ApiError, Client, JobError
 
 app = typer.Typer(name="pool", help="Keep the independent agents that calibrate verdicts.")
@@ -74,7 +75,7 @@ def add(
     """Add an agent. One that cannot play, or copies a member, is refused. For admins."""
     settings = pairs(profile)
     with connect(server, api_key) as client:
-        with progress_bar("Upload") as progress:
+        with upload_bar() as progress:
             offer = client.add_pool_agent(
                 file,
                 env=env,

@@ -11,9 +11,9 @@ from flare.cli.service.connection import (
     connect,
     show_many,
     show_one,
+    upload_bar,
 )
 from flare.cli.service.views import profile_name, show_suspect
-from flare.cli.terminal import progress_bar
 
 app = typer.Typer(name="suspects", help="Upload and list suspects.")
 
@@ -35,7 +35,7 @@ def add(
     as_json: Json = False,
 ) -> None:
     """Upload a suspect, under the profile of the policy that it may copy."""
-    with connect(server, api_key) as client, progress_bar("Upload") as progress:
+    with connect(server, api_key) as client, upload_bar() as progress:
         suspect = client.add_suspect(
             file, env=env, profile=pairs(profile), name=name, progress=progress
         )

@@ -69,6 +69,7 @@ def test_name_stays_text_on_the_terminal(service, owner):
     assert r"[red]x[/]\x1b[2J" in flare("suspects", "list", service=service, party=owner)
 
 
+@pytest.mark.usefixtures("fixed_chance")
 def test_admin_keeps_the_pool(service, admin, tmp_path):
     def run(*words):
         return flare(*words, service=service, party=admin)
