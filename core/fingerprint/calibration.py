@@ -99,8 +99,7 @@ def read_boundary(table: Table) -> Reading:
 
     controls = [share(answers).value for answers in table.controls]
     top = max(controls, default=0.0)
-    limit = max(0.15, 1.25 * top + 0.05)
-    far = max(0.4, 1.5 * top + 0.2)
+    limit, far = max(0.15, top + 0.02), max(0.5, 1.5 * top + 0.2)
     return Reading(_score(share(table.suspect), len(table), controls, limit), far, far)
 
 

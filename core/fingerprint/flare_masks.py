@@ -4,7 +4,7 @@ Where the paper and its authors' code differ, the filter is the code's and k is 
 The paper's tries each play a new episode. Here they take turns on a few that are played once.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -61,8 +61,23 @@ def make_flare_masks(
     progress: Progress = silent,
 ) -> Masks:
     """It may find fewer masks than `settings` asks for."""
+    found = [
+        m for m in try_masks(owner, references, profile, settings, rng, progress) if m is not None
+    ]
+    return np.array(found, dtype=np.int8).reshape(-1, *owner.graph.input_shape)
+
+
+def try_masks(
+    owner: Network,
+    references: Sequence[Network],
+    profile: Profile,
+    settings: FlareSettings,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+) -> Iterator[Masks | None]:
+    """For each try until the set is full: its mask, or None if that failed or is not new."""
     episodes = _play(owner, references, profile, rng, portion(progress, 0, 0.2))
-    found: dict[bytes, Masks] = {}
+    found: set[bytes] = set()
     for attempt in range(settings.tries):
         share = max(attempt / settings.tries, len(found) / settings.masks)
         progress(0.2 + 0.8 * share, f"{len(found)} masks in {attempt} tries")
@@ -70,11 +85,14 @@ def make_flare_masks(
         rows = rng.permutation(len(episode.states))
         mask = _candidate(owner, references, episode, rows[: settings.states_per_mask])
         stages = ((rng.permutation(rows)[:_SCREEN_STATES], _SCREEN_SLACK), (rows, 0.0))
-        if all(_passes(mask, owner, references, episode, settings, *stage) for stage in stages):
-            found[mask.tobytes()] = mask
+        checks = (_passes(mask, owner, references, episode, settings, *stage) for stage in stages)
+        if mask.tobytes() in found or not all(checks):
+            yield None
+            continue
+        found.add(mask.tobytes())
+        yield mask
         if len(found) == settings.masks:
-            break
-    return np.array(list(found.values()), dtype=np.int8).reshape(-1, *owner.graph.input_shape)
+            return
 
 
 def _play(

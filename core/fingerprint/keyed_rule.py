@@ -28,6 +28,8 @@ _MIN_UNITS = 8
 _MIN_SETTLED = 0.8
 _HIGHEST_BAR = 0.9
 """Above this, even a lightly changed copy could not pass."""
+_HIGHEST_CLEARED = 0.2
+"""Much changed copies score from about here, whatever the controls do."""
 _SAME_ANSWERS = 0.99
 _VARIED_NATS = 0.5
 
@@ -126,6 +128,11 @@ def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
             "began from the same initial weights. The training records would settle it."
         )
     # 5. No likeness. That clears a suspect only if the test could have seen one.
+    if deciding.score.value > _HIGHEST_CLEARED:
+        return Verdict.INCONCLUSIVE, (
+            f"{standing} That is within the range of strangers, but agents act so alike here that "
+            "a changed copy would be too. The training records would settle it."
+        )
     if transcript.settled < _MIN_SETTLED:
         return Verdict.INCONCLUSIVE, (
             f"{standing} But the suspect answers so randomly that only {transcript.settled:.0%} of "

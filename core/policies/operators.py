@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from core.policies.graph import Node
 from core.policies.kernels import Cost, layout, mixing, pointwise, windows
-from core.policies.kernels.pointwise import binary, unary, variadic
+from core.policies.kernels.pointwise import binary, rounding, unary, variadic
 from core.policies.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
 
 
@@ -108,6 +108,12 @@ OPERATORS = {
     "Sqrt": _pointwise(unary(torch.sqrt)),
     "Sub": _pointwise(binary(torch.sub)),
     "Sum": _pointwise(variadic(torch.add)),
+    "Ceil": _pointwise(rounding(torch.ceil)),
+    "Floor": _pointwise(rounding(torch.floor)),
+    "Round": _pointwise(rounding(torch.round)),
+    "DequantizeLinear": Operator(pointwise.dequantize, Kind.ALONG),
+    "And": _pointwise(binary(torch.logical_and)),
+    "Or": _pointwise(binary(torch.logical_or)),
     "Equal": _pointwise(binary(torch.eq)),
     "Greater": _pointwise(binary(torch.gt)),
     "GreaterOrEqual": _pointwise(binary(torch.ge)),

@@ -1,3 +1,34 @@
+"""`flare bench`: the product's speed against a baseline, in one run."""
+
+import importlib
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from core.errors import FlareError
+from flare.cli.options import Json
+from flare.cli.terminal import json_line, show_fields
+
 app = typer.Typer()
+
+
+class Benchmark(StrEnum):
+    GENERATE = "generate"
+    VERIFY = "verify"
+    ROLLOUT = "rollout"
+
+
+@app.command()
+def bench(name: Annotated[Benchmark, typer.Argument()], as_json: Json = False) -> None:
+    """Time the product against a plain baseline. Runs from a checkout."""
+    for checkout in (Path(__file__).parents[2], Path.cwd()):
+        if (checkout / "benchmarks" / "plain_flare.py").is_file():
+            sys.path.append(str(checkout))
+            break
+    else:
+        raise FlareError("The benchmarks are not in the package. Run this from a checkout.")
+    record = importlib.import_module("benchmarks.speed").run(name.value)
+    (json_line if as_json else show_fields)(record)

@@ -31,6 +31,24 @@ def variadic(function: Callable[[Tensor, Tensor], Tensor]) -> Callable[..., Tens
     return lambda first, *rest: reduce(function, rest, first)
 
 
+def rounding(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+    """Exact values with the identity's gradient, so that masks can be made through a filter."""
+    return lambda x: function(x.detach()) + (x - x.detach())
+
+
+def dequantize(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: Literal[0] = 0,
+) -> Tensor:
+    """`scale` and `zero` are one number, or one for each index of `axis`."""
+    shape = (-1, *(1,) * (x.ndim - 1 - axis % x.ndim)) if scale.numel() > 1 else ()
+    return (x if zero is None else x - zero.reshape(shape)) * scale.reshape(shape)
+
+
 def cast(
     x: Tensor, *, to: _CastType, saturate: Flag = 1, round_mode: Literal["up"] = "up"
 ) -> Tensor:

@@ -24,6 +24,8 @@ TENSORS = {
     "wt": (6, 168),
     "w6": (6, 3),
     "variance": np.float32([1, 2, 3, 4]),
+    "levels": np.arange(-12, 12, dtype=np.int8).reshape(6, 4),
+    "offsets": np.int8([0, 3, -2, 1]),
     "low": np.float32(-0.5),
     "two": np.float32(2),
     "endless": np.float32("inf"),
@@ -43,7 +45,7 @@ TENSORS = {
 }
 UNARY = """Abs Celu Dropout Elu Erf Exp Gelu GlobalAveragePool GlobalMaxPool HardSigmoid HardSwish
 Identity LeakyRelu LogSoftmax Mish Neg Relu Selu Sigmoid Sign Softmax Softplus Softsign Squeeze
-Tanh Transpose"""
+Tanh Transpose Ceil Floor Round"""
 REDUCTIONS = "L2 LogSumExp Max Mean Min Prod Sum SumSquare"
 CASES = [
     *(f"z = {op}(x)" for op in UNARY.split()),
@@ -54,6 +56,12 @@ CASES = [
         f"a = {op}(x, plane); b = Not(a); z = Where(b, x, low)"
         for op in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
     ),
+    *(
+        f"a = Less(x, two); b = Greater(x, low); c = {op}(a, b); z = Where(c, x, low)"
+        for op in ("And", "Or")
+    ),
+    "a = DequantizeLinear(levels, variance, offsets); z = MatMul(x, a)",
+    "a = DequantizeLinear(levels, two); z = MatMul(x, a)",
     "z = Pow(x, two)",
     "z = Clip(x, low, two)",
     'z = Clip(x, "", two)',

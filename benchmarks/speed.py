@@ -1,0 +1,147 @@
+"""What `flare bench` runs. Each returns its ratio, both timings, and how they were taken."""
+
+import os
+import platform
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from ale_py.vector_env import AtariVectorEnv
+from torch import Tensor, nn
+
+from benchmarks import plain_flare
+from core.attacks.weights import prune
+from core.device import pick_device
+from core.envs.ability import check_play
+from core.envs.games import Games
+from core.envs.profile import resolve_profile
+from core.envs.rollout import run_episodes
+from core.fingerprint.bank import Bank
+from core.fingerprint.examination import interview
+from core.fingerprint.flare_masks import FlareSettings, try_masks
+from core.fingerprint.procedure import Claim, claim_from_seed
+from core.fingerprint.results import Method
+from core.fingerprint.sets import FingerprintSet
+from core.fingerprint.verdict import decide
+from core.policies.network import Network
+from core.pool.agents import Pool, shipped_pool
+from core.seeds import stream
+
+AGENT = "pong-11"
+"""A shipped agent with the Nature network."""
+
+_PONG = resolve_profile("Pong")
+_TIMED_TURNS = 3
+_ROLLOUT_GAMES, _ROLLOUT_STEPS = 8, 400
+
+Record = dict[str, object]
+
+
+def run(name: str) -> Record:
+    pool = shipped_pool(_PONG, pick_device())
+    owner = next(agent.network for agent in pool.agents if agent.name == AGENT)
+    record = {"generate": _generate, "verify": _verify, "rollout": _rollout}[name](owner, pool)
+    machine = {
+        "system": f"{platform.system()} {platform.machine()}",
+        "cores": os.cpu_count(),
+        "device": str(owner.device),
+        "torch": torch.__version__,
+    }
+    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+    return {"name": name, **record, "agent": AGENT, "peak_mb": peak_mb, "machine": machine}
+
+
+def _generate(owner: Network, pool: Pool) -> Record:
+    """Ours includes the bank and the controls' answers, which `verify` then reuses."""
+    ours = _median_seconds(lambda: claim_from_seed(owner, pool, method=Method.KEYED, seed=0))
+    references, rng = [agent.network for agent in pool.references], stream(0, "bench")
+    with Games(_PONG, 1, rng) as game:
+        per_try = _median_seconds(lambda: plain_flare.one_try(game, owner, references, rng))
+    settings = FlareSettings()
+    tries = [mask is not None for mask in try_masks(owner, references, _PONG, settings, rng)]
+    return _ratio(per_try * len(tries), ours) | {
+        "baseline_scale": f"{_TIMED_TURNS} tries timed, of the {len(tries)} that the same filters "
+        f"took, batched, to find {sum(tries)} masks",
+        "ratio_if_no_try_failed": round(per_try * settings.masks / ours, 2),
+    }
+
+
+def _verify(owner: Network, pool: Pool) -> Record:
+    """Ours starts from the stored bytes of the set and its bank."""
+    claim = claim_from_seed(owner, pool, method=Method.KEYED, seed=0)
+    stored_set, stored_bank = claim.fingerprints.to_bytes(), claim.bank.to_bytes()
+    suspect = Network(prune(owner.graph, share=0.3), owner.device)
+
+    def verify() -> None:
+        loaded = Claim(owner, FingerprintSet.from_bytes(stored_set), Bank.from_bytes(stored_bank))
+        decide(interview(suspect, loaded, pool, suspect_digest=suspect.graph.digest, nonce=0))
+
+    ours, mask, masks = _median_seconds(verify), claim.fingerprints.masks[0], FlareSettings().masks
+    with Games(_PONG, 1, stream(0, "bench")) as game:
+        vote = _median_seconds(lambda: plain_flare.one_vote(game, owner, suspect, mask, 100))
+    return _ratio(vote * masks, ours) | {
+        "baseline_scale": f"{_TIMED_TURNS} of {masks} masked episodes timed",
+        "play_check_seconds": round(_seconds(lambda: check_play(suspect, _PONG, seed=0)), 3),
+    }
+
+
+def _rollout(owner: Network, _pool: Pool) -> Record:
+    """The two sides take turns, so that a busy machine slows both."""
+    bare = _bare_network(owner)
+    emulator = AtariVectorEnv("pong", num_envs=_ROLLOUT_GAMES, repeat_action_probability=0)
+
+    @torch.inference_mode()
+    def floor(frames: Tensor) -> None:
+        for _ in range(_ROLLOUT_STEPS):
+            actions = bare(frames.to(owner.device).float()).argmax(1).cpu().numpy()
+            frames = torch.from_numpy(np.asarray(emulator.step(actions)[0]))
+
+    ours, floors = [], []
+    with Games(_PONG, _ROLLOUT_GAMES, stream(0, "bench")) as games:
+        play = partial(
+            run_episodes, games, lambda _s, _r, seen: owner.act(seen), max_steps=_ROLLOUT_STEPS
+        )
+        for _ in range(_TIMED_TURNS):
+            games.restart(range(len(games)))
+            ours.append(_seconds(play))
+            floors.append(_seconds(partial(floor, torch.tensor(emulator.reset()[0]))))
+    seconds, floor_seconds = statistics.median(ours), statistics.median(floors)
+    return _ratio(floor_seconds, seconds) | {
+        "ratio": round(seconds / floor_seconds, 2),
+        "baseline_scale": f"the floor; {_ROLLOUT_GAMES} games of {_ROLLOUT_STEPS} steps each side",
+    }
+
+
+def _bare_network(owner: Network) -> nn.Module:
+    """The owner's layer sizes in plain torch. Its weights do not change what a step costs."""
+    layers: list[nn.Module] = []
+    for node in owner.graph.layers:
+        outputs, inputs, *kernel = owner.weights[node.inputs[1]].shape
+        if node.op == "Conv":
+            layers.append(nn.Conv2d(inputs, outputs, kernel[0], np.max(node.attributes["strides"])))
+        else:
+            layers += [nn.Flatten(), nn.Linear(inputs, outputs)]
+        layers.append(nn.ReLU())
+    return nn.Sequential(*layers[:-1]).to(owner.device)
+
+
+def _ratio(baseline: float, ours: float) -> Record:
+    return {
+        "ratio": round(baseline / ours, 2),
+        "baseline_seconds": round(baseline, 3),
+        "seconds": round(ours, 3),
+    }
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def _median_seconds(work: Callable[[], object]) -> float:
+    return statistics.median(_seconds(work) for _ in range(_TIMED_TURNS))
