@@ -32,7 +32,7 @@ _COLUMNS: Columns = {
     "Name": lambda agent: agent["name"],
     "Role": lambda agent: agent["role"],
     "Return": lambda agent: f"{agent['mean_return']:.1f}",
-    "Digest": lambda agent: agent["digest"][:12],
+    "Digest": lambda agent: agent["digest"][:8],
 }
 _JOB_COLUMNS: Columns = {"Job": lambda job: job["id"], "State": job_state}
 
