@@ -35,7 +35,7 @@ def watch(policy: Policy, profile: Profile, rng: np.random.Generator) -> Observa
 @torch.no_grad()
 def scores_of(network: Network, observations: Observations) -> Tensor:
     """(batch, actions), on the CPU."""
-    chunks = torch.tensor(observations).split(_CHUNK_ROWS)
+    chunks = torch.split(torch.tensor(observations), _CHUNK_ROWS)
     return torch.cat([network.scores(chunk).cpu() for chunk in chunks])
 
 

@@ -57,7 +57,7 @@ class Ppo:
         batch = self._collect()
         for _ in range(self._settings.epochs):
             order = torch.randperm(len(batch.actions), generator=self._generator)
-            for rows in order.to(self._device).split(self._settings.minibatch):
+            for rows in torch.split(order.to(self._device), self._settings.minibatch):
                 self._update(batch, rows)
 
     def _update(self, batch: _Batch, rows: Tensor) -> None:
