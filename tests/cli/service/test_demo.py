@@ -8,7 +8,7 @@ pytestmark = pytest.mark.usefixtures("fixed_chance")
 
 
 def test_demo_finds_the_copy_and_clears_the_stranger():
-    result = CliRunner().invoke(app, ["demo", "--env", ENV], catch_exceptions=False)
+    result = CliRunner().invoke(app, ["demo", "--env", "Acrobot"], catch_exceptions=False)
     assert "The copy: match. The stranger: no_match." in result.stdout
     assert result.exit_code == 0
 
