@@ -1,17 +1,17 @@
 """Several games of one profile, stepped together. A finished game costs nothing more."""
 
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, Self
 
 import gymnasium
 import numpy as np
-from ale_py import Action, ALEInterface, LoggerMode
-from ale_py.vector_env import AtariVectorEnv
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 
+from core.envs.atari import AtariGame
 from core.envs.catalog import Entry, find_env
 from core.envs.profile import AtariSettings, Profile
 from core.errors import ProfileError
@@ -54,7 +54,12 @@ class Games:
     def __init__(self, profile: Profile, count: int, rng: np.random.Generator) -> None:
         self._games = [_open(profile) for _ in range(count)]
         self.spaces = self._games[0].spaces
-        self.observations = np.stack([game.reset(draw_seed(rng)) for game in self._games])
+        seeds = [draw_seed(rng) for _ in self._games]
+        # Seeding an emulator loads its ROM again, which takes as long as 300 steps.
+        with ThreadPoolExecutor() as threads:
+            apply = threads.map if profile.atari else map
+            first = apply(lambda game, seed: game.reset(seed), self._games, seeds)
+            self.observations = np.stack(list(first))
 
     def __len__(self) -> int:
         return len(self._games)
@@ -96,56 +101,8 @@ def spaces_of(profile: Profile) -> Spaces:
 def _open(profile: Profile) -> _Game:
     entry = find_env(profile.env)
     if entry.is_atari:
-        return _AtariGame(entry.source, profile.atari or AtariSettings())
+        return AtariGame(entry.source, profile.atari or AtariSettings())
     return _GymnasiumGame(entry)
-
-
-class _AtariGame:
-    def __init__(self, rom: str, settings: AtariSettings) -> None:
-        ALEInterface.setLoggerMode(LoggerMode.Error)
-        self._env = AtariVectorEnv(
-            rom,
-            num_envs=1,
-            num_threads=1,
-            frameskip=settings.frame_skip,
-            maxpool=settings.frame_skip > 1,
-            stack_num=settings.frame_stack,
-            img_height=settings.frame_size,
-            img_width=settings.frame_size,
-            repeat_action_probability=settings.sticky_actions,
-            full_action_space=settings.full_action_space,
-            noop_max=settings.noop_max,
-            use_fire_reset=settings.fire_on_reset,
-            reward_clipping=False,
-        )
-        buttons = self._env.ale.get_action_set()
-        shape = (settings.frame_stack, settings.frame_size, settings.frame_size)
-        self.spaces = Spaces(shape, len(buttons), has_frames=True)
-        can_fire = settings.fire_on_reset and Action.FIRE in buttons
-        self._fire = buttons.index(Action.FIRE) if can_fire else None
-        self._lives = 0
-        self._life_lost = False
-
-    def reset(self, seed: int | None) -> Observations:
-        frames, info = self._env.reset(seed=seed)
-        self._lives, self._life_lost = int(info["lives"][0]), False
-        return np.asarray(frames)[0]  # type: ignore[no-any-return]
-
-    def send(self, action: int) -> None:
-        # Training treats each life as an episode and presses FIRE for the agent, so many
-        # agents never learn to serve. Without this they would wait until the time limit.
-        if self._life_lost and self._fire is not None:
-            action = self._fire
-        self._env.send(np.array([action], dtype=np.int32))
-
-    def receive(self) -> _Step:
-        frames, rewards, terminated, truncated, info = self._env.recv()
-        lives = int(info["lives"][0])
-        self._life_lost, self._lives = lives < self._lives, lives
-        return frames[0], rewards[0], terminated[0], truncated[0], self._life_lost
-
-    def close(self) -> None:
-        del self._env
 
 
 class _GymnasiumGame:

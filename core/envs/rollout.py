@@ -53,6 +53,8 @@ def play(
     """Unclipped scores. Equal generators give equal start states."""
     with Games(profile, episodes, rng) as games:
         return run_episodes(
-            games, lambda _step, _running, seen: policy.act(seen), max_steps=max_steps,
+            games,
+            lambda _step, _running, seen: policy.act(seen),
+            max_steps=max_steps,
             progress=progress,
         )

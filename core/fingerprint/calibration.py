@@ -14,8 +14,12 @@ from scipy.optimize import linear_sum_assignment
 from core.fingerprint import scores
 from core.fingerprint.results import Score
 from core.fingerprint.scores import Estimate, Units
-from core.fingerprint.transcript import NO_ANSWER, Answers
+from core.fingerprint.transcript import NO_ANSWER, PROBE_QUERIES, SIDE_STEPS, Answers
 from core.policies.policy import Actions
+from core.pool.roster import MIN_CONTROLS
+
+_HIGHEST_BAR = 0.9
+_BOUNDARY_FLOOR = 0.5
 
 
 @dataclass(frozen=True)
@@ -29,12 +33,11 @@ class Table:
     failed: int
 
     @classmethod
-    def of(cls, answers: Answers, *, paired: bool = False) -> Self:
+    def of(cls, answers: Answers, *, in_a_row: int = 1) -> Self:
+        """Queries that belong together, `in_a_row` at a time, all fail if one does."""
         rows = (answers.units, answers.owner, answers.suspect, *answers.controls)
         matrix = np.array(rows, dtype=np.int64)
-        kept = matrix[2] != NO_ANSWER
-        if paired:
-            kept = kept.reshape(-1, 2).all(1).repeat(2)
+        kept = (matrix[2] != NO_ANSWER).reshape(-1, in_a_row).all(1).repeat(in_a_row)
         units, owner, suspect = matrix[:3, kept]
         return cls(units, owner, suspect, matrix[3:, kept], int((~kept).sum()))
 
@@ -44,23 +47,19 @@ class Table:
 
 @dataclass(frozen=True)
 class Reading:
-    """A score, with the bars that its lower bound must pass to be evidence of copying."""
+    """A clean or boundary score, and what it amounts to."""
 
     score: Score
-    clear_bar: float
-    far_bar: float
+    meaning: str
+    """What the score says, in words."""
+    has_room: bool
+    """Whether a lightly changed copy could stand out from these controls at all."""
+    is_clearly_above: bool
+    is_far_above: bool
 
     @property
     def is_strangers(self) -> bool:
         return self.score.value <= self.score.stranger_limit
-
-    @property
-    def is_clearly_above(self) -> bool:
-        return self.score.low > self.clear_bar
-
-    @property
-    def is_far_above(self) -> bool:
-        return self.score.low > self.far_bar
 
 
 @dataclass(frozen=True)
@@ -87,20 +86,46 @@ def read_clean(table: Table) -> Reading:
     # For an owner that hardly varies, a large share is very little information. So the floors
     # rise once its entropy is below that of a fair coin.
     floor = max(1.0, 0.7 / max(scores.entropy(table.owner), 1e-3))
-    limit = max(0.10 * floor, 1.25 * top + 0.03)
+    limit, far = max(0.08 * floor, 1.25 * top + 0.03), max(0.2 * floor, 1.5 * top + 0.12)
     score = _score(share(table.suspect), len(table), controls, limit)
-    return Reading(score, limit + 0.03, max(0.22 * floor, 1.5 * top + 0.12))
+    return Reading(
+        score,
+        f"The suspect's actions explain {score.value:.0%} of the variety in the owner's",
+        has_room=far <= _HIGHEST_BAR,
+        is_clearly_above=score.low > limit + 0.02,
+        is_far_above=score.low > far,
+    )
 
 
 def read_boundary(table: Table) -> Reading:
+    """Accuses only at a step so fine that the controls fail it. Clears only at the widest.
+
+    In a simple task, two strangers' boundaries can nearly coincide by chance: in CartPole they
+    have passed 70% of the widest probes, and three times as many as the best control.
+    """
+    steps = [_boundary_score(table, index) for index in range(len(SIDE_STEPS))]
+    bars = [max(_BOUNDARY_FLOOR, 4 * max(step.controls, default=0.0)) for step in steps]
+    fine = bars.index(min(bars)) if len(table.controls) >= MIN_CONTROLS else -1
+    is_above = steps[fine].low > bars[fine]
+    shown = fine if is_above or bars[fine] > _HIGHEST_BAR else 0
+    return Reading(
+        steps[shown],
+        f"The suspect changes its action where the owner's policy does, to within "
+        f"{SIDE_STEPS[shown]:.1%} of a probe's length, on {steps[shown].value:.0%} of probes",
+        has_room=bars[fine] <= _HIGHEST_BAR,
+        is_clearly_above=is_above,
+        is_far_above=is_above,
+    )
+
+
+def _boundary_score(table: Table, step: int) -> Score:
     def share(answers: Actions) -> Estimate:
-        both_sides = (answers == table.owner).reshape(-1, 2).all(1)
-        return scores.hit_share(both_sides, table.units[::2])
+        sides = (answers == table.owner).reshape(-1, len(SIDE_STEPS), 2)[:, step]
+        return scores.hit_share(sides.all(1), table.units[::PROBE_QUERIES])
 
     controls = [share(answers).value for answers in table.controls]
-    top = max(controls, default=0.0)
-    limit, far = max(0.15, top + 0.02), max(0.5, 1.5 * top + 0.2)
-    return Reading(_score(share(table.suspect), len(table), controls, limit), far, far)
+    limit = max(0.15, max(controls, default=0.0) + 0.02)
+    return _score(share(table.suspect), len(table) // len(SIDE_STEPS), controls, limit)
 
 
 def read_masks(

@@ -11,6 +11,7 @@ from core.fingerprint.keyed_masks import make_keyed_masks
 from core.fingerprint.results import Method
 from core.fingerprint.sets import FingerprintSet, secret_stream, secret_targets
 from core.fingerprint.states import collect_states
+from core.fingerprint.transcript import PROBE_QUERIES
 from core.policies.network import Network
 from core.pool.agents import Pool
 from core.pool.roster import WANTED_REFERENCES, Role, how_to_add
@@ -113,7 +114,7 @@ def make_bank(
         probes = make_probes(owner, states.observations, count=_BANK_PROBES, rng=rng)
         sides = probes.reshape(-1, *probes.shape[2:])
         kinds = np.full(len(sides), Kind.BOUNDARY, dtype=np.uint8)
-        bank = Bank(sides, kinds, np.arange(len(sides)) // 2, {})
+        bank = Bank(sides, kinds, np.arange(len(sides)) // PROBE_QUERIES, {})
     networks = [owner, *(c.network for c in pool.without([owner.graph.digest]).controls)]
     for done, network in enumerate(networks):
         progress(0.7 + 0.3 * done / len(networks), "questioning the controls")

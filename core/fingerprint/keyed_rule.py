@@ -17,7 +17,7 @@ from core.fingerprint.calibration import (
 from core.fingerprint.measured import measured_rate
 from core.fingerprint.reasons import cannot_clear
 from core.fingerprint.results import ErrorFigures, Finding, Method, Rank, Score, Verdict
-from core.fingerprint.transcript import Transcript
+from core.fingerprint.transcript import PROBE_QUERIES, Transcript
 from core.pool.roster import MIN_CONTROLS, Role, how_to_add
 
 RULE = "keyed/1"
@@ -26,8 +26,6 @@ _MAX_FAILED = 0.1
 _MIN_QUERIES = 300
 _MIN_UNITS = 8
 _MIN_SETTLED = 0.8
-_HIGHEST_BAR = 0.9
-"""Above this, even a lightly changed copy could not pass."""
 _HIGHEST_CLEARED = 0.2
 """Much changed copies score from about here, whatever the controls do."""
 _SAME_ANSWERS = 0.99
@@ -79,7 +77,7 @@ def looks_related(transcript: Transcript) -> bool:
 
 def _weigh(transcript: Transcript) -> _Evidence:
     if transcript.boundary:
-        probes = Table.of(transcript.boundary, paired=True)
+        probes = Table.of(transcript.boundary, in_a_row=PROBE_QUERIES)
         return _Evidence(transcript, (probes,), "boundary", read_boundary(probes), None, 0)
     if not (transcript.clean and transcript.masked):
         raise ValueError("A keyed transcript has boundary answers, or clean and masked ones.")
@@ -105,19 +103,19 @@ def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
             return Verdict.MATCH, sameness
         return Verdict.INCONCLUSIVE, weakness
     # 3. A match always rests on the clean or boundary score. Masks only support it.
-    standing = _standing(evidence.name, deciding.score)
+    standing = _standing(deciding)
     if deciding.is_far_above:
-        return Verdict.MATCH, f"{standing} That is far above every independent agent."
+        return Verdict.MATCH, f"{standing} That is far above all of them."
     if mask and mask.is_high and deciding.is_clearly_above:
         return Verdict.MATCH, (
-            f"{standing} That is clearly above every independent agent, and the suspect also "
+            f"{standing} That is clearly above all of them, and the suspect also "
             f"follows the owner's secret masks on {mask.score.value:.0%} of queries."
         )
     # 4. Some likeness, but not enough to accuse.
     if not deciding.is_strangers:
         return Verdict.INCONCLUSIVE, (
             f"{standing} That is above the range of strangers, which ends at "
-            f"{deciding.score.stranger_limit:.2f}, but too little to accuse: a much changed copy "
+            f"{deciding.score.stranger_limit:.0%}, but too little to accuse: a much changed copy "
             "and a similar training run can both score so. The training records would settle it."
         )
     if mask and not mask.is_strangers:
@@ -140,20 +138,17 @@ def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
         )
     if doubt := cannot_clear(transcript):
         return Verdict.INCONCLUSIVE, f"{standing} {doubt}"
-    masks = f", as is its mask score of {mask.score.value:.2f}" if mask else ""
+    masks = f", as is its mask score of {mask.score.value:.0%}" if mask else ""
     return Verdict.NO_MATCH, (
         f"{standing} That is within the range of strangers{masks}, and the suspect can play."
     )
 
 
-def _standing(name: str, score: Score) -> str:
-    what = {
-        "clean": "The suspect's actions explain {:.0%} of the variety in the owner's",
-        "boundary": "The suspect turns where the owner's policy does on {:.0%} of probes",
-    }[name]
+def _standing(reading: Reading) -> str:
+    controls = reading.score.controls
     return (
-        f"{what.format(score.value)} (at least {score.low:.0%}); the highest of "
-        f"{len(score.controls)} controls reaches {max(score.controls):.0%}."
+        f"{reading.meaning}; the highest of {len(controls)} independent agents reaches "
+        f"{max(controls):.0%}."
     )
 
 
@@ -183,7 +178,7 @@ def _uncalibrated(evidence: _Evidence) -> str | None:
             f"{len(score.controls)} and needs {MIN_CONTROLS}, so {missing} more. "
             + how_to_add(transcript.profile, missing, Role.CONTROL)
         )
-    if evidence.deciding.far_bar <= _HIGHEST_BAR:
+    if evidence.deciding.has_room:
         return None
     if scores.entropy(evidence.tables[0].owner) < _VARIED_NATS:
         return (
@@ -191,7 +186,7 @@ def _uncalibrated(evidence: _Evidence) -> str | None:
             "copy from a stranger. Check that it can play under this profile."
         )
     return (
-        f"{_standing(evidence.name, score)} That leaves no room above the controls: either all "
+        f"{_standing(evidence.deciding)} That leaves no room above the controls: either all "
         "good agents act alike here, or the owner's policy is related to a control. An admin can "
         "record a control's lineage, which leaves it out."
     )

@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from core.fingerprint.bank import Bank, Kind, Rows
 from core.fingerprint.sets import Masks
-from core.fingerprint.transcript import NO_ANSWER
+from core.fingerprint.transcript import NO_ANSWER, PROBE_QUERIES
 from core.policies.policy import Actions, Policy
 from core.progress import Progress, silent
 
 CLEAN_QUERIES = 800
 QUERIES_PER_MASK = 10
-PROBES = 600
+PROBES = 400
 REPEATED_QUERIES = 40
 """Asked twice in the first round, to learn whether the suspect's answers vary."""
 ASKINGS = (1, 8, 32, 128)
@@ -29,7 +29,7 @@ def draw_rows(bank: Bank, rng: np.random.Generator) -> Rows:
     drawn = [rng.permutation(clean)[:CLEAN_QUERIES]]
     for mask in np.unique(bank.units[masked]):
         drawn.append(rng.permutation(masked[bank.units[masked] == mask])[:QUERIES_PER_MASK])
-    drawn.append(rng.permutation(sides.reshape(-1, 2))[:PROBES].ravel())
+    drawn.append(rng.permutation(sides.reshape(-1, PROBE_QUERIES))[:PROBES].ravel())
     return np.sort(np.concatenate(drawn))
 
 

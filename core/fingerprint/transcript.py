@@ -15,6 +15,10 @@ from core.fingerprint.results import Method
 NO_ANSWER = -1
 """A failed query. It is left out for everyone, and never counts as a disagreement."""
 
+SIDE_STEPS = (0.04, 0.012, 0.004)
+"""How far a probe's queries lie from the boundary, as shares of the line that crosses it."""
+PROBE_QUERIES = 2 * len(SIDE_STEPS)
+
 
 class Answers(BaseModel):
     """Who answered what, on the queries of one test."""
@@ -22,7 +26,7 @@ class Answers(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     units: tuple[int, ...]
-    """The game, mask or probe of each query. A probe's two queries are neighbours."""
+    """The game, mask or probe of each query. A probe's come in a row: both sides of each step."""
     owner: tuple[int, ...]
     suspect: tuple[int, ...]
     controls: tuple[tuple[int, ...], ...] = ()

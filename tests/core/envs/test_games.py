@@ -116,3 +116,18 @@ def test_breakout_serves_for_an_agent_that_never_fires_and_can_restart():
                     break
             assert (lost, outcome.terminated[0]) == (5, True)
             games.restart([0])
+
+
+@pytest.mark.parametrize("env", ["Pong", "Breakout"])
+def test_an_emulators_past_does_not_change_a_seeded_game(env):
+    profile = resolve_profile(env, {"sticky_actions": 0.25, "noop_max": 17})
+
+    def frames(seed):
+        rng = np.random.default_rng(seed)
+        with Games(profile, 1, rng) as games:
+            for _ in range(90):
+                games.step(rng.integers(4, size=1))
+            return games.observations.tobytes()
+
+    fresh, other, reused = frames(1), frames(2), frames(1)
+    assert fresh == reused != other

@@ -1,0 +1,146 @@
+"""Both methods on real agents: the shipped Pong pool."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from core.attacks.catalog import apply_attacks
+from core.envs.ability import PlayRecord
+from core.envs.profile import resolve_profile
+from core.errors import FingerprintError, PoolError
+from core.fingerprint.bank import Bank
+from core.fingerprint.examination import interview
+from core.fingerprint.flare_masks import FlareSettings
+from core.fingerprint.procedure import Claim, claim_from_seed, examine, make_set
+from core.fingerprint.results import Method, Verdict
+from core.fingerprint.sets import FingerprintSet
+from core.fingerprint.verdict import decide
+from core.policies.policy import RandomPolicy
+from core.pool.agents import Pool, shipped_pool
+
+PONG = resolve_profile("Pong")
+
+
+class Spy:
+    def __init__(self, policy):
+        self.policy, self.seen = policy, []
+
+    def act(self, observations):
+        self.seen.extend(observations.copy())
+        return self.policy.act(observations)
+
+
+@pytest.fixture(scope="module")
+def pool():
+    return shipped_pool(PONG, torch.device("cpu"))
+
+
+@pytest.fixture(scope="module")
+def claim(pool):
+    return claim_from_seed(pool.controls[0].network, pool, method=Method.KEYED, seed=0)
+
+
+def ask(suspect, claim, pool, nonce=0):
+    return interview(suspect, claim, pool, suspect_digest=None, nonce=nonce)
+
+
+def test_keyed_masks_are_whole_bounded_and_balanced(claim):
+    masks, targets = claim.fingerprints.masks, claim.fingerprints.targets
+    assert (masks.dtype, masks.shape, np.abs(masks).max()) == (np.int8, (36, 1, 84, 84), 12)
+    assert np.bincount(targets).tolist() == [6] * 6
+
+
+def test_the_key_and_generation_decide_the_set(claim, pool):
+    def again(**change):
+        options = {"key": claim.fingerprints.key, **change}
+        return make_set(claim.owner, pool, method=Method.KEYED, **options)
+
+    assert again().to_bytes() == claim.fingerprints.to_bytes()
+    assert (again(generation=1).targets != claim.fingerprints.targets).mean() > 0.5
+
+
+@pytest.mark.parametrize(
+    "attacks", ["permute", "prune:0.3 int8", "snap", "fire:hold", "fire:flip round", "sample random"]
+)
+def test_copies_match(attacks, claim, pool):
+    copy = apply_attacks(attacks.split(), claim.owner, PONG, seed=0).policy
+    assert decide(ask(copy, claim, pool)).verdict is Verdict.MATCH
+
+
+def test_a_stranger_is_cleared_and_is_not_its_own_control(claim, pool):
+    stranger = pool.controls[1]
+    transcript = examine(stranger.network, claim, pool, suspect_digest=stranger.digest, nonce=0)
+    finding = decide(transcript)
+    assert (finding.verdict, finding.play.can_play) == (Verdict.NO_MATCH, True)
+    assert finding.controls == tuple(control.digest for control in pool.controls[2:])
+
+
+def test_a_random_player_is_neither_accused_nor_cleared(claim, pool):
+    transcript = ask(RandomPolicy(6, np.random.default_rng(0)), claim, pool)
+    assert "so randomly" in decide(transcript).reason
+
+
+def test_invalid_actions_are_failures(claim, pool):
+    transcript = ask(RandomPolicy(600, np.random.default_rng(0)), claim, pool)
+    assert decide(transcript).verdict is Verdict.INCONCLUSIVE
+
+
+def test_queries_are_real_frames_in_mixed_order_and_follow_the_nonce(claim, pool):
+    clean = {state.tobytes() for state in claim.bank.states}
+    spies = [Spy(claim.owner) for _ in range(3)]
+    for spy, nonce in zip(spies, (1, 1, 2), strict=True):
+        ask(spy, claim, pool, nonce)
+    first, same, other = ([query.tobytes() for query in spy.seen] for spy in spies)
+    assert first == same
+    assert set(first) != set(other)
+    assert spies[0].seen[0].dtype == np.uint8
+    masked = np.array([query not in clean for query in first]).reshape(10, -1).mean(1)
+    assert np.abs(masked - 0.31).max() < 0.15
+
+
+def test_a_stored_claim_gives_the_same_finding_and_new_controls_are_asked(claim, pool):
+    bank = Bank.from_bytes(claim.bank.to_bytes())
+    del bank.answers[pool.controls[-1].digest]
+    stored = Claim(claim.owner, FingerprintSet.from_bytes(claim.fingerprints.to_bytes()), bank)
+    assert ask(claim.owner, stored, pool) == ask(claim.owner, claim, pool)
+
+
+@pytest.mark.parametrize("kind", [FingerprintSet, Bank])
+def test_damaged_bytes_are_refused(kind, claim):
+    stored = (claim.bank if kind is Bank else claim.fingerprints).to_bytes()
+    for data in (b"", b"text", stored[: len(stored) // 2]):
+        with pytest.raises(FingerprintError, match="damaged"):
+            kind.from_bytes(data)
+
+
+def test_a_set_serves_only_its_own_policy(claim, pool):
+    with pytest.raises(FingerprintError, match="another policy"):
+        replace(claim, owner=pool.controls[1].network)
+
+
+def test_secrets_do_not_print(claim, pool):
+    shown = f"{claim} {claim.fingerprints} {claim.bank} {ask(claim.owner, claim, pool)}"
+    assert len(shown) < 300
+
+
+def test_published_method_repeats_and_reports_both_returns(pool):
+    owner, settings = pool.controls[0].network, FlareSettings(masks=2, tries=60, fooling_rate=0.7)
+    first, second = (
+        claim_from_seed(owner, pool, method=Method.FLARE, seed=3, flare_settings=settings)
+        for _ in range(2)
+    )
+    assert first.fingerprints.to_bytes() == second.fingerprints.to_bytes()
+    assert set(np.unique(first.fingerprints.masks)) <= {-12, 0, 12}
+    record = PlayRecord(owner, PONG, 0, count=2)
+    transcript = examine(owner, first, pool, suspect_digest=None, nonce=0, record=record)
+    finding = decide(transcript)
+    assert np.bincount(transcript.masked.units).tolist() == [40, 40]
+    assert (finding.verdict, finding.mask_agreements) == (Verdict.MATCH, (1, 1))
+    assert 10 < finding.votes.masked_return < finding.votes.clean_return
+
+
+def test_published_method_says_how_to_get_references(pool):
+    with pytest.raises(PoolError, match="flare pool train --env Pong --count 4 --role reference"):
+        make_set(pool.controls[0].network, Pool(PONG, ()), method=Method.FLARE, key=bytes(32))
