@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.fingerprint import scores
 from core.fingerprint.calibration import (
@@ -29,6 +30,7 @@ _MIN_SETTLED = 0.8
 _HIGHEST_CLEARED = 0.2
 """Much changed copies score from about here, whatever the controls do."""
 _SAME_ANSWERS = 0.99
+_NEARLY_SAME_ANSWERS = 0.95
 _VARIED_NATS = 0.5
 
 
@@ -193,14 +195,15 @@ def _uncalibrated(evidence: _Evidence) -> str | None:
 
 
 def _same_answers(evidence: _Evidence) -> str | None:
-    def is_same(table: Table) -> bool:
-        return bool(
-            len(table) >= _MIN_QUERIES
-            and (table.owner == table.suspect).mean() >= _SAME_ANSWERS
-            and scores.entropy(table.owner) >= _VARIED_NATS
-        )
+    def likeness(table: Table) -> NDArray[np.float64]:
+        return np.asarray((np.vstack([table.suspect, table.controls]) == table.owner).mean(1))
 
-    if not all(map(is_same, evidence.tables)):
+    for table in evidence.tables:
+        if len(table) < _MIN_QUERIES or scores.entropy(table.owner) < _VARIED_NATS:
+            return None
+    suspect, *controls = np.min([likeness(table) for table in evidence.tables], axis=0)
+    # If a control comes near the same answers, they do not single anyone out.
+    if suspect < _SAME_ANSWERS or max(controls, default=0) >= _NEARLY_SAME_ANSWERS:
         return None
     same = sum(int((table.owner == table.suspect).sum()) for table in evidence.tables)
     kinds = "clean and masked" if evidence.mask else "boundary"

@@ -49,7 +49,7 @@ class Pool:
         while related := [a for a in kept if family & {a.digest, *a.parents}]:
             for agent in related:
                 family |= {agent.digest, *agent.parents}
-            kept = tuple(agent for agent in kept if agent.digest not in family)
+            kept = tuple(agent for agent in kept if agent not in related)
         return replace(self, agents=kept)
 
 

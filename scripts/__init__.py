@@ -1,0 +1,1 @@
+"""Tools for maintainers, which write the files that the package ships."""

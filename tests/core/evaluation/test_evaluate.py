@@ -1,0 +1,81 @@
+import json
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from core.errors import FlareError
+from core.evaluation.manifest import read_manifest
+from core.evaluation.runner import Runner
+from core.pool.roster import SHIPPED
+from flare.cli.main import app
+
+MANIFEST = """
+[[games]]
+env = "Acrobot"
+episodes = 2
+bots = true
+copies = ["permute + int8", "prune:1"]
+agents = [
+    { file = "shipped:acrobot-01", copied = true },
+    { file = "acrobot-02.safetensors", name = "[b]two" },
+    { file = "acrobot-01.safetensors", name = "stolen", parent = "acrobot-01", kind = "as it is" },
+]
+"""
+
+
+def evaluate(folder, *words, manifest=MANIFEST):
+    # As Notepad saves it.
+    (folder / "m.toml").write_text(manifest, encoding="utf-8-sig", newline="\r\n")
+    words = (folder / "m.toml", "--out", folder / "out", "--agents", SHIPPED / "Acrobot-v1", *words)
+    return CliRunner().invoke(app, ["evaluate", *map(str, words)], catch_exceptions=False).stdout
+
+
+def test_counts_every_pair_and_resumes(tmp_path, monkeypatch):
+    rows = {row["kind"]: row for row in map(json.loads, evaluate(tmp_path, "--json").splitlines())}
+    counts = {kind: (row["pairs"], row["left_out"], row["match"]) for kind, row in rows.items()}
+    assert counts == {
+        "independent": (4, 0, 0),
+        "bots": (15, 0, 0),
+        "all copies": (3, 1, 3),
+        "as it is": (1, 0, 1),
+        "relative": (1, 0, 1),
+        "permute + int8": (1, 0, 1),
+        "prune:1": (0, 1, 0),
+    }
+    assert rows["independent"]["wrong_at_most"] == pytest.approx(1 - 0.05**0.25)
+    assert rows["independent"]["agents"] == 3
+    assert (tmp_path / "out/scores.png").read_bytes().startswith(b"\x89PNG")
+    pairs = (tmp_path / "out/pairs.jsonl").read_text()
+    assert "lost 40% or more" in pairs
+
+    monkeypatch.setattr(Runner, "_claim", lambda *_: pytest.fail("It was not resumed."))
+    assert "0 / 0 / 4" in evaluate(tmp_path)
+    assert (tmp_path / "out/pairs.jsonl").read_text() == pairs
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("[[games]]", "[[games", "not a TOML file"),
+        ("bots", "robots", "games.0.robots"),
+        ('parent = "acrobot-01"', 'parent = "nobody"', "'nobody' of 'stolen' is not among"),
+        ('parent = "acrobot-01"', 'parent = "stolen"', "derives from itself"),
+        ('"[b]two"', '"stolen"', "two agents are called 'stolen'"),
+        ("acrobot-02", "absent", "absent.safetensors.*--agents"),
+        ("prune:1", "blur", "needs image observations"),
+    ],
+)
+def test_a_bad_manifest_is_refused_before_any_work(tmp_path, old, new, cause):
+    with pytest.raises(FlareError, match=cause):
+        evaluate(tmp_path, manifest=MANIFEST.replace(old, new))
+    assert not (tmp_path / "out").exists()
+
+
+def test_reported_agents_took_no_part_in_tuning():
+    def agents(name):
+        games = read_manifest(Path(__file__).parents[3] / f"benchmarks/manifests/{name}.toml").games
+        return {agent.file for game in games for agent in game.agents}
+
+    assert agents("tuning").isdisjoint(agents("held_out"))
+    assert agents("both_methods") < agents("held_out")
