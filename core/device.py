@@ -15,5 +15,5 @@ def pick_device() -> torch.device:
 def has_fast_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes in bfloat16. Emulated, it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())

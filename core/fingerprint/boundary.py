@@ -22,11 +22,11 @@ def make_probes(
     starts, spans, first = starts[crossing], (ends - starts)[crossing], first[crossing]
 
     def at(shares: Observations) -> Observations:
-        return (starts + (spans.T * shares).T).astype(np.float32)
+        return np.asarray(starts + (spans.T * shares).T, dtype=np.float32)
 
     place = np.full(len(starts), 0.5)
     for bisection in range(_BISECTIONS):
         place += np.where(owner.act(at(place)) == first, 1, -1) / 2 ** (bisection + 2)
     sides = [at(place + side * step) for step in SIDE_STEPS for side in (-1, 1)]
     answers = np.stack([owner.act(side) for side in sides])
-    return np.stack(sides, axis=1)[(answers[::2] != answers[1::2]).all(0)]
+    return np.compress((answers[::2] != answers[1::2]).all(0), np.stack(sides, axis=1), axis=0)

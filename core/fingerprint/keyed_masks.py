@@ -45,7 +45,7 @@ def make_keyed_masks(
         if is_extra and not len(active := active[success[active] < _WORKING]):
             break
         turn = rng.permutation(len(references))[:_REFERENCES_PER_STEP]
-        for rows in active.split(_MASKS_AT_ONCE):
+        for rows in torch.split(active, _MASKS_AT_ONCE):
             picks = rng.integers(len(frames), size=(len(rows), _STATES_PER_STEP))
             batch = frames[torch.from_numpy(picks).to(device)]
             direction, hits = _ascent(owner, batch, masks[rows], goals[rows], sharp=is_extra)

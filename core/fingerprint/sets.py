@@ -76,12 +76,8 @@ class FingerprintSet:
             header, arrays = unpack(data, _Header)
             key, masks, targets = arrays["key"].tobytes(), arrays["masks"], arrays["targets"]
             expected = (len(masks) if header.method is Method.KEYED else 0,)
-        if (len(key), masks.dtype, targets.dtype, targets.shape) != (
-            KEY_BYTES,
-            np.int8,
-            np.int64,
-            expected,
-        ):
+        has_types = masks.dtype == np.int8 and targets.dtype == np.int64
+        if not has_types or len(key) != KEY_BYTES or targets.shape != expected:
             raise FingerprintError("The fingerprint set's key, masks and targets do not fit.")
         fields = {name: value for name, value in header if name != "format"}
         return cls(key=key, masks=masks, targets=targets, **fields)

@@ -62,7 +62,8 @@ def test_the_key_and_generation_decide_the_set(claim, pool):
 
 
 @pytest.mark.parametrize(
-    "attacks", ["permute", "prune:0.3 int8", "snap", "fire:hold", "fire:flip round", "sample random"]
+    "attacks",
+    ["permute", "prune:0.3 int8", "snap", "fire:hold", "fire:flip round", "sample random"],
 )
 def test_copies_match(attacks, claim, pool):
     copy = apply_attacks(attacks.split(), claim.owner, PONG, seed=0).policy

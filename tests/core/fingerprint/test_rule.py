@@ -47,7 +47,9 @@ def keyed(clean, mask, *, controls=(0,) * 5, change=lambda a: a, owner=None, **f
 
 
 def fail(share):
-    return lambda answers: np.where(np.arange(len(answers)) < share * len(answers), NO_ANSWER, answers)
+    return lambda answers: np.where(
+        np.arange(len(answers)) < share * len(answers), NO_ANSWER, answers
+    )
 
 
 ROWS = {
