@@ -1,0 +1,1 @@
+"""Signatures, time-stamps, the Merkle log and the bundle check. Never imports torch."""
