@@ -1,6 +1,5 @@
 """The ASGI application."""
 
-from importlib import metadata
 from typing import Literal
 
 from fastapi import Depends, FastAPI
@@ -12,14 +11,19 @@ from app.http.callers import current_account
 from app.http.middleware import BodyLimit, RequestLog
 from app.http.problems import PROBLEM_RESPONSES, handle_problems
 from app.jobs.routes import router as jobs
+from app.log.routes import router as log
 from app.policies.routes import router as policies
 from app.pools.routes import router as pools
+from app.registrations.routes import router as registrations
 from app.resources import Resources
+from app.signing.routes import router as signing
 from app.suspects.routes import router as suspects
 from app.verifications.routes import router as verifications
+from app.version import software_version
 
 _DESCRIPTION = """\
-Upload a policy, ask for its fingerprint set, upload a suspect, and ask for a verification.
+Upload a policy, ask for its fingerprint set, sign its registration, upload a suspect, and ask for a
+verification. Each verdict has a bundle of evidence. The routes under `/v1/log` need no key.
 
 Long work answers 202 with a `job`: poll `/v1/jobs/{job_id}` until its state is `succeeded`,
 `failed` or `cancelled`. Errors are RFC 9457 problems. Another party's object answers 404.
@@ -34,7 +38,7 @@ def create_api(resources: Resources) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from other hosts.
     api = FastAPI(
         title="flare-notary",
-        version=_version(),
+        version=software_version(),
         description=_DESCRIPTION,
         docs_url=None,
         redoc_url=None,
@@ -52,13 +56,8 @@ def create_api(resources: Resources) -> FastAPI:
         return Health()
 
     keyed = [Depends(current_account)]
-    for router in policies, fingerprints, suspects, verifications, jobs, pools, accounts:
+    claims = policies, fingerprints, signing, registrations, suspects, verifications
+    for router in *claims, jobs, pools, accounts:
         api.include_router(router, prefix="/v1", dependencies=keyed, responses=PROBLEM_RESPONSES)
+    api.include_router(log, prefix="/v1", responses=PROBLEM_RESPONSES)
     return api
-
-
-def _version() -> str:
-    try:
-        return metadata.version("flare-notary")
-    except metadata.PackageNotFoundError:
-        return "unknown"

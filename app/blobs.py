@@ -1,4 +1,4 @@
-"""Weights, masks, mask keys and transcripts: every secret that the service stores.
+"""Weights, masks, mask keys and transcripts: the secrets that the service stores, encrypted.
 
 A blob is first staged in the name of a job. The transaction that records it then keeps it, under
 its SHA-256. Whatever stays staged is discarded, so refused work leaves nothing behind.
@@ -16,9 +16,12 @@ from obstore.store import LocalStore, ObjectStore
 from pydantic import BaseModel, ConfigDict
 
 from app.settings import Settings
+from core.evidence.errors import SealError
+from core.evidence.sealing import KeyRing
 
 _STAGING = "staging"
-_CHUNK_BYTES = 2**20
+_CONTEXT = "A blob"
+"""One name for all: a blob that was swapped for another fails the check of its digest."""
 
 
 class Staged(BaseModel):
@@ -29,21 +32,40 @@ class Staged(BaseModel):
     size_bytes: int
 
 
-class Blobs:
-    def __init__(self, store: ObjectStore) -> None:
-        self._store = store
+class Spool:
+    """Content on its way to a blob. It is encrypted before it reaches `file`."""
 
-    def stage(self, content: bytes | IO[bytes], *, job_id: str) -> Staged:
-        file = io.BytesIO(content) if isinstance(content, bytes) else content
-        digest = hashlib.sha256()
-        file.seek(0)
-        while chunk := file.read(_CHUNK_BYTES):
-            digest.update(chunk)
-        size_bytes = file.tell()
-        file.seek(0)
-        path = _staging_path(job_id)
-        obstore.put(self._store, path, file, max_concurrency=2)
-        return Staged(path=path, sha256=digest.hexdigest(), size_bytes=size_bytes)
+    def __init__(self, file: IO[bytes], ring: KeyRing) -> None:
+        self._file, self._sealer = file, ring.sealer(context=_CONTEXT)
+        self._digest = hashlib.sha256()
+        file.write(self._sealer.header)
+
+    def write(self, chunk: bytes) -> None:
+        self._digest.update(chunk)
+        self._file.write(self._sealer.update(chunk))
+
+    def _put(self, store: ObjectStore, path: str) -> Staged:
+        self._file.write(self._sealer.finish())
+        self._file.seek(0)
+        obstore.put(store, path, self._file, max_concurrency=2)
+        sha256 = self._digest.hexdigest()
+        return Staged(path=path, sha256=sha256, size_bytes=self._sealer.size_bytes)
+
+
+class Blobs:
+    def __init__(self, store: ObjectStore, ring: KeyRing) -> None:
+        self._store, self._ring = store, ring
+
+    def spool(self, file: IO[bytes]) -> Spool:
+        """For content that is too large to hold: write to the spool, then stage it."""
+        return Spool(file, self._ring)
+
+    def stage(self, content: bytes | Spool, *, job_id: str) -> Staged:
+        if isinstance(content, Spool):
+            return content._put(self._store, _staging_path(job_id))
+        spool = self.spool(io.BytesIO())
+        spool.write(content)
+        return self.stage(spool, job_id=job_id)
 
     def hand_over(self, staged: Staged, *, job_id: str) -> Staged:
         """Stage the same content for another job."""
@@ -61,10 +83,25 @@ class Blobs:
         path, sha256 = (
             (_kept_path(blob), blob) if isinstance(blob, str) else (blob.path, blob.sha256)
         )
-        content = obstore.get(self._store, path).bytes().to_bytes()
+        changed = OSError(f"The blob {sha256} does not have its digest.")
+        try:
+            content = self._ring.unseal(self._sealed(path), context=_CONTEXT)
+        except SealError as error:
+            raise changed from error
         if hashlib.sha256(content).hexdigest() != sha256:
-            raise OSError(f"The blob {sha256} does not have its digest.")
+            raise changed
         return content
+
+    def reseal(self) -> int:
+        """Put every blob, staged ones too, under the ring's newest key. Return their number."""
+        paths = [entry["path"] for entry in obstore.list(self._store).collect()]
+        for path in paths:
+            try:
+                resealed = self._ring.reseal(self._sealed(path), context=_CONTEXT)
+            except SealError as error:
+                raise SealError(f"Cannot encrypt the blob {path} again. {error}") from error
+            obstore.put(self._store, path, resealed, max_concurrency=2)
+        return len(paths)
 
     def discard(self, job_id: str) -> None:
         """Delete all that is staged for a job."""
@@ -77,6 +114,9 @@ class Blobs:
         """The jobs that staged something before that time, and have not discarded it."""
         return {holder for _, holder, staged_at in self._staged() if staged_at < before}
 
+    def _sealed(self, path: str) -> bytes:
+        return obstore.get(self._store, path).bytes().to_bytes()
+
     def _staged(self) -> list[tuple[str, str, datetime]]:
         return [
             (entry["path"], entry["path"].split("/")[1].split(".")[0], entry["last_modified"])
@@ -84,8 +124,8 @@ class Blobs:
         ]
 
 
-def open_blobs(settings: Settings) -> Blobs:
-    return Blobs(LocalStore(settings.blob_folder))
+def open_blobs(settings: Settings, ring: KeyRing) -> Blobs:
+    return Blobs(LocalStore(settings.blob_folder), ring)
 
 
 def _kept_path(sha256: str) -> str:

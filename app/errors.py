@@ -25,3 +25,7 @@ class IdempotencyError(FlareError):
 
 class UnavailableError(FlareError):
     """The service cannot do this now. The same request may work later."""
+
+
+class DamagedError(FlareError):
+    """Something that the service stored is gone. Only its operator can put that right."""

@@ -6,12 +6,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from alembic.util import CommandError
+from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
 from app.blobs import Blobs, open_blobs
 from app.database import Clock, Database, sqlite_engine, system_clock
+from app.encryption.service import open_ring
+from app.log.service import start_log
+from app.log.tables import Head
 from app.settings import Settings
 from core.errors import FlareError
+from core.evidence.sealing import KeyRing
 
 
 @dataclass(frozen=True)
@@ -19,21 +24,22 @@ class Resources:
     settings: Settings
     database: Database
     blobs: Blobs
+    ring: KeyRing
 
 
 @contextmanager
 def open_resources(settings: Settings, *, clock: Clock = system_clock) -> Iterator[Resources]:
-    """Make the folder if need be, and bring its database up to date."""
-    _prepare_folder(settings)
+    """Make the folder if need be, bring its database up to date, and unlock its secrets."""
+    prepare_folder(settings)
     database = Database(sqlite_engine(settings.database_file), clock=clock)
     try:
-        _migrate(database, settings)
-        yield Resources(settings, database, open_blobs(settings))
+        ring = _start(database, settings)
+        yield Resources(settings, database, open_blobs(settings, ring), ring)
     finally:
         database.engine.dispose()
 
 
-def _prepare_folder(settings: Settings) -> None:
+def prepare_folder(settings: Settings) -> None:
     try:
         # Each part is private by itself, since the operator may bring a folder that is not.
         for folder in settings.data, settings.blob_folder, settings.checkpoint_folder:
@@ -46,9 +52,14 @@ def _prepare_folder(settings: Settings) -> None:
         raise FlareError(f"Cannot write to the data folder {settings.data}: {cause}.") from error
 
 
-def _migrate(database: Database, settings: Settings) -> None:
+def _start(database: Database, settings: Settings) -> KeyRing:
     try:
         database.migrate()
+        with database.writing() as db:
+            ring = open_ring(db, settings)
+            if db.scalar(select(Head.size)) is None:
+                start_log(db, ring, name=settings.service_name)
+        return ring
     except DBAPIError as error:
         raise FlareError(f"Cannot use {settings.database_file}: {error.orig}.") from error
     except CommandError as error:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError
+from pydantic import Field, HttpUrl, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from core.errors import FlareError
@@ -11,7 +11,9 @@ from core.policies.limits import MAX_POLICY_BYTES
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="FLARE_", frozen=True, allow_inf_nan=False)
+    model_config = SettingsConfigDict(
+        env_prefix="FLARE_", frozen=True, allow_inf_nan=False, env_ignore_empty=True
+    )
 
     data: Path
     max_upload_bytes: int = Field(default=MAX_POLICY_BYTES, ge=1, le=MAX_POLICY_BYTES)
@@ -20,6 +22,15 @@ class Settings(BaseSettings):
     lease_seconds: float = Field(default=30, ge=5)
     max_attempts: int = Field(default=3, ge=1)
     child_idle_seconds: float = Field(default=60, ge=0)
+    service_name: str = Field(default="flare-notary", pattern=r"^[!-*,-~]{1,200}$")
+    encryption_key_file: Path | None = None
+    tsa_url: HttpUrl | None = Field(default=None, repr=False)
+    tsa_root: Path | None = None
+    tsa_retry_seconds: float = Field(default=30, gt=0)
+
+    @property
+    def key_ring_file(self) -> Path:
+        return self.encryption_key_file or self.data / "encryption.key"
 
     @property
     def database_file(self) -> Path:

@@ -16,6 +16,7 @@ from app.http.problems import Problem
 from app.logs import trace
 from app.settings import Settings
 from core.errors import FlareError
+from core.evidence.sealing import load_key_ring
 from core.memory import keep_freed_memory
 from worker.tasks import Crashed, Done, Ending, Order, Refused, Working
 
@@ -35,7 +36,8 @@ def main() -> None:
     def report(message: Working | Ending) -> None:
         print(message.model_dump_json(), file=reports, flush=True)
 
-    blobs = open_blobs(Settings.model_validate_json(lines.get()))
+    settings = Settings.model_validate_json(lines.get())
+    blobs = open_blobs(settings, load_key_ring(settings.key_ring_file))
     while True:
         report(_carry_out(Order.model_validate_json(lines.get()), blobs, report))
 

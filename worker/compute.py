@@ -13,6 +13,7 @@ from core.device import pick_device
 from core.envs.ability import check_play
 from core.envs.profile import Profile
 from core.fingerprint.bank import Bank
+from core.fingerprint.inspection import inspect_revealed
 from core.fingerprint.procedure import Claim, examine, make_bank, make_set
 from core.fingerprint.results import Method
 from core.fingerprint.sets import FingerprintSet
@@ -66,6 +67,8 @@ def compute(order: tasks.Order, blobs: Blobs, progress: Progress) -> BaseModel:
             return check_play(network, task.profile, seed=context.seed, progress=progress)
         case tasks.FingerprintTask():
             return _fingerprint(context, task)
+        case tasks.RevealTask():
+            return _reveal(context, task)
         case tasks.VerifyTask():
             return _verify(context, task)
         case tasks.AdmitTask():
@@ -93,8 +96,31 @@ def _fingerprint(context: _Context, task: tasks.FingerprintTask) -> tasks.MadeSe
     key = context.blobs.read(task.key_sha256)
     split = 0.95 if task.method is Method.FLARE else 0.35
     first, second = portion(context.progress, 0, split), portion(context.progress, split, 1)
-    fingerprints = make_set(owner, pool, method=task.method, key=key, progress=first)
-    bank = make_bank(owner, fingerprints, pool, seed=context.seed, progress=second)
+    fingerprints = make_set(
+        owner, pool, method=task.method, key=key, generation=task.generation, progress=first
+    )
+    return _with_bank(context, owner, fingerprints, pool, second)
+
+
+def _reveal(context: _Context, task: tasks.RevealTask) -> tasks.MadeSet:
+    owner, pool = context.network(task.owner, task.pool.profile), context.pool(task.pool)
+    fingerprints = inspect_revealed(
+        context.blobs.read(task.revealed_sha256),
+        owner,
+        pool,
+        key=context.blobs.read(task.key_sha256),
+        method=task.method,
+        settings=task.settings,
+        seed=context.seed,
+        progress=portion(context.progress, 0, 0.4),
+    )
+    return _with_bank(context, owner, fingerprints, pool, portion(context.progress, 0.4, 1))
+
+
+def _with_bank(
+    context: _Context, owner: Network, fingerprints: FingerprintSet, pool: Pool, progress: Progress
+) -> tasks.MadeSet:
+    bank = make_bank(owner, fingerprints, pool, seed=context.seed, progress=progress)
     return tasks.MadeSet(
         masks=context.stage(fingerprints.to_bytes()),
         bank=context.stage(bank.to_bytes()),

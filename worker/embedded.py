@@ -10,7 +10,7 @@ import filelock
 import uvicorn
 
 from app.api import create_api
-from app.resources import Resources, open_resources
+from app.resources import Resources, open_resources, prepare_folder
 from app.settings import Settings
 from core.errors import FlareError
 from worker.runner import running_jobs
@@ -32,8 +32,10 @@ def serving(settings: Settings, *, host: str = LOOPBACK, port: int = 0) -> Itera
     """Serve from other threads until the block ends. Port 0 takes any free port."""
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
+        prepare_folder(settings)
+        # The lock comes before the key ring is read, since a rotation holds it too.
+        stack.enter_context(sole_server(settings))
         resources = stack.enter_context(open_resources(settings))
-        stack.enter_context(_sole_server(settings))
         # No other server has this folder, so there is no need to wait for leases to run out.
         sweep(resources, alone=True)
         stack.enter_context(running_jobs(resources))
@@ -57,7 +59,8 @@ def _listen(host: str, port: int) -> socket.socket:
 
 
 @contextmanager
-def _sole_server(settings: Settings) -> Iterator[None]:
+def sole_server(settings: Settings) -> Iterator[None]:
+    """Keep every other server off the data folder."""
     lock = filelock.FileLock(settings.data / "server.lock")
     try:
         lock.acquire(blocking=False)

@@ -8,16 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.database import Db
+from app.fingerprints.service import commit_to
 from app.fingerprints.tables import SetRow
 from app.jobs.tables import Job, JobKind
 from app.policies.tables import PolicyRow
 from app.pools.schemas import Candidate, Training
 from app.pools.service import add_agent, added_agents
 from app.records import Json, get_row
+from app.registrations.tables import RegistrationRow
 from app.resources import Resources
 from app.settings import Settings
 from app.uploads.schemas import Description, Unread
 from app.uploads.tables import FileColumns
+from app.verifications.evidence import record_verdict
 from app.verifications.tables import Verification
 from core.envs.ability import PlayCheck
 from core.envs.profile import Profile
@@ -59,6 +62,20 @@ def _plan_set(db: Db, resources: Resources, job: Job) -> tasks.Task:
         pool=_pool(db, _profile(fingerprints.policy)),
         method=fingerprints.method,
         key_sha256=fingerprints.key_sha256,
+        generation=fingerprints.generation,
+    )
+
+
+def _plan_reveal(db: Db, resources: Resources, job: Job) -> tasks.Task:
+    fingerprints = get_row(db, SetRow, str(job.subject_id))
+    registration = get_row(db, RegistrationRow, str(fingerprints.registration_id))
+    return tasks.RevealTask(
+        owner=_stored(fingerprints.policy),
+        pool=_pool(db, _profile(fingerprints.policy)),
+        method=fingerprints.method,
+        settings=registration.statement.settings,
+        key_sha256=fingerprints.key_sha256,
+        revealed_sha256=fingerprints.revealed_sha256,
     )
 
 
@@ -68,6 +85,8 @@ def _store_set(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     fingerprints.masks_sha256 = resources.blobs.keep(made.masks)
     fingerprints.bank_sha256 = resources.blobs.keep(made.bank)
     fingerprints.summary = made.summary.model_dump(mode="json")
+    if fingerprints.registration_id is None:
+        commit_to(db, resources.blobs, fingerprints, masks=resources.blobs.read(made.masks))
 
 
 def _plan_verification(db: Db, resources: Resources, job: Job) -> tasks.Task:
@@ -85,8 +104,8 @@ def _plan_verification(db: Db, resources: Resources, job: Job) -> tasks.Task:
 def _store_finding(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     examined = tasks.Examined.model_validate(outcome)
     verification = get_row(db, Verification, str(job.subject_id))
-    verification.transcript_sha256 = resources.blobs.keep(examined.transcript)
-    verification.finding = examined.finding.model_dump(mode="json")
+    kept = resources.blobs.keep(examined.transcript)
+    record_verdict(db, resources.ring, verification, examined.finding, transcript_sha256=kept)
 
 
 def _plan_admission(db: Db, resources: Resources, job: Job) -> tasks.Task:
@@ -130,6 +149,7 @@ KINDS = {
     JobKind.READ_UPLOAD: Kind(_plan_read, _store_description),
     JobKind.PLAY_CHECK: Kind(_plan_play, _store_play),
     JobKind.FINGERPRINT: Kind(_plan_set, _store_set),
+    JobKind.REVEAL: Kind(_plan_reveal, _store_set),
     JobKind.VERIFICATION: Kind(_plan_verification, _store_finding),
     JobKind.POOL_ADD: Kind(_plan_admission, _store_agent),
     JobKind.POOL_TRAIN: Kind(_plan_training, _store_agent),

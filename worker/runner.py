@@ -1,4 +1,4 @@
-"""The embedded runner: a thread for each lane, polling the job table, and one that sweeps."""
+"""The embedded runner: threads that poll each lane of the job table, sweep, and fetch stamps."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -9,11 +9,14 @@ from app.jobs.leases import next_queued
 from app.jobs.tables import Lane
 from app.logs import get_logger, trace
 from app.resources import Resources
+from core.evidence.errors import TimestampError
 from worker.children import Children
 from worker.run import run_job
+from worker.stamper import Authority, stamp_next
 from worker.sweeper import sweep
 
 _POLL_SECONDS = 2
+_STAMP_POLL_SECONDS = 0.5
 _SWEEP_SECONDS = 5
 
 _log = get_logger("runner")
@@ -26,6 +29,8 @@ class _Runner:
         self._stopping = threading.Event()
         self._bells = {lane: threading.Event() for lane in Lane}
         steps: list[Callable[[], None]] = [partial(self._work, lane) for lane in Lane]
+        if authority := Authority.configured(resources.settings):
+            steps.append(partial(self._stamp, authority))
         self._threads = [
             threading.Thread(target=self._repeat, args=(step,), daemon=True)
             for step in (*steps, self._tidy)
@@ -64,6 +69,14 @@ class _Runner:
             self._bells[lane].clear()
         else:
             run_job(self._resources, job_id, children=self._children, stopping=self._stopping)
+
+    def _stamp(self, authority: Authority) -> None:
+        try:
+            if not stamp_next(self._resources.database, authority):
+                self._stopping.wait(_STAMP_POLL_SECONDS)
+        except TimestampError as error:
+            _log.warning("time-stamp postponed", cause=str(error))
+            self._stopping.wait(self._resources.settings.tsa_retry_seconds)
 
     def _tidy(self) -> None:
         if not self._stopping.wait(_SWEEP_SECONDS):

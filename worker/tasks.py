@@ -49,6 +49,19 @@ class FingerprintTask(BaseModel):
     pool: PoolPlan
     method: Method
     key_sha256: str
+    generation: int
+
+
+class RevealTask(BaseModel):
+    """`method` and `settings` are as registered."""
+
+    kind: Literal["reveal"] = "reveal"
+    owner: StoredPolicy
+    pool: PoolPlan
+    method: Method
+    settings: Json
+    key_sha256: str
+    revealed_sha256: str
 
 
 class VerifyTask(BaseModel):
@@ -74,7 +87,7 @@ class TrainTask(BaseModel):
     checkpoint: Path
 
 
-Task = ReadTask | PlayTask | FingerprintTask | VerifyTask | AdmitTask | TrainTask
+Task = ReadTask | PlayTask | FingerprintTask | RevealTask | VerifyTask | AdmitTask | TrainTask
 
 
 class Order(BaseModel):

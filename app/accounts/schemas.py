@@ -9,6 +9,10 @@ from app.http.schemas import Id, Name, RecordOut, RequestBody
 class AccountOut(RecordOut):
     name: Name
     role: AccountRole
+    identity: str = Field(
+        description="What statements call the party.",
+        examples=["Acme Robotics (acc_6ce10cj72sfa3m0k)"],
+    )
 
 
 class KeyIn(RequestBody):

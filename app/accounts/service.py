@@ -42,7 +42,15 @@ def authenticate(db: Db, secret: str) -> Account:
 
 def _account(db: Db, wanted: KeyIn) -> Account:
     if wanted.account_id is None:
-        return Account(id=new_id("acc"), created_at=db.now, name=wanted.name, role=wanted.role)
+        account_id = new_id("acc")
+        shown = "".join(c if c.isprintable() else " " for c in wanted.name)
+        return Account(
+            id=account_id,
+            created_at=db.now,
+            name=wanted.name,
+            role=wanted.role,
+            identity=f"{shown} ({account_id})",
+        )
     account = get_row(db, Account, wanted.account_id)
     if (account.name, account.role) != (wanted.name, wanted.role):
         raise ConflictError(

@@ -21,6 +21,8 @@ class Account(Record):
 
     name: Mapped[str]
     role: Mapped[AccountRole]
+    identity: Mapped[str]
+    """What statements call the party. It must never change."""
 
 
 class ApiKey(Owned):

@@ -34,3 +34,9 @@ def get_set(caller: Caller, set_id: Id, shared: Shared) -> SetOut:
     """A set's summary. No route gives its masks or its key."""
     with shared.database.reading() as db:
         return SetOut.model_validate(get_owned(db, SetRow, set_id, account_id=caller.id))
+
+
+@router.post("/{set_id}/renew", status_code=202)
+def renew_set(owner: Owner, set_id: Id, once: Once) -> SetOut:
+    """Ask for fresh masks from a registered set's key. They inherit its registration and date."""
+    return once.write(SetOut, lambda db: service.renew_set(db, set_id, account_id=owner.id))

@@ -1,3 +1,5 @@
+from typing import Literal
+
 from pydantic import Field
 
 from app.http.schemas import Id, RecordOut, RequestBody
@@ -16,5 +18,11 @@ class SetIn(RequestBody):
 class SetOut(RecordOut):
     policy_id: Id
     method: Method
+    made_by: Literal["service", "owner"]
+    generation: int = Field(description="0 for a key's first set.", examples=[0])
+    registration_id: Id | None = Field(
+        description="Null until the owner has signed for it. A verification needs one.",
+        examples=["reg_6ce10m2v7tq1b8s5"],
+    )
     summary: SetSummary | None = Field(description="Null until the job has succeeded.")
     job: JobOut

@@ -1,33 +1,70 @@
 from secrets import token_bytes
 
+from sqlalchemy import func, select
+
+from app.accounts.tables import Account
 from app.blobs import Blobs
 from app.database import Db
+from app.errors import ConflictError
 from app.fingerprints.schemas import SetIn
 from app.fingerprints.tables import SetRow
 from app.jobs.service import require_success, submit
 from app.jobs.tables import JobKind
+from app.log.service import service_of
 from app.policies.service import get_playing_policy
-from app.records import get_owned, new_id
+from app.policies.tables import PolicyRow
+from app.records import get_owned, get_row, new_id
+from app.registrations.tables import RegistrationRow
+from core.evidence.commitment import Opening, commit
+from core.fingerprint.results import Method
 from core.fingerprint.sets import KEY_BYTES
 
 
 def request_set(db: Db, blobs: Blobs, wanted: SetIn, *, account_id: str) -> SetRow:
     """Draw the set's secret key, and queue the making of its masks."""
     policy = get_playing_policy(db, wanted.policy_id, account_id=account_id)
-    set_id = new_id("set")
-    job = submit(db, JobKind.FINGERPRINT, account_id=account_id, subject_id=set_id)
-    key = blobs.stage(token_bytes(KEY_BYTES), job_id=job.id)
-    fingerprints = SetRow(
-        id=set_id,
-        created_at=db.now,
-        account_id=account_id,
-        policy=policy,
-        method=wanted.method,
-        key_sha256=blobs.keep(key),
-        job=job,
-    )
+    fingerprints = new_set(db, JobKind.FINGERPRINT, policy, wanted.method)
+    key = blobs.stage(token_bytes(KEY_BYTES), job_id=fingerprints.job.id)
+    fingerprints.key_sha256 = blobs.keep(key)
     db.add(fingerprints)
     return fingerprints
+
+
+def renew_set(db: Db, set_id: str, *, account_id: str) -> SetRow:
+    """Queue the next set from a registered set's key. It shares that registration."""
+    earlier, registration = get_registered_set(db, set_id, account_id=account_id)
+    lock_registration(db, registration.id, account_id=account_id)
+    latest = select(func.max(SetRow.generation)).filter_by(registration_id=registration.id)
+    generation = db.execute(latest).scalar_one() + 1
+    fingerprints = new_set(db, JobKind.FINGERPRINT, earlier.policy, earlier.method)
+    fingerprints.key_sha256, fingerprints.generation = earlier.key_sha256, generation
+    fingerprints.registration_id = registration.id
+    db.add(fingerprints)
+    return fingerprints
+
+
+def new_set(db: Db, kind: JobKind, policy: PolicyRow, method: Method) -> SetRow:
+    """A set with its job. The caller gives it a key, and adds it to the transaction."""
+    set_id = new_id("set")
+    return SetRow(
+        id=set_id,
+        created_at=db.now,
+        account_id=policy.account_id,
+        policy=policy,
+        method=method,
+        made_by="service",
+        generation=0,
+        job=submit(db, kind, account_id=policy.account_id, subject_id=set_id),
+    )
+
+
+def commit_to(db: Db, blobs: Blobs, fingerprints: SetRow, *, masks: bytes) -> None:
+    """Give a finished set the commitment that its owner will sign."""
+    opening = Opening.new(fingerprint_set=masks, secret_key=blobs.read(fingerprints.key_sha256))
+    owner = get_row(db, Account, fingerprints.account_id)
+    fingerprints.commitment = commit(opening, service=service_of(db), owner=owner.identity)
+    staged = blobs.stage(opening.to_bytes(), job_id=fingerprints.job_id)
+    fingerprints.opening_sha256 = blobs.keep(staged)
 
 
 def get_finished_set(db: Db, set_id: str, *, account_id: str) -> SetRow:
@@ -35,3 +72,19 @@ def get_finished_set(db: Db, set_id: str, *, account_id: str) -> SetRow:
     subject = f"The fingerprint set {fingerprints.id}"
     require_success(fingerprints.job, subject=subject, remedy="Ask for a new one.")
     return fingerprints
+
+
+def get_registered_set(db: Db, set_id: str, *, account_id: str) -> tuple[SetRow, RegistrationRow]:
+    fingerprints = get_finished_set(db, set_id, account_id=account_id)
+    if fingerprints.registration is None:
+        raise ConflictError(
+            f"The fingerprint set {set_id} is not registered. Run `flare sets register {set_id}`, "
+            "or sign what /v1/registrations/statement gives and post it to /v1/registrations."
+        )
+    return fingerprints, fingerprints.registration
+
+
+def lock_registration(db: Db, registration_id: str, *, account_id: str) -> RegistrationRow:
+    """Until the commit, nobody else adds a set to it."""
+    db.execute(select(RegistrationRow.id).filter_by(id=registration_id).with_for_update())
+    return get_owned(db, RegistrationRow, registration_id, account_id=account_id)

@@ -4,6 +4,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from app.jobs.tables import MadeByJob
 from app.policies.tables import PolicyRow
 from app.records import Json, Owned
+from app.registrations.tables import RegistrationRow
 from core.fingerprint.results import Method
 
 
@@ -16,9 +17,18 @@ class SetRow(MadeByJob, Owned):
 
     policy_id: Mapped[str] = mapped_column(ForeignKey("policies.id"), index=True)
     method: Mapped[Method]
+    made_by: Mapped[str] = mapped_column(String(32))
+    generation: Mapped[int]
+    registration_id: Mapped[str | None] = mapped_column(ForeignKey("registrations.id"), index=True)
+    commitment: Mapped[str | None] = mapped_column(String(64), index=True)
+    """Only for a first set that the service made: every other begins with a registration."""
     key_sha256: Mapped[str] = mapped_column(String(64))
+    opening_sha256: Mapped[str | None] = mapped_column(String(64))
+    revealed_sha256: Mapped[str | None] = mapped_column(String(64))
+    """The set as its owner sent it. Only its inspection reads that."""
     masks_sha256: Mapped[str | None] = mapped_column(String(64))
     bank_sha256: Mapped[str | None] = mapped_column(String(64))
     summary: Mapped[Json | None]
 
     policy: Mapped[PolicyRow] = relationship()
+    registration: Mapped[RegistrationRow | None] = relationship()

@@ -16,6 +16,14 @@ from starlette.requests import ClientDisconnect
 from app import errors
 from app.logs import get_logger, trace
 from core.errors import FlareError, PolicyFileError, PolicyMismatchError, PoolError, ProfileError
+from core.evidence.errors import (
+    BindingError,
+    CommitmentError,
+    KeyUseError,
+    SealError,
+    SignatureError,
+)
+from core.fingerprint.set_form import FalseClaimError
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -27,6 +35,13 @@ _KINDS: dict[type[FlareError], tuple[int, str, str]] = {
     errors.ConflictError: (409, "conflict", "Not possible in this state"),
     errors.IdempotencyError: (422, "idempotency-key-reused", "Idempotency key reused"),
     errors.UnavailableError: (503, "unavailable", "Unavailable for now"),
+    errors.DamagedError: (500, "damaged", "Stored data is damaged"),
+    SealError: (500, "damaged", "Stored data is damaged"),
+    SignatureError: (422, "bad-signature", "Invalid signature"),
+    KeyUseError: (422, "unusable-key", "The key may not sign this"),
+    BindingError: (422, "misdirected-statement", "The statement is for something else"),
+    CommitmentError: (422, "bad-reveal", "The reveal does not fit the registration"),
+    FalseClaimError: (422, "false-claim", "False claim"),
     ProfileError: (422, "bad-profile", "Unusable environment profile"),
     PolicyFileError: (422, "bad-policy-file", "Unusable policy file"),
     PolicyMismatchError: (422, "policy-mismatch", "Policy does not fit the environment"),

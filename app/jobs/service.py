@@ -83,4 +83,4 @@ def require_success(job: Job, *, subject: str, remedy: str) -> None:
 
 
 def _draw_seed() -> int:
-    return secrets.randbits(63)
+    return secrets.randbits(256)

@@ -22,6 +22,7 @@ class JobKind(StrEnum):
     READ_UPLOAD = "read_upload"
     PLAY_CHECK = "play_check"
     FINGERPRINT = "fingerprint"
+    REVEAL = "reveal"
     VERIFICATION = "verification"
     POOL_ADD = "pool_add"
     POOL_TRAIN = "pool_train"
@@ -48,7 +49,7 @@ class Job(Owned):
     subject_id: Mapped[str | None] = mapped_column(String(40))
     arguments: Mapped[Json]
     seed: Mapped[str]
-    """Drawn at acceptance, so that a retry gives the same result. Never shown."""
+    """Drawn at acceptance, so that a retry gives the same result. A verification's is its nonce."""
 
     attempt: Mapped[int]
     """Rises with each claim, and fences off the writes of earlier claims."""

@@ -70,7 +70,8 @@ async def _receive(request: Request, shared: Resources, job_id: str) -> Staged:
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         raise HTTPException(415, "Send the file as the body itself: `curl --data-binary @FILE`.")
     allow_body(request.scope, shared.settings.max_upload_bytes)
-    with tempfile.TemporaryFile(dir=shared.settings.data) as spool:
+    with tempfile.TemporaryFile(dir=shared.settings.data) as file:
+        spool = shared.blobs.spool(file)
         async for chunk in request.stream():
             await run_sync(spool.write, chunk)
         return await run_sync(lambda: shared.blobs.stage(spool, job_id=job_id))

@@ -2,6 +2,7 @@ from sqlalchemy import String
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.records import Json
+from core.evidence.statements import PolicyDigests
 
 
 class FileColumns:
@@ -15,3 +16,8 @@ class FileColumns:
     format: Mapped[str]
     architecture: Mapped[str]
     parameters: Mapped[int]
+
+    @property
+    def digests(self) -> PolicyDigests:
+        """`digest` covers only the layers' weights, so evidence names the file as well."""
+        return PolicyDigests(file=self.file_sha256, weights=self.digest)

@@ -4,8 +4,10 @@ from app.http.callers import Caller, Owner, Shared
 from app.http.idempotency import Once
 from app.http.pages import Page, Paging, owned_page
 from app.http.schemas import Id
+from app.http.signed import ExactJson
 from app.records import get_owned
 from app.verifications import service
+from app.verifications.evidence import export_bundle
 from app.verifications.schemas import VerificationIn, VerificationOut
 from app.verifications.tables import Verification
 
@@ -13,11 +15,13 @@ router = APIRouter(prefix="/verifications", tags=["verifications"])
 
 
 @router.post("", status_code=202)
-def request_verification(owner: Owner, wanted: VerificationIn, once: Once) -> VerificationOut:
+def request_verification(
+    owner: Owner, wanted: VerificationIn, once: Once, shared: Shared
+) -> VerificationOut:
     """Ask whether a suspect is a copy of the policy behind a fingerprint set."""
     return once.write(
         VerificationOut,
-        lambda db: service.request_verification(db, wanted, account_id=owner.id),
+        lambda db: service.request_verification(db, shared.ring, wanted, owner=owner),
         body=wanted,
     )
 
@@ -35,3 +39,19 @@ def get_verification(caller: Caller, verification_id: Id, shared: Shared) -> Ver
     with shared.database.reading() as db:
         found = get_owned(db, Verification, verification_id, account_id=caller.id)
         return VerificationOut.model_validate(found)
+
+
+@router.get("/{verification_id}/bundle")
+def get_bundle(caller: Caller, verification_id: Id, shared: Shared) -> ExactJson:
+    """The evidence for a verdict, which anyone can check offline. It holds no secret."""
+    with shared.database.reading() as db:
+        found = service.get_finished_verification(db, verification_id, account_id=caller.id)
+        return ExactJson(export_bundle(db, shared.ring, found).to_file())
+
+
+@router.get("/{verification_id}/transcript")
+def get_transcript(caller: Caller, verification_id: Id, shared: Shared) -> ExactJson:
+    """All that the verdict was computed from. It holds the masks' targets: show only a judge."""
+    with shared.database.reading() as db:
+        found = service.get_finished_verification(db, verification_id, account_id=caller.id)
+    return ExactJson(shared.blobs.read(str(found.transcript_sha256)))

@@ -15,5 +15,7 @@ class VerificationIn(RequestBody):
 class VerificationOut(RecordOut):
     set_id: Id
     suspect_id: Id
+    acceptance_index: int = Field(description="Where the log shows its start.", examples=[3])
+    verdict_index: int | None = Field(description="Where the log shows its verdict.", examples=[4])
     finding: Finding | None = Field(description="Null until the job has succeeded.")
     job: JobOut

@@ -3,6 +3,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.fingerprints.tables import SetRow
 from app.jobs.tables import MadeByJob
+from app.log.tables import Position
 from app.records import Json, Owned
 from app.suspects.tables import Suspect
 
@@ -16,6 +17,8 @@ class Verification(MadeByJob, Owned):
 
     set_id: Mapped[str] = mapped_column(ForeignKey("fingerprint_sets.id"), index=True)
     suspect_id: Mapped[str] = mapped_column(ForeignKey("suspects.id"), index=True)
+    acceptance_index: Mapped[int] = mapped_column(Position, ForeignKey("log_entries.position"))
+    verdict_index: Mapped[int | None] = mapped_column(Position, ForeignKey("log_entries.position"))
     transcript_sha256: Mapped[str | None] = mapped_column(String(64))
     finding: Mapped[Json | None]
 

@@ -1,6 +1,7 @@
 """Reading evidence files under a size limit, and writing key files."""
 
 import os
+import secrets
 import tempfile
 from pathlib import Path
 
@@ -29,4 +30,21 @@ def create_secret_file(path: Path, data: bytes) -> None:
             os.fsync(file.fileno())
             os.link(file.name, path)
     except OSError as error:
-        raise EvidenceError(f"Cannot create the key file {path}: {error.strerror}.") from error
+        raise EvidenceError(f"Cannot create {path}: {error.strerror}.") from error
+
+
+def replace_secret_file(path: Path, data: bytes) -> None:
+    """A crash leaves the old file or the new one. A link's target is replaced, not the link."""
+    target = path.resolve()
+    fresh = target.with_name(f".{target.name}.{secrets.token_hex(8)}")
+    create_secret_file(fresh, data)
+    try:
+        fresh.replace(target)
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        fresh.unlink(missing_ok=True)
+        raise EvidenceError(f"Cannot replace {path}: {error.strerror}.") from error

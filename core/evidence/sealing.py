@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from core.evidence.encoding import decode_base64, encode_base64
@@ -18,6 +19,27 @@ _KEY_BYTES, _ID_BYTES, _NONCE_BYTES, _TAG_BYTES = 32, 8, 12, 16
 _ID_END = len(_MAGIC) + _ID_BYTES
 _HEADER_BYTES = _ID_END + _NONCE_BYTES
 _MAX_DATA_BYTES = 2**31 - 1
+
+
+class Sealer:
+    """Seals data that comes in pieces: `header`, each `update` and `finish`, joined."""
+
+    def __init__(self, key: bytes, context: str) -> None:
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        self.header = _MAGIC + _key_id(key) + nonce
+        self.size_bytes = 0
+        self._context = context
+        self._cipher = Cipher(algorithms.AES(key), modes.GCM(nonce)).encryptor()
+        self._cipher.authenticate_additional_data(self.header + context.encode())
+
+    def update(self, data: bytes) -> bytes:
+        self.size_bytes += len(data)
+        if self.size_bytes > _MAX_DATA_BYTES:
+            raise SealError(f"{self._context} is too large to encrypt: the limit is 2 GiB.")
+        return self._cipher.update(data)
+
+    def finish(self) -> bytes:
+        return self._cipher.finalize() + self._cipher.tag
 
 
 @dataclass(frozen=True)
@@ -55,11 +77,11 @@ class KeyRing:
 
     def seal(self, data: bytes, *, context: str) -> bytes:
         """`context` names the data, so that sealed values cannot be swapped for one another."""
-        if len(data) > _MAX_DATA_BYTES:
-            raise SealError(f"{context} is too large to encrypt: the limit is 2 GiB.")
-        nonce = secrets.token_bytes(_NONCE_BYTES)
-        header = _MAGIC + _key_id(self.keys[0]) + nonce
-        return header + AESGCM(self.keys[0]).encrypt(nonce, data, header + context.encode())
+        sealer = self.sealer(context=context)
+        return b"".join([sealer.header, sealer.update(data), sealer.finish()])
+
+    def sealer(self, *, context: str) -> Sealer:
+        return Sealer(self.keys[0], context)
 
     def unseal(self, sealed: bytes, *, context: str) -> bytes:
         if not sealed.startswith(_MAGIC) or len(sealed) < _HEADER_BYTES + _TAG_BYTES:

@@ -1,10 +1,12 @@
-"""Accounts, jobs, policies, suspects, sets, verifications and added pool agents."""
+"""Accounts, jobs, policies, suspects, sets, verifications, pool agents, keys and the log."""
 
 import sqlalchemy as sa
 from alembic import op
 
 revision = "0001"
 down_revision = None
+
+_POSITION = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 
 def upgrade() -> None:
@@ -14,8 +16,11 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("role", sa.String(length=32), nullable=False),
+        sa.Column("identity", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_accounts")),
     )
+    _create_log()
+    _create_keys_and_registrations()
     op.create_table(
         "pool_agents",
         sa.Column("id", sa.String(length=40), nullable=False),
@@ -140,7 +145,15 @@ def upgrade() -> None:
         sa.Column("account_id", sa.String(length=40), nullable=False),
         sa.Column("policy_id", sa.String(length=40), nullable=False),
         sa.Column("method", sa.String(length=32), nullable=False),
+        sa.Column("made_by", sa.String(length=32), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column(
+            "registration_id", sa.String(length=40), sa.ForeignKey("registrations.id"), index=True
+        ),
+        sa.Column("commitment", sa.String(length=64), index=True),
         sa.Column("key_sha256", sa.String(length=64), nullable=False),
+        sa.Column("opening_sha256", sa.String(length=64), nullable=True),
+        sa.Column("revealed_sha256", sa.String(length=64), nullable=True),
         sa.Column("masks_sha256", sa.String(length=64), nullable=True),
         sa.Column("bank_sha256", sa.String(length=64), nullable=True),
         sa.Column("summary", sa.JSON(), nullable=True),
@@ -170,6 +183,8 @@ def upgrade() -> None:
         sa.Column("account_id", sa.String(length=40), nullable=False),
         sa.Column("set_id", sa.String(length=40), nullable=False),
         sa.Column("suspect_id", sa.String(length=40), nullable=False),
+        sa.Column("acceptance_index", _POSITION, _entry_key(), nullable=False),
+        sa.Column("verdict_index", _POSITION, _entry_key(), nullable=True),
         sa.Column("transcript_sha256", sa.String(length=64), nullable=True),
         sa.Column("finding", sa.JSON(), nullable=True),
         sa.Column("job_id", sa.String(length=40), nullable=False),
@@ -191,4 +206,67 @@ def upgrade() -> None:
     op.create_index(op.f("ix_verifications_set_id"), "verifications", ["set_id"], unique=False)
     op.create_index(
         op.f("ix_verifications_suspect_id"), "verifications", ["suspect_id"], unique=False
+    )
+
+
+def _entry_key() -> sa.ForeignKey:
+    return sa.ForeignKey("log_entries.position")
+
+
+def _create_log() -> None:
+    op.create_table(
+        "log_head",
+        sa.Column("service", sa.String(), primary_key=True),
+        sa.Column("size", _POSITION, nullable=False),
+    )
+    op.create_table(
+        "log_nodes",
+        sa.Column("id", _POSITION, primary_key=True, autoincrement=False),
+        sa.Column("hash", sa.LargeBinary(), nullable=False),
+    )
+    op.create_table(
+        "log_entries",
+        sa.Column("position", _POSITION, primary_key=True, autoincrement=False),
+        sa.Column("kind", sa.String(length=32), nullable=False),
+        sa.Column("key_ids", sa.String(), nullable=False),
+        sa.Column("key_holder", sa.String(length=40), index=True),
+        sa.Column("envelope", sa.Text(), nullable=False),
+    )
+    op.create_table(
+        "stamps",
+        sa.Column("position", _POSITION, _entry_key(), primary_key=True, autoincrement=False),
+        sa.Column("time", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("response", sa.LargeBinary(), nullable=True),
+        sa.Index("ix_stamps_time_position", "time", "position"),
+    )
+
+
+def _create_keys_and_registrations() -> None:
+    op.create_table(
+        "service_keys",
+        sa.Column("key_id", sa.String(length=64), primary_key=True),
+        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+    )
+    op.create_table(
+        "signing_keys",
+        sa.Column("id", sa.String(length=40), primary_key=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("account_id", sa.String(length=40), sa.ForeignKey("accounts.id"), nullable=False),
+        sa.Column("key_id", sa.String(length=64), nullable=False, unique=True),
+        sa.Column("public_key", sa.LargeBinary(), nullable=False),
+        sa.Column("added", _POSITION, nullable=False),
+        sa.Column("replaced", _POSITION, nullable=True),
+        sa.Column("revoked", _POSITION, nullable=True),
+        sa.Index("ix_signing_keys_account_id_id", "account_id", "id"),
+    )
+    op.create_table(
+        "registrations",
+        sa.Column("id", sa.String(length=40), primary_key=True),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("account_id", sa.String(length=40), sa.ForeignKey("accounts.id"), nullable=False),
+        sa.Column("position", _POSITION, _entry_key(), nullable=False),
+        sa.Column("commitment", sa.String(length=64), nullable=False),
+        sa.Column("receipt_bytes", sa.LargeBinary(), nullable=False),
+        sa.UniqueConstraint("account_id", "commitment"),
+        sa.Index("ix_registrations_account_id_id", "account_id", "id"),
     )

@@ -1,0 +1,1 @@
+"""The key ring that encrypts all secrets at rest."""

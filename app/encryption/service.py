@@ -1,0 +1,56 @@
+"""Opening the key ring at a start, and rotating it."""
+
+import os
+from pathlib import Path
+
+from sqlalchemy import select
+
+from app.blobs import open_blobs
+from app.database import Database, Db
+from app.log.tables import Head
+from app.settings import Settings
+from app.signing.tables import ServiceKey
+from core.evidence.errors import SealError
+from core.evidence.files import replace_secret_file
+from core.evidence.sealing import KeyRing, create_key_ring, load_key_ring
+
+
+def open_ring(db: Db, settings: Settings) -> KeyRing:
+    """Raise SealError unless the ring opens the data. Make one only where there is no data."""
+    file = settings.key_ring_file
+    if not file.exists():
+        if db.scalar(select(Head.size)) is None and not _holds_files(settings.blob_folder):
+            return create_key_ring(file)
+        raise SealError(
+            f"The encryption key {file} is missing, and {settings.data} holds encrypted data. "
+            "Restore the file, or point FLARE_ENCRYPTION_KEY_FILE at it. A new key could not read "
+            "the data, so none was made."
+        )
+    ring = load_key_ring(file)
+    try:
+        for key in db.scalars(select(ServiceKey)):
+            key.unseal(ring)
+    except SealError as error:
+        raise SealError(f"{file} is the wrong encryption key for this data. {error}") from error
+    return ring
+
+
+def rotate_ring(database: Database, settings: Settings) -> int:
+    """Encrypt everything under a new key, and return the number of blobs. No server may run.
+
+    The file holds the old keys until the last step, so a rotation that is cut short loses nothing.
+    """
+    ring = load_key_ring(settings.key_ring_file).rotated()
+    replace_secret_file(settings.key_ring_file, ring.to_text().encode())
+    count = open_blobs(settings, ring).reseal()
+    with database.writing() as db:
+        for key in db.scalars(select(ServiceKey)):
+            key.sealed = ring.reseal(key.sealed, context=key.context)
+    # The blob store does not flush, and after a power cut old blobs would need the old key.
+    os.sync()
+    replace_secret_file(settings.key_ring_file, ring.without_old_keys().to_text().encode())
+    return count
+
+
+def _holds_files(folder: Path) -> bool:
+    return any(path.is_file() for path in folder.rglob("*"))

@@ -1,0 +1,45 @@
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from app.log.tables import LogEntry
+from core.evidence.encoding import MAX_INTEGER, sha256_hex
+from core.evidence.entries import Logged
+from core.evidence.records import Bytes32
+
+Index = Annotated[int, Field(ge=0, le=MAX_INTEGER, examples=[2])]
+
+
+class LogOut(BaseModel):
+    service: str = Field(description="The service's identity, which every statement names.")
+    size: Index
+    public_key: str = Field(description="The service's current key, in PEM.")
+    verifier_key: str = Field(description="The same key, in the form that C2SP witnesses take.")
+
+
+class EntryOut(BaseModel):
+    """Without `index`, this is the leaf. It is shown as stored, for the auditor to judge."""
+
+    index: int
+    kind: str = Field(examples=["registration"])
+    envelope: str = Field(description="The envelope's digest.")
+    keys: list[str]
+
+    @classmethod
+    def of(cls, row: LogEntry) -> "EntryOut":
+        digest = sha256_hex(row.envelope.encode())
+        return cls(index=row.position, kind=row.kind, envelope=digest, keys=row.key_ids.split())
+
+
+class EntriesOut(BaseModel):
+    items: list[EntryOut]
+
+
+class KeyEventsOut(BaseModel):
+    items: list[Logged]
+
+
+class InclusionOut(BaseModel):
+    index: Index
+    size: Index
+    hashes: tuple[Bytes32, ...]

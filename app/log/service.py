@@ -1,0 +1,137 @@
+"""Appending to the log, in the transaction of whatever the entry records, and reading it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import insert, select, update
+
+from app.database import Db
+from app.errors import DamagedError
+from app.log.tables import Head, LogEntry, Node, Stamp
+from app.signing.tables import ServiceKey
+from core.evidence.checkpoint import Checkpoint, service_identity, sign_checkpoint
+from core.evidence.entries import Logged, entry_for
+from core.evidence.envelope import Envelope
+from core.evidence.key_events import key_added
+from core.evidence.key_history import ServiceKeys
+from core.evidence.keys import PrivateKey, key_id
+from core.evidence.sealing import KeyRing
+from core.evidence.tree import append_leaf, tree_root
+
+SERVICE = "service"
+"""The holder of the service's own keys. No account has this id."""
+
+_STAMPED_KINDS = ("registration", "verdict")
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The tree's `NodeStore`."""
+
+    db: Db
+
+    def read(self, ids: Sequence[int]) -> Mapping[int, bytes]:
+        rows = self.db.execute(select(Node.id, Node.hash).where(Node.id.in_(ids)))
+        found = {row.id: row.hash for row in rows}
+        if missing := set(ids) - set(found):
+            raise DamagedError(f"The log has lost node {min(missing)} of its tree.")
+        return found
+
+
+@dataclass(frozen=True)
+class Signer:
+    """The service as of a log of `size` entries. `key` signs its checkpoint and its next entry."""
+
+    size: int
+    keys: ServiceKeys
+    key: PrivateKey
+
+    @property
+    def service(self) -> str:
+        return self.keys.service
+
+    def next_entry(self, envelope: Envelope) -> Logged:
+        return Logged(index=self.size, envelope=envelope)
+
+
+def start_log(db: Db, ring: KeyRing, *, name: str) -> None:
+    """Make the service's first key, its identity, and entry 0."""
+    key = PrivateKey.generate()
+    service = service_identity(name, key.public_key())
+    db.add_all([Head(service=service, size=1), ServiceKey.sealing(key, ring)])
+    first = key_added(key, service=service, owner=None, time=db.now)
+    _write(db, Logged(index=0, envelope=first), key_holder=SERVICE)
+
+
+def append(
+    db: Db, ring: KeyRing, make: Callable[[Signer], Envelope], *, key_holder: str | None = None
+) -> Logged:
+    """Log the envelope that `make` signs or checks. If it raises, the caller rolls back.
+
+    `make` runs under the log's lock, so no key can change between its checks and the entry.
+    """
+    size = db.execute(update(Head).values(size=Head.size + 1).returning(Head.size)).scalar_one()
+    signer = signer_at(db, ring, size=size - 1)
+    logged = signer.next_entry(make(signer))
+    _write(db, logged, key_holder=key_holder)
+    return logged
+
+
+def signer_at(db: Db, ring: KeyRing, *, size: int) -> Signer:
+    """Never cached: another process may rotate the key."""
+    keys = ServiceKeys(key_events(db, SERVICE))
+    row = db.get(ServiceKey, key_id(keys.key_at(size)))
+    if row is None:
+        raise DamagedError("The service does not hold the key that its log names.")
+    return Signer(size, keys, row.unseal(ring))
+
+
+def log_size(db: Db) -> int:
+    return db.execute(select(Head.size)).scalar_one()
+
+
+def service_of(db: Db) -> str:
+    return db.execute(select(Head.service)).scalar_one()
+
+
+def checkpoint(db: Db, ring: KeyRing) -> Checkpoint:
+    signer = signer_at(db, ring, size=log_size(db))
+    root = tree_root(Nodes(db), size=signer.size)
+    return sign_checkpoint(signer.key, origin=signer.service, size=signer.size, root=root)
+
+
+def key_events(db: Db, holder: str) -> list[Logged]:
+    events = select(LogEntry).where(LogEntry.key_holder == holder).order_by(LogEntry.position)
+    return [_logged(row) for row in db.scalars(events)]
+
+
+def logged_at(db: Db, index: int) -> Logged:
+    row = db.get(LogEntry, index)
+    if row is None:
+        raise DamagedError(f"The log has lost entry {index}.")
+    return _logged(row)
+
+
+def stamp_of(db: Db, index: int) -> bytes | None:
+    return db.scalar(select(Stamp.response).where(Stamp.position == index))
+
+
+def _logged(row: LogEntry) -> Logged:
+    return Logged(index=row.position, envelope=Envelope.from_bytes(row.envelope.encode()))
+
+
+def _write(db: Db, logged: Logged, *, key_holder: str | None) -> None:
+    entry = entry_for(logged.envelope)
+    nodes = append_leaf(Nodes(db), entry.leaf_hash(), index=logged.index).nodes
+    db.execute(insert(Node), [{"id": node, "hash": digest} for node, digest in nodes.items()])
+    db.execute(
+        insert(LogEntry).values(
+            position=logged.index,
+            kind=entry.kind,
+            key_ids=" ".join(entry.keys),
+            key_holder=key_holder,
+            envelope=logged.envelope.to_bytes().decode(),
+        )
+    )
+    if entry.kind in _STAMPED_KINDS:
+        db.execute(insert(Stamp).values(position=logged.index))

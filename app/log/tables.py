@@ -1,0 +1,54 @@
+from datetime import datetime
+
+from sqlalchemy import BigInteger, ForeignKey, Index, Integer, String, Text
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.records import Base
+
+Position = BigInteger().with_variant(Integer, "sqlite")
+"""SQLite keeps a table in the order of its key only if that is an INTEGER."""
+
+
+class Head(Base):
+    """One row. Updating it is the lock on the log."""
+
+    __tablename__ = "log_head"
+
+    service: Mapped[str] = mapped_column(primary_key=True)
+    size: Mapped[int] = mapped_column(Position)
+
+
+class Node(Base):
+    """The hash of a perfect subtree, numbered as in `core.evidence.tree`."""
+
+    __tablename__ = "log_nodes"
+
+    id: Mapped[int] = mapped_column(Position, primary_key=True, autoincrement=False)
+    hash: Mapped[bytes]
+
+
+class LogEntry(Base):
+    """The public entry's digest is computed from `envelope`, so an audit sees an edit to it."""
+
+    __tablename__ = "log_entries"
+
+    position: Mapped[int] = mapped_column(Position, primary_key=True, autoincrement=False)
+    kind: Mapped[str] = mapped_column(String(32))
+    key_ids: Mapped[str]
+    """Separated by a space."""
+    key_holder: Mapped[str | None] = mapped_column(String(40), index=True)
+    """For a key event: an account's id, or `service.SERVICE`."""
+    envelope: Mapped[str] = mapped_column(Text)
+
+
+class Stamp(Base):
+    """An entry's RFC 3161 time-stamp. It is still due while `time` is null."""
+
+    __tablename__ = "stamps"
+    __table_args__ = (Index(None, "time", "position"),)
+
+    position: Mapped[int] = mapped_column(
+        Position, ForeignKey("log_entries.position"), primary_key=True, autoincrement=False
+    )
+    time: Mapped[datetime | None]
+    response: Mapped[bytes | None]

@@ -1,0 +1,1 @@
+"""Signed registrations, their receipts, and reveals."""

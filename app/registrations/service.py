@@ -1,0 +1,97 @@
+from pydantic import ValidationError
+from sqlalchemy import select
+
+from app.accounts.tables import Account
+from app.database import Db
+from app.errors import ConflictError
+from app.fingerprints.service import get_finished_set
+from app.fingerprints.tables import SetRow
+from app.log.service import Nodes, Signer, append, service_of, signer_at
+from app.records import new_id
+from app.registrations.tables import RegistrationRow
+from app.signing.service import owner_keys
+from core.envs.profile import Profile, resolve_profile
+from core.errors import ProfileError
+from core.evidence.envelope import Envelope
+from core.evidence.errors import BindingError, FormatError
+from core.evidence.registration import issue_receipt, verify_registration
+from core.evidence.sealing import KeyRing
+from core.evidence.statements import Registration
+from core.fingerprint.results import Method, SetSummary
+from core.fingerprint.set_form import declared_settings
+
+
+def draft(db: Db, set_id: str, *, owner: Account, key: str) -> Registration:
+    """What the owner must sign for a set that the service made."""
+    fingerprints = get_finished_set(db, set_id, account_id=owner.id)
+    if fingerprints.commitment is None:
+        raise ConflictError(f"{set_id} is covered by {fingerprints.registration_id} already.")
+    return Registration(
+        service=service_of(db),
+        owner=owner.identity,
+        key=key,
+        policy=fingerprints.policy.digests,
+        profile=fingerprints.policy.profile,
+        method=fingerprints.method.value,
+        settings=declared_settings(SetSummary.model_validate(fingerprints.summary)),
+        made_by="service",
+        commitment=fingerprints.commitment,
+    )
+
+
+def register(db: Db, ring: KeyRing, envelope: Envelope, *, owner: Account) -> RegistrationRow:
+    """Log a registration and countersign it. The same envelope again gets its first receipt."""
+    statement = Registration.read(envelope)
+    commitment = statement.commitment
+    earlier = db.scalar(
+        select(RegistrationRow).filter_by(account_id=owner.id, commitment=commitment)
+    )
+    if earlier and earlier.envelope == envelope:
+        return earlier
+    ours = db.scalar(select(SetRow).filter_by(account_id=owner.id, commitment=commitment))
+
+    def check(signer: Signer) -> Envelope:
+        verify_registration(signer.next_entry(envelope), owner_keys(db, owner, signer))
+        if earlier:
+            raise ConflictError(f"That commitment is registered already, as {earlier.id}.")
+        if ours:
+            _require_same(statement, draft(db, ours.id, owner=owner, key=statement.key))
+        else:
+            _require_revealable(statement)
+        return envelope
+
+    logged = append(db, ring, check)
+    key = signer_at(db, ring, size=logged.index).key
+    registration = RegistrationRow(
+        id=new_id("reg"),
+        created_at=db.now,
+        account_id=owner.id,
+        position=logged.index,
+        commitment=commitment,
+        receipt_bytes=issue_receipt(logged, Nodes(db), key, time=db.now).to_bytes(),
+    )
+    db.add(registration)
+    if ours:
+        ours.registration = registration
+    return registration
+
+
+def _require_same(signed: Registration, expected: Registration) -> None:
+    for field, value in expected:
+        if getattr(signed, field) != value:
+            raise BindingError(f"The statement's `{field}` is not that of the committed set.")
+
+
+def _require_revealable(statement: Registration) -> None:
+    """The owner should learn now, and not in a dispute, that no reveal could ever fit."""
+    if statement.made_by != "owner":
+        raise BindingError("The service has made no set with that commitment for this owner.")
+    if statement.method not in tuple(Method):
+        raise FormatError(f"The statement's method must be one of {', '.join(Method)}.")
+    try:
+        profile = Profile.model_validate(statement.profile)
+    except ValidationError as error:
+        raise ProfileError("The statement's profile is not an environment profile.") from error
+    known = resolve_profile(profile.env, profile.changed_settings())
+    if known.model_dump(mode="json") != statement.profile:
+        raise ProfileError(f"The statement's profile must read {known.model_dump_json()}.")

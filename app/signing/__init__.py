@@ -1,0 +1,1 @@
+"""The Ed25519 keys of owners and of the service."""

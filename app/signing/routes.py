@@ -1,0 +1,61 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from app.http.callers import Caller, Owner, Shared
+from app.http.idempotency import Once
+from app.http.pages import Page, Paging, owned_page
+from app.http.schemas import Id
+from app.http.signed import ENVELOPE_BODY, ExactJson, Signed
+from app.log.service import service_of
+from app.signing import service
+from app.signing.schemas import SigningKeyOut
+from app.signing.tables import SigningKey
+from core.evidence.statements import KeyEvent
+
+router = APIRouter(prefix="/signing-keys", tags=["signing keys"])
+
+
+@router.post("", status_code=201, openapi_extra=ENVELOPE_BODY)
+def add_signing_key(owner: Owner, envelope: Signed, once: Once, shared: Shared) -> SigningKeyOut:
+    """Add a key with a `key-event` that it signed, or rotate with one that both keys signed."""
+    return once.write(
+        SigningKeyOut,
+        lambda db: service.add_owner_key(db, shared.ring, envelope, owner=owner),
+        body=envelope.digest(),
+    )
+
+
+@router.get("")
+def list_signing_keys(caller: Caller, paging: Paging, shared: Shared) -> Page[SigningKeyOut]:
+    """Your signing keys, replaced and revoked ones too."""
+    with shared.database.reading() as db:
+        return owned_page(db, SigningKey, paging, SigningKeyOut, account_id=caller.id)
+
+
+@router.get("/statement")
+def draft_key_event(
+    owner: Owner,
+    public_key: Annotated[
+        str, Query(pattern=r"^[0-9a-f]{64}$", description="The key's 32 bytes, in hex.")
+    ],
+    shared: Shared,
+) -> ExactJson:
+    """The bytes to sign in order to add a key, for clients that cannot write canonical JSON."""
+    with shared.database.reading() as db:
+        event = KeyEvent(
+            service=service_of(db),
+            owner=owner.identity,
+            action="added",
+            public_key=bytes.fromhex(public_key),
+            time=db.now,
+        )
+    return ExactJson(event.payload())
+
+
+@router.post("/{key_id}/revoke")
+def revoke_signing_key(caller: Caller, key_id: Id, once: Once, shared: Shared) -> SigningKeyOut:
+    """Revoke a key, by its `id` or its `key_id`. What it signed before still counts."""
+    return once.write(
+        SigningKeyOut, lambda db: service.revoke_owner_key(db, shared.ring, key_id, caller=caller)
+    )

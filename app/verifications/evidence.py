@@ -1,0 +1,88 @@
+"""A verification's two statements in the log, and its bundle."""
+
+from app.accounts.tables import Account
+from app.database import Db
+from app.errors import DamagedError
+from app.log import service as log
+from app.registrations.tables import RegistrationRow
+from app.suspects.tables import Suspect
+from app.verifications.tables import Verification
+from app.version import software_version
+from core.evidence import statements
+from core.evidence.bundle import Bundle, Timestamps, build_bundle
+from core.evidence.envelope import Envelope
+from core.evidence.sealing import KeyRing
+from core.fingerprint.results import Finding
+
+
+def log_acceptance(
+    db: Db,
+    ring: KeyRing,
+    registration: RegistrationRow,
+    suspect: Suspect,
+    *,
+    owner: Account,
+    nonce: int,
+) -> int:
+    """Return the entry's index."""
+
+    def sign(signer: log.Signer) -> Envelope:
+        acceptance = statements.Acceptance(
+            service=signer.service,
+            registration=registration.envelope.digest(),
+            receipt=registration.receipt.digest(),
+            suspect=statements.Suspect(policy=suspect.digests, supplied_by=owner.identity),
+            requested_by=owner.identity,
+            nonce=f"{nonce:064x}",
+            time=db.now,
+        )
+        return acceptance.sign(signer.key)
+
+    return log.append(db, ring, sign).index
+
+
+def record_verdict(
+    db: Db, ring: KeyRing, verification: Verification, finding: Finding, *, transcript_sha256: str
+) -> None:
+    """Store the finding and log it, so that there is never one without the other."""
+    found = finding.model_dump(mode="json")
+
+    def sign(signer: log.Signer) -> Envelope:
+        verdict = statements.Verdict(
+            service=signer.service,
+            acceptance=log.logged_at(db, verification.acceptance_index).envelope.digest(),
+            finding=found,
+            controls=finding.controls,
+            rule=finding.rule,
+            software=f"flare-notary {software_version()}",
+            generation=verification.fingerprints.generation,
+            transcript=transcript_sha256,
+            time=db.now,
+        )
+        return verdict.sign(signer.key)
+
+    verification.verdict_index = log.append(db, ring, sign).index
+    verification.finding, verification.transcript_sha256 = found, transcript_sha256
+
+
+def export_bundle(db: Db, ring: KeyRing, verification: Verification) -> Bundle:
+    """For a finished verification, under the log as it stands now. Writes nothing."""
+    registration, verdict_index = verification.fingerprints.registration, verification.verdict_index
+    if registration is None or verdict_index is None:
+        raise DamagedError(f"{verification.id} has lost its place in the log.")
+    signer = log.signer_at(db, ring, size=log.log_size(db))
+    return build_bundle(
+        log.Nodes(db),
+        signer.key,
+        size=signer.size,
+        service_keys=log.key_events(db, log.SERVICE),
+        owner_keys=log.key_events(db, registration.account_id),
+        registration=log.logged_at(db, registration.position),
+        receipt=registration.receipt,
+        acceptance=log.logged_at(db, verification.acceptance_index),
+        verdict=log.logged_at(db, verdict_index),
+        timestamps=Timestamps(
+            registration=log.stamp_of(db, registration.position),
+            verdict=log.stamp_of(db, verdict_index),
+        ),
+    )
