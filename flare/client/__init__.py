@@ -1,6 +1,6 @@
-"""The Python client. It needs only HTTP, and gives the API's JSON objects as dictionaries."""
+"""The Python client. It needs no torch, and gives the API's JSON objects as dictionaries."""
 
 from flare.client._client import Client
-from flare.client._errors import ApiError, JobError, UnreachableError
+from flare.client._errors import ApiError, AuditError, JobError, UnreachableError
 
-__all__ = ["ApiError", "Client", "JobError", "UnreachableError"]
+__all__ = ["ApiError", "AuditError", "Client", "JobError", "UnreachableError"]

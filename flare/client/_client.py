@@ -1,4 +1,4 @@
-import re
+import hashlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
@@ -8,7 +8,8 @@ from typing import Self
 from core.errors import FlareError
 from core.progress import Progress, silent
 from flare.client._errors import ApiError, JobError, UnreachableError
-from flare.client._transport import Json, Transport
+from flare.client._evidence import EvidenceCalls
+from flare.client._transport import Json, segment
 
 _File = str | PathLike[str] | bytes
 _Settings = Mapping[str, object] | None
@@ -16,15 +17,15 @@ _Settings = Mapping[str, object] | None
 _POLL_SECONDS = 0.2
 
 
-class Client:
+class Client(EvidenceCalls):
     """One party's view of a server. Every failure is a `core.errors.FlareError`.
 
     A `file` is a path, or a file's bytes. `profile` holds the profile settings that depart from
     the default. Lists run from newest to oldest, and fetch pages as they go.
-    """
 
-    def __init__(self, server: str, api_key: str) -> None:
-        self._transport = Transport(server, api_key)
+    `home` holds the signing key, which is made on first use, and the receipts. The default is
+    `FLARE_HOME`, or else `~/.config/flare-notary`. Only the log can be read without `api_key`.
+    """
 
     def close(self) -> None:
         self._transport.close()
@@ -45,24 +46,33 @@ class Client:
         progress: Progress = silent,
     ) -> Json:
         """Upload a policy. Its `play` is set once its `job` has succeeded."""
-        return self._upload("/policies", file, name, _where(env, profile), progress)
+        policy = self._upload("/policies", file, name, _where(env, profile), progress)
+        # The owner is going to sign this digest.
+        if policy["file_sha256"] != _sha256(file):
+            raise FlareError("The server's SHA-256 of the policy is not the file's. Try again.")
+        return policy
 
     def get_policy(self, policy_id: str) -> Json:
         return self._get("/policies", policy_id)
 
     def list_policies(self) -> Iterator[Json]:
-        return self._list("/policies")
+        return self._transport.pages("/policies")
 
     def create_set(self, policy_id: str, *, method: str = "keyed") -> Json:
         """Ask for a fingerprint set. Its `summary` is set once its `job` has succeeded."""
         body = {"policy_id": policy_id, "method": method}
         return self._transport.send("POST", "/fingerprint-sets", body=body)
 
+    def renew_set(self, set_id: str) -> Json:
+        """Ask for a new set from the same secret key. It inherits the registration."""
+        self._register_if_due(set_id)
+        return self._transport.send("POST", f"/fingerprint-sets/{segment(set_id)}/renew")
+
     def get_set(self, set_id: str) -> Json:
         return self._get("/fingerprint-sets", set_id)
 
     def list_sets(self) -> Iterator[Json]:
-        return self._list("/fingerprint-sets")
+        return self._transport.pages("/fingerprint-sets")
 
     def add_suspect(
         self,
@@ -79,10 +89,11 @@ class Client:
         return self._get("/suspects", suspect_id)
 
     def list_suspects(self) -> Iterator[Json]:
-        return self._list("/suspects")
+        return self._transport.pages("/suspects")
 
     def create_verification(self, set_id: str, suspect_id: str) -> Json:
         """Ask for a verdict. Its `finding` is set once its `job` has succeeded."""
+        self._register_if_due(set_id)
         body = {"set_id": set_id, "suspect_id": suspect_id}
         return self._transport.send("POST", "/verifications", body=body)
 
@@ -90,21 +101,22 @@ class Client:
         return self._get("/verifications", verification_id)
 
     def list_verifications(self) -> Iterator[Json]:
-        return self._list("/verifications")
+        return self._transport.pages("/verifications")
 
     def get_job(self, job_id: str) -> Json:
         return self._get("/jobs", job_id)
 
     def list_jobs(self) -> Iterator[Json]:
-        return self._list("/jobs")
+        return self._transport.pages("/jobs")
 
     def cancel_job(self, job_id: str) -> Json:
-        return self._transport.send("POST", f"/jobs/{_segment(job_id)}/cancel")
+        return self._transport.send("POST", f"/jobs/{segment(job_id)}/cancel")
 
     def wait(self, job_id: str, *, progress: Progress = silent, outage_seconds: float = 60) -> Json:
         """Return the job once it has succeeded. Raise JobError if it fails or is cancelled.
 
-        The server may be away for `outage_seconds` at a time, as for a restart.
+        The server may be away for `outage_seconds` at a time, as for a restart. A set that
+        the job has made is signed and registered.
         """
         job, seen_at = self.get_job(job_id), time.monotonic()
         while job["state"] in ("queued", "running"):
@@ -118,6 +130,8 @@ class Client:
                     raise
         if job["state"] != "succeeded":
             raise JobError(job)
+        if job["kind"] == "fingerprint":
+            self._register_if_due(job["subject_id"])
         return job
 
     def get_account(self) -> Json:
@@ -130,11 +144,11 @@ class Client:
 
     def list_keys(self) -> Iterator[Json]:
         """For admins."""
-        return self._list("/keys")
+        return self._transport.pages("/keys")
 
     def revoke_key(self, key_id: str) -> Json:
         """For admins."""
-        return self._transport.send("POST", f"/keys/{_segment(key_id)}/revoke")
+        return self._transport.send("POST", f"/keys/{segment(key_id)}/revoke")
 
     def get_pool(self, env: str, *, profile: _Settings = None) -> Json:
         """For admins."""
@@ -157,7 +171,7 @@ class Client:
 
     def remove_pool_agent(self, agent_id: str) -> None:
         """For admins."""
-        self._transport.send("DELETE", f"/pool/agents/{_segment(agent_id)}")
+        self._transport.send("DELETE", f"/pool/agents/{segment(agent_id)}")
 
     def train_pool_agents(
         self,
@@ -172,16 +186,10 @@ class Client:
         body = {**_where(env, profile), "count": count, "role": role, "steps": steps}
         return self._transport.send("POST", "/pool/trainings", body=body)
 
-    def _get(self, path: str, object_id: str) -> Json:
-        return self._transport.send("GET", f"{path}/{_segment(object_id)}")
-
-    def _list(self, path: str) -> Iterator[Json]:
-        cursor = None
-        while True:
-            page = self._transport.send("GET", path, query={"cursor": cursor})
-            yield from page["items"]
-            if (cursor := page["next_cursor"]) is None:
-                return
+    def _register_if_due(self, set_id: str) -> None:
+        fingerprints = self.get_set(set_id)
+        if fingerprints["summary"] and fingerprints["registration_id"] is None:
+            self._signer.register_set(fingerprints)
 
     def _upload(
         self, path: str, file: _File, name: str | None, query: Json, progress: Progress
@@ -197,8 +205,8 @@ def _where(env: str, profile: _Settings) -> Json:
     return {"env": env, "profile": [f"{key}={value}" for key, value in (profile or {}).items()]}
 
 
-def _segment(object_id: str) -> str:
-    """Anything else could lead the request to another route."""
-    if not re.fullmatch(r"[\w-]{1,64}", object_id, re.ASCII):
-        raise FlareError(f"{object_id[:80]!r} is not an id.")
-    return object_id
+def _sha256(file: _File) -> str:
+    if isinstance(file, bytes):
+        return hashlib.sha256(file).hexdigest()
+    with Path(file).open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

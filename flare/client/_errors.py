@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Any
 
 from core.errors import FlareError
@@ -23,3 +24,11 @@ class JobError(FlareError):
 
 class UnreachableError(FlareError):
     """No flare-notary server answered."""
+
+
+class AuditError(FlareError):
+    """The log is not what its service signed. `state` still holds the last audit that passed."""
+
+    def __init__(self, cause: str, state: Path) -> None:
+        super().__init__(cause)
+        self.state = state

@@ -25,13 +25,14 @@ _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 class Transport:
-    def __init__(self, server: str, api_key: str) -> None:
-        if not re.fullmatch(r"[!-~]+", api_key):
+    def __init__(self, server: str, api_key: str | None) -> None:
+        if api_key is not None and not re.fullmatch(r"[!-~]+", api_key):
             raise FlareError("The API key is empty, or holds a character that no key has.")
         url = _parse(server)
+        self.server = str(url).rstrip("/")
         self._http = httpx.Client(
             base_url=url,
-            headers={"Authorization": f"Bearer {api_key}"},
+            headers={} if api_key is None else {"Authorization": f"Bearer {api_key}"},
             timeout=_TIMEOUT,
             # A proxy from the environment would see the key, and could not reach our loopback.
             trust_env=url.host not in _LOOPBACK,
@@ -50,6 +51,35 @@ class Transport:
         file: Path | bytes | None = None,
         progress: Progress = silent,
     ) -> Json:
+        response = self._request(method, path, query, body, file, progress)
+        if response.status_code == httpx.codes.NO_CONTENT:
+            return {}
+        if _media_type(response) != "application/json":
+            raise self._foreign(response)
+        reply: Json = response.json()
+        return reply
+
+    def fetch(self, path: str, *, query: Mapping[str, Any] | None = None) -> bytes:
+        """A reply's exact bytes."""
+        return self._request("GET", path, query, None, None, silent).content
+
+    def pages(self, path: str) -> Iterator[Json]:
+        cursor = None
+        while True:
+            page = self.send("GET", path, query={"cursor": cursor})
+            yield from page["items"]
+            if (cursor := page["next_cursor"]) is None:
+                return
+
+    def _request(
+        self,
+        method: str,
+        path: str,
+        query: Mapping[str, Any] | None,
+        body: Json | None,
+        file: Path | bytes | None,
+        progress: Progress,
+    ) -> httpx.Response:
         """Retries a broken connection. The idempotency key makes that safe for a POST."""
         headers = {"Idempotency-Key": secrets.token_hex(16)} if method == "POST" else {}
         pauses = iter(_PAUSES_SECONDS)
@@ -69,7 +99,7 @@ class Transport:
                         content=content,
                         headers=headers,
                     )
-                return self._read(response)
+                return self._accepted(response)
             except httpx.TransportError as error:
                 if (pause := next(pauses, None)) is None:
                     raise UnreachableError(
@@ -78,19 +108,29 @@ class Transport:
                     ) from error
                 time.sleep(pause)
 
-    def _read(self, response: httpx.Response) -> Json:
-        media_type = response.headers.get("Content-Type", "").partition(";")[0]
-        if response.status_code == httpx.codes.NO_CONTENT:
-            return {}
-        if media_type == "application/problem+json":
+    def _accepted(self, response: httpx.Response) -> httpx.Response:
+        if _media_type(response) == "application/problem+json":
             raise ApiError(response.json())
-        if media_type != "application/json" or not response.is_success:
-            raise UnreachableError(
-                f"{self._http.base_url} answered with status {response.status_code}, and not as "
-                "a flare-notary server does."
-            )
-        reply: Json = response.json()
-        return reply
+        if not response.is_success:
+            raise self._foreign(response)
+        return response
+
+    def _foreign(self, response: httpx.Response) -> UnreachableError:
+        return UnreachableError(
+            f"{self._http.base_url} answered with status {response.status_code}, and not as "
+            "a flare-notary server does."
+        )
+
+
+def segment(object_id: str) -> str:
+    """Anything else could lead the request to another route."""
+    if not re.fullmatch(r"[\w-]{1,64}", object_id, re.ASCII):
+        raise FlareError(f"{object_id[:80]!r} is not an id.")
+    return object_id
+
+
+def _media_type(response: httpx.Response) -> str:
+    return str(response.headers.get("Content-Type", "")).partition(";")[0]
 
 
 def _parse(server: str) -> httpx.URL:

@@ -13,7 +13,7 @@ from core.policies.native import write_native
 from flare.client import Client
 from worker.embedded import serving
 
-__all__ = ["admin", "claim", "fixed_chance", "owner", "party", "resources", "service"]
+__all__ = ["admin", "claim", "fixed_chance", "home", "owner", "party", "resources", "service"]
 
 ENV = "CartPole-v1"
 MAX_UPLOAD_BYTES = 2**20
@@ -86,6 +86,15 @@ class Party:
             "verifications": client.get_verification(verification["id"]),
             "jobs": job,
         }
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """Keeps signing keys and receipts out of the home of whoever runs the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("home")
+        patch.setenv("FLARE_HOME", str(folder))
+        yield folder
 
 
 @pytest.fixture

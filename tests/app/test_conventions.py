@@ -9,6 +9,7 @@ import pytest
 from app.api import create_api
 from tests.app.harness import COPY, ENV, GOOD, assert_problem
 
+PUBLIC = ("/healthz", "/v1/log")
 ADMIN_ONLY = ("/v1/keys", "/v1/pool")
 
 
@@ -16,7 +17,8 @@ def operations(service):
     paths = create_api(service.resources).openapi()["paths"]
     found = [(m, path, op) for path, methods in paths.items() for m, op in methods.items()]
     assert len(found) > 20
-    return [(m, re.sub(r"{\w+}", "any", path), op) for m, path, op in found if path != "/healthz"]
+    keyed = [(m, path, op) for m, path, op in found if not path.startswith(PUBLIC)]
+    return [(m, re.sub(r"{\w+}", "any", path), op) for m, path, op in keyed]
 
 
 def test_health_and_description_need_no_key(service):
@@ -47,7 +49,10 @@ def test_keys_and_pools_are_for_admins(service, party, role):
 
 
 @pytest.mark.parametrize("role", ["judge", "admin"])
-@pytest.mark.parametrize("path", ["policies", "suspects", "fingerprint-sets", "verifications"])
+@pytest.mark.parametrize(
+    "path",
+    ["policies", "suspects", "fingerprint-sets", "verifications", "registrations", "signing-keys"],
+)
 def test_only_owners_make_claims(party, role, path):
     assert_problem(party(role).http.post(f"/v1/{path}"), 403, "owner")
 

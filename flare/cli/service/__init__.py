@@ -2,7 +2,21 @@
 
 import typer
 
-from flare.cli.service import demo, jobs, keys, policies, pool, serve, sets, suspects, verifications
+from flare.cli.service import (
+    demo,
+    jobs,
+    keys,
+    log,
+    policies,
+    pool,
+    registrations,
+    serve,
+    service_keys,
+    sets,
+    signing_keys,
+    suspects,
+    verifications,
+)
 
 __all__ = ["app"]
 
@@ -12,5 +26,18 @@ app = typer.Typer()
 app.command(rich_help_panel=_PANEL)(demo.demo)
 app.command(rich_help_panel=_PANEL)(serve.serve)
 app.command(rich_help_panel=_PANEL)(verifications.verify)
-for _group in keys, policies, sets, suspects, verifications, jobs, pool:
-    app.add_typer(_group.app, no_args_is_help=True, rich_help_panel=_PANEL)
+for _group in (
+    keys.app,
+    policies.app,
+    sets.app,
+    registrations.app,
+    suspects.app,
+    verifications.app,
+    jobs.app,
+    pool.app,
+    log.app,
+    signing_keys.app,
+    service_keys.app,
+    service_keys.encryption,
+):
+    app.add_typer(_group, no_args_is_help=True, rich_help_panel=_PANEL)

@@ -11,51 +11,74 @@ import typer
 
 from core.envs.profile import resolve_profile
 from core.errors import PoolError
+from core.evidence.keys import load_public_key
+from core.evidence.verifier import verify_bundle
 from core.fingerprint.results import Verdict
 from core.pool.roster import MIN_CONTROLS, Member, Role, shipped_members
+from flare.cli.bundles import save_evidence, show_report
 from flare.cli.service.connection import follow
 from flare.cli.service.views import show_policy, show_set, show_verification
 from flare.cli.terminal import say, warn
 from flare.client import Client
 
 _PRUNED_SHARE = 0.3
+_SELF_CONTAINED = {"encryption_key_file": None, "tsa_url": None, "tsa_root": None}
+"""The demo must not use the key or the authority of a real server on this machine."""
 
 
 def demo(
     env: Annotated[str, typer.Option(help="Any environment whose pool ships.")] = "Pong",
+    out: Annotated[
+        Path | None, typer.Option(help="Leave the theft's bundle.json and service.pub here.")
+    ] = None,
 ) -> None:
     """Watch a theft be found and a stranger be cleared, on a real local server."""
     started = time.monotonic()
     owner, stranger = _cast(env)
+    if out is not None:
+        out.mkdir(parents=True, exist_ok=True)
     pruned = _prune(owner.read())
     with _temporary_server() as client:
-        _step(f"1. An owner registers a {owner.profile} agent, and the server watches it play.")
+        _step(f"1. An owner uploads a {owner.profile} agent, and the server watches it play.")
         policy = client.add_policy(owner.read(), env=env, name=owner.name)
         follow(client, policy["job"]["id"], "Play check")
         show_policy(client.get_policy(policy["id"]))
 
-        _step("2. The server fingerprints it, under a secret key.")
+        _step(
+            "2. The server fingerprints it, under a secret key. The owner signs the registration."
+        )
         fingerprints = client.create_set(policy["id"])
         follow(client, fingerprints["job"]["id"], "Fingerprinting")
         show_set(client.get_set(fingerprints["id"]))
 
-        def judge(name: str, file: bytes) -> Verdict:
+        def judge(name: str, file: bytes) -> tuple[str, Verdict]:
             suspect = client.add_suspect(file, env=env, name=name)
             verification = client.create_verification(fingerprints["id"], suspect["id"])
             follow(client, verification["job"]["id"], "Verification")
             verification = client.get_verification(verification["id"])
             show_verification(verification, suspect=name)
-            return Verdict(verification["finding"]["verdict"])
+            return verification["id"], Verdict(verification["finding"]["verdict"])
 
         _step(f"3. A thief copies it and prunes {_PRUNED_SHARE:.0%} of its weights.")
-        on_copy = judge(f"{owner.name}, pruned", pruned)
+        theft, on_copy = judge(f"{owner.name}, pruned", pruned)
 
         _step("4. The owner accuses an agent that was trained apart, and did not shape the masks.")
-        on_stranger = judge(stranger.name, stranger.read())
+        _, on_stranger = judge(stranger.name, stranger.read())
+
+        _step("5. A third person checks the evidence of the theft, with only the service's key.")
+        with tempfile.TemporaryDirectory(prefix="flare-demo-") as scratch:
+            files = save_evidence(client, theft, out or Path(scratch))
+            report = verify_bundle(files["bundle"].read_bytes(), load_public_key(files["key"]))
+        show_report(report)
+        if out is not None:
+            say(f"To check it again: flare evidence verify {files['bundle']} --key {files['key']}")
 
     outcome = f"The copy: {on_copy}. The stranger: {on_stranger}."
     if (on_copy, on_stranger) != (Verdict.MATCH, Verdict.NO_MATCH):
         warn(f"\nThe demo failed. {outcome} They should be match and no_match.", "red")
+        raise typer.Exit(1)
+    if not report.ok:
+        warn("\nThe demo failed: its evidence does not hold.", "red")
         raise typer.Exit(1)
     say(f"\n{outcome} This took {time.monotonic() - started:.0f} seconds.", "bold green")
 
@@ -100,10 +123,10 @@ def _temporary_server() -> Iterator[Client]:
     configure_logs(level=logging.WARNING)
     with (
         tempfile.TemporaryDirectory(prefix="flare-demo-") as folder,
-        serving(load_settings(Path(folder))) as service,
+        serving(load_settings(Path(folder), **_SELF_CONTAINED)) as service,
     ):
         with service.resources.database.writing() as db:
             key = create_key(db, KeyIn(name="Demo owner", role="owner"))
         say(f"A server is running at {service.url}, on a temporary folder.")
-        with Client(service.url, str(key.secret)) as client:
+        with Client(service.url, str(key.secret), home=Path(folder, "owner")) as client:
             yield client

@@ -20,6 +20,7 @@ from flare.cli.service.connection import (
     show_many,
     show_one,
 )
+from flare.cli.service.folder import existing_settings
 from flare.cli.terminal import say, show_fields, warn
 
 if TYPE_CHECKING:
@@ -125,9 +126,7 @@ def _transaction(data: Path, *, may_be_new: bool = False) -> Iterator["Db"]:
     from app.resources import open_resources
     from app.settings import load_settings
 
-    settings = load_settings(data)
-    if not may_be_new and not settings.database_file.exists():
-        raise FlareError(f"{data} is not a server's data folder: it has no database.")
+    settings = load_settings(data) if may_be_new else existing_settings(data)
     with open_resources(settings) as resources, resources.database.writing() as db:
         yield db
 

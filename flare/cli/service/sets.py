@@ -15,7 +15,7 @@ from flare.cli.service.connection import (
     show_many,
     show_one,
 )
-from flare.cli.service.views import job_state, show_set
+from flare.cli.service.views import job_state, show_registration, show_set
 
 app = typer.Typer(name="sets", help="Make and list fingerprint sets.")
 
@@ -38,9 +38,35 @@ def create(
     api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
-    """Have the server fingerprint one of your policies."""
+    """Have the server fingerprint one of your policies, and sign the registration."""
     with connect(server, api_key) as client:
         fingerprints = client.create_set(policy_id, method=method)
+        if wait:
+            follow(client, fingerprints["job"]["id"], "Fingerprinting")
+            fingerprints = client.get_set(fingerprints["id"])
+    show_one(fingerprints, show_set, as_json=as_json)
+
+
+@app.command()
+def register(
+    set_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """Sign for a set that was made with --no-wait, and keep its receipt."""
+    with connect(server, api_key) as client:
+        show_one(client.register_set(set_id), show_registration, as_json=as_json)
+
+
+@app.command()
+def renew(
+    set_id: str,
+    wait: Wait = True,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Make a new set from the same secret key. It inherits the registration and its date."""
+    with connect(server, api_key) as client:
+        fingerprints = client.renew_set(set_id)
         if wait:
             follow(client, fingerprints["job"]["id"], "Fingerprinting")
             fingerprints = client.get_set(fingerprints["id"])

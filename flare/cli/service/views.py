@@ -55,7 +55,33 @@ def show_set(fingerprints: Record) -> None:
             fields["References"] = len(summary["references"])
         if summary["note"]:
             fields["Note"] = summary["note"]
+        unsigned = f"none yet: run `flare sets register {fingerprints['id']}`"
+        fields["Registration"] = fingerprints["registration_id"] or unsigned
+    if fingerprints["generation"]:
+        fields["Generation"] = fingerprints["generation"]
     show_fields(fields | _unfinished(fingerprints["job"]))
+
+
+def show_registration(registration: Record) -> None:
+    statement = registration["statement"]
+    fields = {
+        "Registration": registration["id"],
+        "Owner": statement["owner"],
+        "Policy's SHA-256": statement["policy"]["file"],
+        "Set made by": f"the {statement['made_by']}",
+        "Logged": f"{registration['created_at']}, as entry {registration['position']}",
+        "Time-stamp": registration["stamped_at"] or "none so far",
+    }
+    if "receipt_file" in registration:
+        fields["Receipt"] = registration["receipt_file"]
+    show_fields(fields)
+
+
+def key_state(key: Record) -> str:
+    for fate in "revoked", "replaced":
+        if key[fate] is not None:
+            return f"{fate} at entry {key[fate]}"
+    return f"in use since entry {key['added']}"
 
 
 def show_verification(verification: Record, *, suspect: str) -> None:

@@ -1,0 +1,133 @@
+"""`flare evidence`: fetching a bundle, and checking it with no server and no torch."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from core.errors import FlareError
+from core.evidence.audit import MAX_AUDIT_BYTES, parse_trusted
+from core.evidence.checkpoint import ConsistencyProof
+from core.evidence.encoding import sha256_hex
+from core.evidence.files import read_file, replace_secret_file
+from core.evidence.keys import load_public_key
+from core.evidence.report import Established
+from core.evidence.timestamps import parse_roots
+from core.evidence.verifier import verify_bundle
+from core.fingerprint.replay import differences
+from core.fingerprint.results import Finding
+from core.fingerprint.transcript import Transcript
+from core.fingerprint.verdict import decide
+from flare.cli.bundles import save_evidence, show_report
+from flare.cli.findings import show_finding
+from flare.cli.options import Json
+from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect
+from flare.cli.terminal import json_line, say, show_fields
+
+app = typer.Typer(name="evidence", help="Export and check the evidence for a verdict.")
+
+_Bundle = Annotated[Path, typer.Argument(help="A bundle.json.")]
+_Key = Annotated[Path, typer.Option(help="The service's public key, from a source that you trust.")]
+
+
+@app.command()
+def export(
+    verification_id: str,
+    out: Annotated[Path, typer.Option(help="The folder for bundle.json and service.pub.")],
+    transcript: Annotated[
+        bool, typer.Option("--transcript", help="Also transcript.json, which only a judge may see.")
+    ] = False,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Fetch a verdict's bundle, and the service's public key."""
+    with connect(server, api_key) as client:
+        files = save_evidence(client, verification_id, out)
+        if transcript:
+            files["transcript"] = out / "transcript.json"
+            replace_secret_file(files["transcript"], client.get_transcript(verification_id))
+    (json_line if as_json else show_fields)({name: str(file) for name, file in files.items()})
+
+
+@app.command()
+def verify(
+    bundle: _Bundle,
+    key: _Key,
+    checkpoint: Annotated[
+        Path | None, typer.Option(help="What `flare log audit` kept, or a checkpoint of your own.")
+    ] = None,
+    proof: Annotated[
+        Path | None, typer.Option(help="A consistency proof between it and the bundle's.")
+    ] = None,
+    tsa_root: Annotated[
+        Path | None, typer.Option(help="The time-stamp authority's root certificate, in PEM.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Check a bundle offline. Exits 0 if every check holds, and 1 if one fails."""
+    if proof and not checkpoint:
+        raise FlareError("--proof links the bundle to a checkpoint. Add --checkpoint.")
+    seen = parse_trusted(read_file(checkpoint, max_bytes=MAX_AUDIT_BYTES)) if checkpoint else None
+    report = verify_bundle(
+        read_file(bundle),
+        load_public_key(key),
+        trusted=seen,
+        proof=ConsistencyProof.from_bytes(read_file(proof)) if proof else None,
+        tsa_roots=parse_roots(read_file(tsa_root)) if tsa_root else None,
+    )
+    if as_json:
+        json_line(report.model_dump(mode="json"))
+    else:
+        show_report(report)
+    if not report.ok:
+        raise typer.Exit(1)
+
+
+@app.command()
+def replay(
+    bundle: _Bundle,
+    transcript: Annotated[Path, typer.Argument(help="From `flare evidence export --transcript`.")],
+    key: _Key,
+    as_json: Json = False,
+) -> None:
+    """Compute the scores and the verdict again. Exits 0 if they are the bundle's, and 1 if not."""
+    data = read_file(transcript)
+    report = verify_bundle(read_file(bundle), load_public_key(key))
+    finding = None
+    if (shown := report.established) is None:
+        faults = [f"Check {c.name}: {c.detail}" for c in report.checks if c is report.failed]
+    elif sha256_hex(data) != shown.verdict.transcript:
+        faults = [f"{transcript} is not the transcript that the verdict names."]
+    else:
+        finding, faults = _rescore(Transcript.from_bytes(data), shown)
+    if as_json:
+        replayed = finding and finding.model_dump(mode="json")
+        json_line({"ok": not faults, "faults": faults, "finding": replayed})
+    else:
+        if finding:
+            show_finding(finding, suspect="By the transcript")
+        for fault in faults:
+            say(fault, "bold red")
+        if not faults:
+            say("The bundle's verdict and scores follow from the transcript.", "bold green")
+    if faults:
+        raise typer.Exit(1)
+
+
+def _rescore(transcript: Transcript, shown: Established) -> tuple[Finding, list[str]]:
+    try:
+        finding = decide(transcript)
+    except (ValueError, IndexError) as error:
+        raise FlareError("The transcript's answers do not fit its method or actions.") from error
+    verdict, registered = shown.verdict, shown.registration
+    if finding.rule != verdict.rule:
+        raise FlareError(
+            f"The verdict used the rule {verdict.rule}, and this release has {finding.rule}. "
+            f"Replay it with {verdict.software}."
+        )
+    faults = differences(verdict.finding, finding)
+    ran = (transcript.method, transcript.profile.model_dump(mode="json"), transcript.controls)
+    if ran != (registered.method, registered.profile, verdict.controls):
+        faults.append("The transcript's method, profile or controls are not the bundle's.")
+    return finding, faults

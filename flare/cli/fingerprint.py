@@ -1,0 +1,80 @@
+"""`flare fingerprint`: a set made on the owner's own machine, with no server."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from core.envs.profile import resolve_profile
+from core.errors import FlareError, PolicyMismatchError
+from core.evidence.commitment import Opening
+from core.evidence.encoding import sha256_hex
+from core.evidence.files import create_secret_file
+from core.evidence.kit import Kit
+from core.evidence.statements import PolicyDigests
+from core.fingerprint.results import Method
+from core.fingerprint.set_form import declared_settings
+from flare.cli.options import Env, Json, ProfileSettings, pairs, read_policy_file
+from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
+
+app = typer.Typer()
+
+
+@app.command()
+def fingerprint(
+    policy: Annotated[Path, typer.Argument(help="Your policy file.")],
+    env: Env,
+    out: Annotated[Path, typer.Option(help="The kit to write: the set and its secret key.")],
+    method: Annotated[
+        Method, typer.Option(help="flare is the published method, which is not calibrated.")
+    ] = Method.KEYED,
+    profile: ProfileSettings = None,
+    as_json: Json = False,
+) -> None:
+    """Make a fingerprint set here, to register without showing anyone the policy."""
+    from core.device import pick_device
+    from core.envs.ability import check_play
+    from core.fingerprint.inspection import make_own_set
+    from core.policies.loading import load_network
+    from core.pool.agents import shipped_pool
+    from core.pool.roster import MIN_CONTROLS
+    from core.progress import portion
+
+    if out.exists():
+        raise FlareError(f"{out} exists, and a kit cannot be made again. Choose another name.")
+    resolved, device = resolve_profile(env, pairs(profile)), pick_device()
+    data = read_policy_file(policy)
+    network = load_network(data, resolved, name=str(policy), device=device)
+    pool = shipped_pool(resolved, device)
+    with progress_bar("Fingerprinting") as progress:
+        play = check_play(network, resolved, seed=0, progress=portion(progress, 0, 0.4))
+        if not play.can_play:
+            raise PolicyMismatchError(
+                f"{policy} cannot play {resolved}: its mean return is {play.mean_return:g}, and it "
+                f"needs over {play.needed_return:.1f}. A service would refuse it at the reveal."
+            )
+        made = make_own_set(network, pool, method=method, progress=portion(progress, 0.4, 1))
+    content, summary = made.to_bytes(), made.summary()
+    kit = Kit(
+        policy=PolicyDigests(file=sha256_hex(data), weights=network.graph.digest),
+        profile=resolved.model_dump(mode="json"),
+        method=method.value,
+        settings=declared_settings(summary),
+        opening=Opening.new(fingerprint_set=content, secret_key=made.key),
+        fingerprint_set=content,
+    )
+    create_secret_file(out, kit.to_bytes())
+    controls = len(pool.without([network.graph.digest]).controls)
+    if summary.masks and controls < MIN_CONTROLS:
+        warn(
+            f"The masks were tried on {controls} controls only. A service tries them on "
+            f"{MIN_CONTROLS} or more, and may refuse them.",
+            "yellow",
+        )
+    if as_json:
+        json_line({"kit": str(out), "policy": kit.policy.file, **summary.model_dump(mode="json")})
+        return
+    masks = summary.note or f"{summary.masks}, within {summary.bound:g} grey levels"
+    show_fields({"Kit": out, "Policy's SHA-256": kit.policy.file, "Masks": masks})
+    say(f"Register it with `flare registrations add {out}`.")
+    say(f"Keep it secret, and keep {policy} unchanged: a dispute needs both, byte for byte.")

@@ -1,0 +1,58 @@
+from typing import Annotated
+
+import typer
+
+from flare.cli.options import Json
+from flare.cli.service.connection import (
+    LOCAL_SERVER,
+    ApiKey,
+    Columns,
+    Record,
+    Server,
+    connect,
+    show_many,
+    show_one,
+)
+from flare.cli.service.views import key_state
+from flare.cli.terminal import show_fields
+
+app = typer.Typer(name="signing-keys", help="Keep the keys that sign your registrations.")
+
+_COLUMNS: Columns = {
+    "Signing key": lambda key: key["id"],
+    "Key id": lambda key: key["key_id"],
+    "State": key_state,
+}
+
+
+@app.command("list")
+def list_signing_keys(
+    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """List your account's keys, newest first."""
+    with connect(server, api_key) as client:
+        empty = "No signing keys. Your first registration makes one."
+        show_many(client.list_signing_keys(), _COLUMNS, as_json=as_json, empty=empty)
+
+
+@app.command()
+def rotate(server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False) -> None:
+    """Replace this machine's key with a new one."""
+    with connect(server, api_key) as client:
+        show_one(client.rotate_signing_key(), _show, as_json=as_json)
+
+
+@app.command()
+def revoke(
+    key_id: Annotated[str, typer.Argument(help="Either id from `flare signing-keys list`.")],
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Revoke a lost or stolen key. What the log shows from before still counts."""
+    with connect(server, api_key) as client:
+        show_one(client.revoke_signing_key(key_id), _show, as_json=as_json)
+
+
+def _show(key: Record) -> None:
+    show_fields({name: cell(key) for name, cell in _COLUMNS.items()})

@@ -1,0 +1,103 @@
+"""An owner's signatures: choosing the key, signing, and checking and keeping the receipt."""
+
+from datetime import UTC, datetime
+from functools import cached_property
+
+from core.errors import FlareError
+from core.evidence.envelope import Envelope
+from core.evidence.errors import BindingError
+from core.evidence.key_events import key_added, key_rotated
+from core.evidence.key_history import ServiceKeys
+from core.evidence.keys import PrivateKey, key_id
+from core.evidence.kit import Kit
+from core.evidence.registration import verify_receipt
+from core.evidence.statements import Receipt, Registration
+from flare.client._errors import ApiError
+from flare.client._home import Home, KeptReceipt
+from flare.client._log import service_key_events
+from flare.client._transport import Json, Transport, segment
+
+_CONFLICT = 409
+
+
+class Signer:
+    def __init__(self, transport: Transport, home: Home) -> None:
+        self._transport, self._home = transport, home
+
+    def register_set(self, fingerprints: Json) -> Json:
+        """Sign for a set that the service made, unless that is done. Keep the receipt."""
+        path = f"/fingerprint-sets/{segment(fingerprints['id'])}"
+        if fingerprints["registration_id"] is None:
+            try:
+                return self._sign_draft(fingerprints)
+            except ApiError as error:
+                # Another of this owner's processes may have been quicker.
+                fingerprints = self._transport.send("GET", path)
+                if error.status != _CONFLICT or fingerprints["registration_id"] is None:
+                    raise
+        registered = f"/registrations/{segment(fingerprints['registration_id'])}"
+        return self._keep(self._transport.send("GET", registered))
+
+    def register_kit(self, kit: Kit) -> Json:
+        key = self._key()
+        statement = kit.registration(service=self._service, owner=self._owner, key=key_id(key))
+        return self._register(statement.sign(key))
+
+    def rotate(self) -> Json:
+        if (old := self._usable_key()) is None:
+            raise FlareError(f"{self._home.root} holds no signing key in use, so none to rotate.")
+        new = self._home.new_key(self._service, self._owner)
+        event = key_rotated(old, new, service=self._service, owner=self._owner, time=_now())
+        return self._transport.send("POST", "/signing-keys", body=event.model_dump())
+
+    @cached_property
+    def _service(self) -> str:
+        return ServiceKeys(service_key_events(self._transport)).service
+
+    @cached_property
+    def _owner(self) -> str:
+        return str(self._transport.send("GET", "/account")["identity"])
+
+    def _usable_key(self) -> PrivateKey | None:
+        held = self._home.keys(self._service, self._owner)
+        for known in self._transport.pages("/signing-keys"):
+            if known["key_id"] in held and known["replaced"] is None and known["revoked"] is None:
+                return held[known["key_id"]]
+        return None
+
+    def _key(self) -> PrivateKey:
+        if (key := self._usable_key()) is None:
+            key = self._home.new_key(self._service, self._owner)
+            event = key_added(key, service=self._service, owner=self._owner, time=_now())
+            self._transport.send("POST", "/signing-keys", body=event.model_dump())
+        return key
+
+    def _sign_draft(self, fingerprints: Json) -> Json:
+        key = self._key()
+        query = {"set_id": fingerprints["id"], "key_id": key_id(key)}
+        payload = self._transport.fetch("/registrations/statement", query=query)
+        draft = Registration.read(Envelope(payload=payload, signatures=()))
+        policy = self._transport.send("GET", f"/policies/{segment(fingerprints['policy_id'])}")
+        wanted = (self._service, self._owner, policy["file_sha256"], policy["profile"], "service")
+        if (draft.service, draft.owner, draft.policy.file, draft.profile, draft.made_by) != wanted:
+            raise BindingError("The service asks for a signature on another claim than yours.")
+        return self._register(draft.sign(key))
+
+    def _register(self, envelope: Envelope) -> Json:
+        reply = self._transport.send("POST", "/registrations", body=envelope.model_dump())
+        if Envelope.from_json(reply["envelope"]) != envelope:
+            raise BindingError("The service answered with another registration than you signed.")
+        return self._keep(reply)
+
+    def _keep(self, reply: Json) -> Json:
+        signed, receipt = (Envelope.from_json(reply[name]) for name in ("envelope", "receipt"))
+        keys = ServiceKeys(service_key_events(self._transport))
+        keys.require_service(Registration.read(signed).service)
+        verify_receipt(receipt, signed, keys.key_at(Receipt.read(receipt).index))
+        kept = KeptReceipt(registration=signed, receipt=receipt)
+        file = self._home.keep_receipt(keys.service, kept)
+        return {**reply, "receipt_file": str(file)}
+
+
+def _now() -> datetime:
+    return datetime.now(UTC)
