@@ -1,0 +1,45 @@
+"""One of several processes that register at once: DATA ACCOUNT_ID COUNT."""
+
+import sys
+from pathlib import Path
+
+from app.accounts.tables import Account
+from app.log.service import service_of
+from app.registrations.service import register
+from app.resources import open_resources
+from app.settings import load_settings
+from app.signing.service import add_owner_key, rotate_service_key
+from core.evidence.key_events import key_added
+from core.evidence.keys import PrivateKey, key_id
+from core.evidence.statements import PolicyDigests, Registration
+
+
+def main(data, account_id, count):
+    key = PrivateKey.generate()
+    with open_resources(load_settings(Path(data))) as resources:
+        with resources.database.writing() as db:
+            owner = db.get(Account, account_id)
+            names = {"service": service_of(db), "owner": owner.identity}
+            add_owner_key(db, resources.ring, key_added(key, **names, time=db.now), owner=owner)
+        for number in range(int(count)):
+            print("ready", flush=True)
+            sys.stdin.readline()
+            statement = Registration(
+                **names,
+                key=key_id(key),
+                policy=PolicyDigests(file=key_id(key), weights=None),
+                profile={"env": "CartPole-v1", "atari": None},
+                method="keyed",
+                settings={},
+                made_by="owner",
+                commitment=f"{number:064x}",
+            )
+            with resources.database.writing() as db:
+                register(db, resources.ring, statement.sign(key), owner=owner)
+            if number == 1:
+                with resources.database.writing() as db:
+                    rotate_service_key(db, resources.ring)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
