@@ -13,7 +13,6 @@ from app.log.schemas import EntriesOut, EntryOut, InclusionOut, Index, KeyEvents
 from app.log.tables import LogEntry
 from core.evidence.checkpoint import ConsistencyProof, verifier_key
 from core.evidence.errors import ProofError
-from core.evidence.key_history import ServiceKeys
 from core.evidence.keys import public_pem
 from core.evidence.tree import prove_consistency, prove_inclusion
 
@@ -27,7 +26,7 @@ def get_log(shared: Shared) -> LogOut:
     """The service's identity, its current key and the log's size."""
     with shared.database.reading() as db:
         size = service.log_size(db)
-        keys = ServiceKeys(service.key_events(db, service.SERVICE))
+        keys = service.service_keys(db)
     key = keys.key_at(size)
     return LogOut(
         service=keys.service,

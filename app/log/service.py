@@ -12,6 +12,7 @@ from app.signing.tables import ServiceKey
 from core.evidence.checkpoint import Checkpoint, service_identity, sign_checkpoint
 from core.evidence.entries import Logged, entry_for
 from core.evidence.envelope import Envelope
+from core.evidence.errors import EvidenceError, FormatError
 from core.evidence.key_events import key_added
 from core.evidence.key_history import ServiceKeys
 from core.evidence.keys import PrivateKey, key_id
@@ -79,11 +80,18 @@ def append(
 
 def signer_at(db: Db, ring: KeyRing, *, size: int) -> Signer:
     """Never cached: another process may rotate the key."""
-    keys = ServiceKeys(key_events(db, SERVICE))
+    keys = service_keys(db)
     row = db.get(ServiceKey, key_id(keys.key_at(size)))
     if row is None:
         raise DamagedError("The service does not hold the key that its log names.")
     return Signer(size, keys, row.unseal(ring))
+
+
+def service_keys(db: Db) -> ServiceKeys:
+    try:
+        return ServiceKeys(key_events(db, SERVICE))
+    except EvidenceError as error:
+        raise DamagedError(f"The log's record of the service's keys is damaged. {error}") from error
 
 
 def log_size(db: Db) -> int:
@@ -117,7 +125,10 @@ def stamp_of(db: Db, index: int) -> bytes | None:
 
 
 def _logged(row: LogEntry) -> Logged:
-    return Logged(index=row.position, envelope=Envelope.from_bytes(row.envelope.encode()))
+    try:
+        return Logged(index=row.position, envelope=Envelope.from_bytes(row.envelope.encode()))
+    except FormatError as error:
+        raise DamagedError(f"Log entry {row.position} is not an envelope.") from error
 
 
 def _write(db: Db, logged: Logged, *, key_holder: str | None) -> None:

@@ -17,6 +17,7 @@ from flare.client._home import Home, KeptReceipt
 from flare.client._transport import Json, Transport
 
 _DAMAGED = "urn:flare-notary:problem:damaged"
+_REFUSED = 422
 
 
 def service_key_events(transport: Transport) -> list[Logged]:
@@ -52,7 +53,8 @@ def run_audit(transport: Transport, home: Home, state: Path, key: PublicKey | No
     except EvidenceError as error:
         raise AuditError(str(error), state) from error
     except ApiError as error:
-        if error.problem["type"] != _DAMAGED:
+        # Each request is for something that the checkpoint promises, so a refusal is a fault too.
+        if error.problem["type"] != _DAMAGED and error.status != _REFUSED:
             raise
         raise AuditError(str(error), state) from error
     write_atomically(state, audit.to_bytes())

@@ -21,12 +21,11 @@ _COLUMNS: Columns = {"Key id": lambda key: key["key_id"], "State": key_state}
 @app.command("list")
 def list_service_keys(data: _Data, as_json: Json = False) -> None:
     """List the service's keys, newest first."""
-    from app.log.service import SERVICE, key_events
+    from app.log.service import service_keys
     from app.resources import open_resources
-    from core.evidence.key_history import ServiceKeys
 
     with open_resources(existing_settings(data)) as resources, resources.database.reading() as db:
-        lives = ServiceKeys(key_events(db, SERVICE)).lives
+        lives = service_keys(db).lives
     keys = [
         {"key_id": key_id, "added": life.added, "replaced": life.replaced, "revoked": life.revoked}
         for key_id, life in reversed(lives.items())

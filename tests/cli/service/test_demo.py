@@ -1,16 +1,23 @@
 import pytest
 from typer.testing import CliRunner
 
+from core.evidence.keys import load_public_key
+from core.evidence.verifier import verify_bundle
 from flare.cli.main import app
 from tests.app.harness import ENV, FALLING
 
 pytestmark = pytest.mark.usefixtures("fixed_chance")
 
 
-def test_demo_finds_the_copy_and_clears_the_stranger():
-    result = CliRunner().invoke(app, ["demo", "--env", "Acrobot"], catch_exceptions=False)
+def test_demo_finds_the_copy_and_clears_the_stranger(tmp_path):
+    words, out = ["demo", "--env", "Acrobot", "--out", str(tmp_path / "out")], tmp_path / "out"
+    homes = {name: str(tmp_path / "home") for name in ("HOME", "XDG_CONFIG_HOME", "FLARE_HOME")}
+    result = CliRunner().invoke(app, words, env=homes, catch_exceptions=False)
     assert "The copy: match. The stranger: no_match." in result.stdout
     assert result.exit_code == 0
+    assert {path.name for path in tmp_path.rglob("*")} == {"out", "bundle.json", "service.pub"}
+    report = verify_bundle((out / "bundle.json").read_bytes(), load_public_key(out / "service.pub"))
+    assert report.established.verdict.finding["verdict"] == "match"
 
 
 def test_demo_fails_when_its_story_does_not_hold(monkeypatch):

@@ -121,7 +121,9 @@ def test_spoiled_bundle_exits_1_and_names_the_check(export, tmp_path):
 
 def test_unreadable_input_exits_2(export):
     bundle = export() / "bundle.json"
-    assert "not a public key" in refusal("evidence", "verify", bundle, "--key", bundle)
+    bundle.with_name("junk").write_text("junk")
+    words = "evidence", "verify", bundle, "--key", bundle.with_name("junk")
+    assert "not a public key" in refusal(*words)
     with pytest.raises(FlareError, match="Cannot read"):
         verify(bundle.parent / "missing", key=bundle.with_name("service.pub"))
 
