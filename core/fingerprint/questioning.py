@@ -13,7 +13,8 @@ from core.progress import Progress, silent
 
 CLEAN_QUERIES = 800
 QUERIES_PER_MASK = 10
-PROBES = 400
+PROBES = 320
+"""With the repeated queries, under the 2,000 that a remote suspect is asked by default."""
 REPEATED_QUERIES = 40
 """Asked twice in the first round, to learn whether the suspect's answers vary."""
 ASKINGS = (1, 8, 32, 128)
