@@ -3,9 +3,12 @@
 from typing import Literal
 
 from fastapi import Depends, FastAPI
+from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from app.accounts.routes import router as accounts
+from app.cases.routes import router as cases
+from app.dashboard.site import PREFIX, create_dashboard
 from app.fingerprints.routes import router as fingerprints
 from app.http.callers import current_account
 from app.http.middleware import BodyLimit, RequestLog
@@ -20,10 +23,12 @@ from app.signing.routes import router as signing
 from app.suspects.routes import router as suspects
 from app.verifications.routes import router as verifications
 from app.version import software_version
+from app.webhooks.routes import router as webhooks
 
 _DESCRIPTION = """\
 Upload a policy, ask for its fingerprint set, sign its registration, upload a suspect, and ask for a
-verification. Each verdict has a bundle of evidence. The routes under `/v1/log` need no key.
+verification, or open a case and have a judge rule. Each verdict has a bundle of evidence. The
+routes under `/v1/log` need no key.
 
 Long work answers 202 with a `job`: poll `/v1/jobs/{job_id}` until its state is `succeeded`,
 `failed` or `cancelled`. Errors are RFC 9457 problems. Another party's object answers 404.
@@ -55,9 +60,15 @@ def create_api(resources: Resources) -> FastAPI:
         """Whether the API is up. Needs no key."""
         return Health()
 
+    @api.get("/", include_in_schema=False)
+    @api.get(PREFIX, include_in_schema=False)
+    async def go_to_dashboard() -> RedirectResponse:
+        return RedirectResponse(f"{PREFIX}/cases", 303)
+
+    api.mount(PREFIX, create_dashboard(resources))
     keyed = [Depends(current_account)]
     claims = policies, fingerprints, signing, registrations, suspects, verifications
-    for router in *claims, jobs, pools, accounts:
+    for router in *claims, cases, webhooks, jobs, pools, accounts:
         api.include_router(router, prefix="/v1", dependencies=keyed, responses=PROBLEM_RESPONSES)
     api.include_router(log, prefix="/v1", responses=PROBLEM_RESPONSES)
     return api

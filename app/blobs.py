@@ -78,6 +78,26 @@ class Blobs:
         obstore.copy(self._store, staged.path, _kept_path(staged.sha256))
         return staged.sha256
 
+    def keep_bytes(self, content: bytes) -> str:
+        """For a small secret that a request stores, in its own transaction."""
+        sha256 = hashlib.sha256(content).hexdigest()
+        obstore.put(self._store, _kept_path(sha256), self._ring.seal(content, context=_CONTEXT))
+        return sha256
+
+    def delete(self, sha256: str) -> None:
+        with suppress(FileNotFoundError):
+            obstore.delete(self._store, _kept_path(sha256))
+
+    def write_notes(self, content: bytes, *, job_id: str) -> None:
+        """What a job's next attempt should know. It is discarded with the job's staged blobs."""
+        obstore.put(self._store, _notes_path(job_id), self._ring.seal(content, context=_CONTEXT))
+
+    def read_notes(self, job_id: str) -> bytes | None:
+        try:
+            return self._ring.unseal(self._sealed(_notes_path(job_id)), context=_CONTEXT)
+        except FileNotFoundError:
+            return None
+
     def read(self, blob: str | Staged) -> bytes:
         """Take a kept blob's SHA-256, or a staged blob. Raise OSError if it has changed."""
         path, sha256 = (
@@ -130,6 +150,10 @@ def open_blobs(settings: Settings, ring: KeyRing) -> Blobs:
 
 def _kept_path(sha256: str) -> str:
     return f"sha256/{sha256[:2]}/{sha256}"
+
+
+def _notes_path(job_id: str) -> str:
+    return f"{_STAGING}/{job_id}.notes"
 
 
 def _staging_path(job_id: str) -> str:

@@ -14,6 +14,7 @@ from app.database import Clock, Database, sqlite_engine, system_clock
 from app.encryption.service import open_ring
 from app.log.service import start_log
 from app.log.tables import Head
+from app.outbound.lines import Outbound, open_outbound
 from app.settings import Settings
 from core.errors import FlareError
 from core.evidence.sealing import KeyRing
@@ -25,6 +26,7 @@ class Resources:
     database: Database
     blobs: Blobs
     ring: KeyRing
+    outbound: Outbound
 
 
 @contextmanager
@@ -34,7 +36,9 @@ def open_resources(settings: Settings, *, clock: Clock = system_clock) -> Iterat
     database = Database(sqlite_engine(settings.database_file), clock=clock)
     try:
         ring = _start(database, settings)
-        yield Resources(settings, database, open_blobs(settings, ring), ring)
+        yield Resources(
+            settings, database, open_blobs(settings, ring), ring, open_outbound(settings)
+        )
     finally:
         database.engine.dispose()
 

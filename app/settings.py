@@ -1,10 +1,11 @@
 """The operator's settings, from `FLARE_*` environment variables."""
 
+from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, HttpUrl, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import Field, HttpUrl, ValidationError, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from core.errors import FlareError
 from core.policies.limits import MAX_POLICY_BYTES
@@ -27,6 +28,16 @@ class Settings(BaseSettings):
     tsa_url: HttpUrl | None = Field(default=None, repr=False)
     tsa_root: Path | None = None
     tsa_retry_seconds: float = Field(default=30, gt=0)
+    allowed_networks: Annotated[tuple[IPv4Network | IPv6Network, ...], NoDecode] = ()
+    outbound_seconds: float = Field(default=15, gt=0, le=600)
+    remote_job_seconds: float = Field(default=3600, gt=0)
+    webhook_retry_seconds: float = Field(default=5, gt=0)
+    appeal_days: float = Field(default=30, ge=0, le=3650)
+
+    @field_validator("allowed_networks", mode="before")
+    @classmethod
+    def _split(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
 
     @property
     def key_ring_file(self) -> Path:

@@ -1,22 +1,29 @@
 """Every table, gathered for the migrations."""
 
 from app.accounts.tables import Account, ApiKey
+from app.cases.tables import Case, Filing, RulingRow, Trial
+from app.dashboard.sessions import Session
 from app.fingerprints.tables import SetRow
 from app.http.idempotency import Reply
 from app.jobs.tables import Job
 from app.log.tables import Head, LogEntry, Node, Stamp
-from app.policies.tables import PolicyRow
+from app.policies.tables import DoomedBlob, PolicyRow
 from app.pools.tables import PoolAgent
 from app.records import Base
 from app.registrations.tables import RegistrationRow
 from app.signing.tables import ServiceKey, SigningKey
 from app.suspects.tables import Suspect
 from app.verifications.tables import Verification
+from app.webhooks.tables import Delivery, Webhook
 
 __all__ = [
     "Account",
     "ApiKey",
     "Base",
+    "Case",
+    "Delivery",
+    "DoomedBlob",
+    "Filing",
     "Head",
     "Job",
     "LogEntry",
@@ -25,10 +32,14 @@ __all__ = [
     "PoolAgent",
     "RegistrationRow",
     "Reply",
+    "RulingRow",
     "ServiceKey",
+    "Session",
     "SetRow",
     "SigningKey",
     "Stamp",
     "Suspect",
+    "Trial",
     "Verification",
+    "Webhook",
 ]

@@ -23,3 +23,7 @@ class PoolError(FlareError):
 
 class FingerprintError(FlareError):
     """A fingerprint set cannot be made, read, or used with this policy."""
+
+
+class RemoteError(FlareError):
+    """A remote agent cannot be questioned. The message never quotes what the agent sent."""

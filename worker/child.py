@@ -39,7 +39,7 @@ def main() -> None:
     settings = Settings.model_validate_json(lines.get())
     blobs = open_blobs(settings, load_key_ring(settings.key_ring_file))
     while True:
-        report(_carry_out(Order.model_validate_json(lines.get()), blobs, report))
+        report(_carry_out(Order.model_validate_json(lines.get()), settings, blobs, report))
 
 
 def _read_until_closed(lines: "queue.SimpleQueue[bytes]") -> None:
@@ -48,7 +48,9 @@ def _read_until_closed(lines: "queue.SimpleQueue[bytes]") -> None:
     os._exit(0)
 
 
-def _carry_out(order: Order, blobs: Blobs, report: Callable[[Working], None]) -> Ending:
+def _carry_out(
+    order: Order, settings: Settings, blobs: Blobs, report: Callable[[Working], None]
+) -> Ending:
     reported_at = 0.0
 
     def progress(share: float, stage: str) -> None:
@@ -61,7 +63,7 @@ def _carry_out(order: Order, blobs: Blobs, report: Callable[[Working], None]) ->
         # Imported here, so that a broken torch is reported as the job's cause of failure.
         from worker.compute import compute
 
-        return Done(outcome=compute(order, blobs, progress).model_dump(mode="json"))
+        return Done(outcome=compute(order, settings, blobs, progress).model_dump(mode="json"))
     except FlareError as error:
         return Refused(problem=Problem.of(error))
     except Exception as error:

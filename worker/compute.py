@@ -8,13 +8,16 @@ from pydantic import BaseModel
 
 from app.blobs import Blobs, Staged
 from app.pools.schemas import Candidate
+from app.settings import Settings
 from app.uploads.schemas import Description, Unread, Upload
 from core.device import pick_device
 from core.envs.ability import check_play
 from core.envs.profile import Profile
 from core.fingerprint.bank import Bank
+from core.fingerprint.exhibits import draw_exhibits
 from core.fingerprint.inspection import inspect_revealed
 from core.fingerprint.procedure import Claim, examine, make_bank, make_set
+from core.fingerprint.remote_examination import examine_remote
 from core.fingerprint.results import Method
 from core.fingerprint.sets import FingerprintSet
 from core.fingerprint.verdict import decide
@@ -30,6 +33,7 @@ from core.progress import Progress, portion
 from core.rl.training import Run, train
 from core.seeds import draw_seed, stream
 from worker import tasks
+from worker.remote import remote_agent
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class _Context:
 
     job_id: str
     seed: int
+    settings: Settings
     blobs: Blobs
     device: torch.device
     progress: Progress
@@ -57,8 +62,8 @@ class _Context:
         return self.blobs.stage(content, job_id=self.job_id)
 
 
-def compute(order: tasks.Order, blobs: Blobs, progress: Progress) -> BaseModel:
-    context = _Context(order.job_id, order.seed, blobs, pick_device(), progress)
+def compute(order: tasks.Order, settings: Settings, blobs: Blobs, progress: Progress) -> BaseModel:
+    context = _Context(order.job_id, order.seed, settings, blobs, pick_device(), progress)
     match task := order.task:
         case tasks.ReadTask():
             return _describe(context, task.unread)
@@ -134,17 +139,28 @@ def _verify(context: _Context, task: tasks.VerifyTask) -> tasks.Examined:
         FingerprintSet.from_bytes(context.blobs.read(task.masks_sha256)),
         Bank.from_bytes(context.blobs.read(task.bank_sha256)),
     )
-    suspect = context.network(task.suspect, task.pool.profile)
-    transcript = examine(
-        suspect,
-        claim,
-        context.pool(task.pool),
-        suspect_digest=suspect.graph.digest,
-        nonce=context.seed,
-        progress=context.progress,
-    )
+    pool, nonce, progress = context.pool(task.pool), context.seed, context.progress
+    if isinstance(task.suspect, tasks.RemoteSuspect):
+        with remote_agent(
+            task.suspect, pool.profile, context.settings, context.blobs, job_id=context.job_id
+        ) as agent:
+            transcript = examine_remote(agent, claim, pool, nonce=nonce, progress=progress)
+    else:
+        suspect = context.network(task.suspect, pool.profile)
+        transcript = examine(
+            suspect,
+            claim,
+            pool,
+            suspect_digest=suspect.graph.digest,
+            nonce=nonce,
+            progress=progress,
+        )
     return tasks.Examined(
-        transcript=context.stage(transcript.to_bytes()), finding=decide(transcript)
+        transcript=context.stage(transcript.to_bytes()),
+        finding=decide(transcript),
+        exhibits=[
+            shown.model_dump() for shown in draw_exhibits(transcript, claim.bank, nonce=nonce)
+        ],
     )
 
 

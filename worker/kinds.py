@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from app.cases.access import case_of
 from app.database import Db
-from app.fingerprints.service import commit_to
+from app.fingerprints.service import commit_to, get_finished_set
 from app.fingerprints.tables import SetRow
 from app.jobs.tables import Job, JobKind
 from app.policies.tables import PolicyRow
@@ -22,6 +23,8 @@ from app.uploads.schemas import Description, Unread
 from app.uploads.tables import FileColumns
 from app.verifications.evidence import record_verdict
 from app.verifications.tables import Verification
+from app.webhooks.outbox import emit
+from app.webhooks.tables import Event
 from core.envs.ability import PlayCheck
 from core.envs.profile import Profile
 from worker import tasks
@@ -87,14 +90,22 @@ def _store_set(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     fingerprints.summary = made.summary.model_dump(mode="json")
     if fingerprints.registration_id is None:
         commit_to(db, resources.blobs, fingerprints, masks=resources.blobs.read(made.masks))
+    data = {
+        "set_id": fingerprints.id,
+        "policy_id": fingerprints.policy_id,
+        "generation": fingerprints.generation,
+    }
+    emit(db, Event.SET, data, to=[fingerprints.account_id])
 
 
 def _plan_verification(db: Db, resources: Resources, job: Job) -> tasks.Task:
     verification = get_row(db, Verification, str(job.subject_id))
-    fingerprints = verification.fingerprints
+    fingerprints, suspect = verification.fingerprints, verification.suspect
+    get_finished_set(db, fingerprints.id, account_id=fingerprints.account_id)
+    kind = tasks.RemoteSuspect if suspect.endpoint else tasks.StoredPolicy
     return tasks.VerifyTask(
         owner=_stored(fingerprints.policy),
-        suspect=_stored(verification.suspect),
+        suspect=kind.model_validate(suspect, from_attributes=True),
         pool=_pool(db, _profile(fingerprints.policy)),
         masks_sha256=fingerprints.masks_sha256,
         bank_sha256=fingerprints.bank_sha256,
@@ -106,6 +117,15 @@ def _store_finding(db: Db, resources: Resources, job: Job, outcome: Json) -> Non
     verification = get_row(db, Verification, str(job.subject_id))
     kept = resources.blobs.keep(examined.transcript)
     record_verdict(db, resources.ring, verification, examined.finding, transcript_sha256=kept)
+    verification.exhibits = examined.exhibits
+    case = case_of(db, verification)
+    data = {
+        "verification_id": verification.id,
+        "case_id": case and case.id,
+        "verdict": examined.finding.verdict,
+        "reason": examined.finding.reason,
+    }
+    emit(db, Event.VERDICT, data, to=case.party_ids if case else [verification.account_id])
 
 
 def _plan_admission(db: Db, resources: Resources, job: Job) -> tasks.Task:

@@ -1,4 +1,4 @@
-"""The embedded runner: threads that poll each lane of the job table, sweep, and fetch stamps."""
+"""The embedded runner: threads that poll each lane of the job table, and do the chores."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -11,6 +11,7 @@ from app.logs import get_logger, trace
 from app.resources import Resources
 from core.evidence.errors import TimestampError
 from worker.children import Children
+from worker.courier import deliver_next
 from worker.run import run_job
 from worker.stamper import Authority, stamp_next
 from worker.sweeper import sweep
@@ -18,6 +19,9 @@ from worker.sweeper import sweep
 _POLL_SECONDS = 2
 _STAMP_POLL_SECONDS = 0.5
 _SWEEP_SECONDS = 5
+_DELIVERY_POLL_SECONDS = 1
+_COURIERS = 4
+"""So that one slow receiver does not hold up the others."""
 
 _log = get_logger("runner")
 
@@ -29,6 +33,7 @@ class _Runner:
         self._stopping = threading.Event()
         self._bells = {lane: threading.Event() for lane in Lane}
         steps: list[Callable[[], None]] = [partial(self._work, lane) for lane in Lane]
+        steps += [self._deliver] * _COURIERS
         if authority := Authority.configured(resources.settings):
             steps.append(partial(self._stamp, authority))
         self._threads = [
@@ -77,6 +82,10 @@ class _Runner:
         except TimestampError as error:
             _log.warning("time-stamp postponed", cause=str(error))
             self._stopping.wait(self._resources.settings.tsa_retry_seconds)
+
+    def _deliver(self) -> None:
+        if not deliver_next(self._resources):
+            self._stopping.wait(_DELIVERY_POLL_SECONDS)
 
     def _tidy(self) -> None:
         if not self._stopping.wait(_SWEEP_SECONDS):

@@ -4,10 +4,12 @@ from datetime import timedelta
 
 from sqlalchemy import delete
 
+from app.dashboard.sessions import forget_old_sessions
 from app.http.idempotency import forget_old_replies
 from app.jobs import leases
 from app.jobs.tables import ACTIVE_STATES, Job, JobKind
 from app.logs import get_logger
+from app.policies.erasure import shred
 from app.resources import Resources
 from worker.kinds import checkpoint_file
 
@@ -27,6 +29,8 @@ def sweep(resources: Resources, *, alone: bool = False) -> None:
         db.execute(delete(Job).where(*abandoned))
         reclaimed = leases.reclaim(db, max_attempts=settings.max_attempts, unexpired_too=alone)
         forget_old_replies(db)
+        forget_old_sessions(db)
+        shred(db, resources.blobs)
     if reclaimed:
         _log.warning("jobs reclaimed", count=reclaimed)
     with_checkpoints = {file.stem for file in settings.checkpoint_folder.glob("*.checkpoint")}

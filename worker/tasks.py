@@ -12,6 +12,7 @@ from app.records import Json
 from app.uploads.schemas import Unread
 from core.envs.profile import Profile
 from core.fingerprint.results import Finding, Method, SetSummary
+from core.policies.remote.endpoint import Endpoint
 from core.pool.roster import Role
 
 
@@ -64,10 +65,15 @@ class RevealTask(BaseModel):
     revealed_sha256: str
 
 
+class RemoteSuspect(BaseModel):
+    endpoint: Endpoint
+    credentials_sha256: str | None
+
+
 class VerifyTask(BaseModel):
     kind: Literal["verify"] = "verify"
     owner: StoredPolicy
-    suspect: StoredPolicy
+    suspect: StoredPolicy | RemoteSuspect
     pool: PoolPlan
     masks_sha256: str
     bank_sha256: str
@@ -107,6 +113,7 @@ class MadeSet(BaseModel):
 class Examined(BaseModel):
     transcript: Staged
     finding: Finding
+    exhibits: list[Json]
 
 
 class Admitted(BaseModel):

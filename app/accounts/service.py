@@ -31,13 +31,13 @@ def revoke_key(db: Db, key_id: str) -> ApiKey:
     return key
 
 
-def authenticate(db: Db, secret: str) -> Account:
+def authenticate(db: Db, secret: str) -> ApiKey:
     key = db.scalar(select(ApiKey).where(ApiKey.sha256 == _hash(secret)))
     if key is None:
         raise UnauthenticatedError("This server does not know that API key.")
     if key.revoked_at is not None:
         raise UnauthenticatedError("That API key was revoked. Ask an admin for a new one.")
-    return key.account
+    return key
 
 
 def _account(db: Db, wanted: KeyIn) -> Account:

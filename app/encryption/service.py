@@ -10,6 +10,7 @@ from app.database import Database, Db
 from app.log.tables import Head
 from app.settings import Settings
 from app.signing.tables import ServiceKey
+from app.webhooks.service import reseal_secrets
 from core.evidence.errors import SealError
 from core.evidence.files import replace_secret_file
 from core.evidence.sealing import KeyRing, create_key_ring, load_key_ring
@@ -46,6 +47,7 @@ def rotate_ring(database: Database, settings: Settings) -> int:
     with database.writing() as db:
         for key in db.scalars(select(ServiceKey)):
             key.sealed = ring.reseal(key.sealed, context=key.context)
+        reseal_secrets(db, ring)
     # The blob store does not flush, and after a power cut old blobs would need the old key.
     os.sync()
     replace_secret_file(settings.key_ring_file, ring.without_old_keys().to_text().encode())

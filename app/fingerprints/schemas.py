@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Literal
 
 from pydantic import Field
@@ -25,4 +26,8 @@ class SetOut(RecordOut):
         examples=["reg_6ce10m2v7tq1b8s5"],
     )
     summary: SetSummary | None = Field(description="Null until the job has succeeded.")
+    exposed_at: datetime | None = Field(
+        description="When it was given to a remote suspect. Later verifications use a fresh set.",
+        examples=[None],
+    )
     job: JobOut

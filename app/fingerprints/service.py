@@ -9,9 +9,9 @@ from app.errors import ConflictError
 from app.fingerprints.schemas import SetIn
 from app.fingerprints.tables import SetRow
 from app.jobs.service import require_success, submit
-from app.jobs.tables import JobKind
+from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
 from app.log.service import service_of
-from app.policies.service import get_playing_policy
+from app.policies.service import get_playing_policy, require_present
 from app.policies.tables import PolicyRow
 from app.records import get_owned, get_row, new_id
 from app.registrations.tables import RegistrationRow
@@ -24,8 +24,7 @@ def request_set(db: Db, blobs: Blobs, wanted: SetIn, *, account_id: str) -> SetR
     """Draw the set's secret key, and queue the making of its masks."""
     policy = get_playing_policy(db, wanted.policy_id, account_id=account_id)
     fingerprints = new_set(db, JobKind.FINGERPRINT, policy, wanted.method)
-    key = blobs.stage(token_bytes(KEY_BYTES), job_id=fingerprints.job.id)
-    fingerprints.key_sha256 = blobs.keep(key)
+    fingerprints.key_sha256 = blobs.keep_bytes(token_bytes(KEY_BYTES))
     db.add(fingerprints)
     return fingerprints
 
@@ -34,12 +33,35 @@ def renew_set(db: Db, set_id: str, *, account_id: str) -> SetRow:
     """Queue the next set from a registered set's key. It shares that registration."""
     earlier, registration = get_registered_set(db, set_id, account_id=account_id)
     lock_registration(db, registration.id, account_id=account_id)
-    latest = select(func.max(SetRow.generation)).filter_by(registration_id=registration.id)
+    return _next_set(db, earlier)
+
+
+def unexposed_set(db: Db, wanted: SetRow) -> SetRow:
+    """That registered set, or else one from its key that no remote suspect has seen.
+
+    The result may still be in the making.
+    """
+    lock_registration(db, str(wanted.registration_id), account_id=wanted.account_id)
+    db.refresh(wanted, ["exposed_at"])
+    if wanted.exposed_at is None:
+        return wanted
+    spare = (
+        select(SetRow)
+        .filter_by(registration_id=wanted.registration_id, exposed_at=None)
+        .join(SetRow.job)
+        .where(Job.state.in_((*ACTIVE_STATES, JobState.SUCCEEDED)))
+    )
+    return db.scalar(spare.order_by(SetRow.generation).limit(1)) or _next_set(db, wanted)
+
+
+def _next_set(db: Db, earlier: SetRow) -> SetRow:
+    latest = select(func.max(SetRow.generation)).filter_by(registration_id=earlier.registration_id)
     generation = db.execute(latest).scalar_one() + 1
     fingerprints = new_set(db, JobKind.FINGERPRINT, earlier.policy, earlier.method)
     fingerprints.key_sha256, fingerprints.generation = earlier.key_sha256, generation
-    fingerprints.registration_id = registration.id
+    fingerprints.registration_id = earlier.registration_id
     db.add(fingerprints)
+    db.flush()
     return fingerprints
 
 
@@ -63,12 +85,12 @@ def commit_to(db: Db, blobs: Blobs, fingerprints: SetRow, *, masks: bytes) -> No
     opening = Opening.new(fingerprint_set=masks, secret_key=blobs.read(fingerprints.key_sha256))
     owner = get_row(db, Account, fingerprints.account_id)
     fingerprints.commitment = commit(opening, service=service_of(db), owner=owner.identity)
-    staged = blobs.stage(opening.to_bytes(), job_id=fingerprints.job_id)
-    fingerprints.opening_sha256 = blobs.keep(staged)
+    fingerprints.opening_sha256 = blobs.keep_bytes(opening.to_bytes())
 
 
 def get_finished_set(db: Db, set_id: str, *, account_id: str) -> SetRow:
     fingerprints = get_owned(db, SetRow, set_id, account_id=account_id)
+    require_present(fingerprints.policy)
     subject = f"The fingerprint set {fingerprints.id}"
     require_success(fingerprints.job, subject=subject, remedy="Ask for a new one.")
     return fingerprints

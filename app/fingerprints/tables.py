@@ -1,6 +1,9 @@
+from datetime import datetime
+
 from sqlalchemy import ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from app.errors import DamagedError
 from app.jobs.tables import MadeByJob
 from app.policies.tables import PolicyRow
 from app.records import Json, Owned
@@ -29,6 +32,14 @@ class SetRow(MadeByJob, Owned):
     masks_sha256: Mapped[str | None] = mapped_column(String(64))
     bank_sha256: Mapped[str | None] = mapped_column(String(64))
     summary: Mapped[Json | None]
+    exposed_at: Mapped[datetime | None]
 
     policy: Mapped[PolicyRow] = relationship()
     registration: Mapped[RegistrationRow | None] = relationship()
+
+    @property
+    def registered(self) -> RegistrationRow:
+        """For a set that a case or a verification has accepted, and so must have one."""
+        if self.registration is None:
+            raise DamagedError(f"{self.id} has lost its registration.")
+        return self.registration

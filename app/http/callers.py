@@ -28,7 +28,7 @@ def current_account(
     if bearer is None:
         raise UnauthenticatedError("Send an API key, as the header `Authorization: Bearer KEY`.")
     with shared.database.reading() as db:
-        return authenticate(db, bearer.credentials)
+        return authenticate(db, bearer.credentials).account
 
 
 Caller = Annotated[Account, Depends(current_account)]
@@ -44,4 +44,5 @@ def _having(role: AccountRole) -> Callable[[Account], Account]:
 
 
 Owner = Annotated[Account, Depends(_having(AccountRole.OWNER))]
+Judge = Annotated[Account, Depends(_having(AccountRole.JUDGE))]
 Admin = Annotated[Account, Depends(_having(AccountRole.ADMIN))]

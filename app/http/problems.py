@@ -15,7 +15,15 @@ from starlette.requests import ClientDisconnect
 
 from app import errors
 from app.logs import get_logger, trace
-from core.errors import FlareError, PolicyFileError, PolicyMismatchError, PoolError, ProfileError
+from app.outbound.addresses import AddressError
+from core.errors import (
+    FlareError,
+    PolicyFileError,
+    PolicyMismatchError,
+    PoolError,
+    ProfileError,
+    RemoteError,
+)
 from core.evidence.errors import (
     BindingError,
     CommitmentError,
@@ -42,6 +50,8 @@ _KINDS: dict[type[FlareError], tuple[int, str, str]] = {
     BindingError: (422, "misdirected-statement", "The statement is for something else"),
     CommitmentError: (422, "bad-reveal", "The reveal does not fit the registration"),
     FalseClaimError: (422, "false-claim", "False claim"),
+    AddressError: (422, "bad-address", "Unusable address"),
+    RemoteError: (502, "remote-agent", "The remote agent failed"),
     ProfileError: (422, "bad-profile", "Unusable environment profile"),
     PolicyFileError: (422, "bad-policy-file", "Unusable policy file"),
     PolicyMismatchError: (422, "policy-mismatch", "Policy does not fit the environment"),

@@ -15,6 +15,10 @@ Id = Annotated[
 Name = Annotated[
     str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$", examples=["agent.onnx"])
 ]
+Prose = Annotated[
+    str,
+    Field(max_length=10_000, pattern=r"^[^\x00]*[^\x00\s][^\x00]*$"),
+]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$", examples=["9f86d081" * 8])]
 
 

@@ -7,11 +7,15 @@ matches no row and so changes nothing.
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, select, update
+from sqlalchemy import ColumnElement, exists, select, update
+from sqlalchemy.orm import aliased
 
 from app.database import Db
 from app.http.problems import Problem
-from app.jobs.tables import Job, JobState, Lane
+from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState, Lane
+from app.records import get_row
+from app.webhooks.outbox import emit
+from app.webhooks.tables import Event
 
 
 @dataclass(frozen=True)
@@ -22,14 +26,14 @@ class Lease:
 
 def next_queued(db: Db, lane: Lane) -> str | None:
     queued = select(Job.id).where(Job.state == JobState.QUEUED, Job.lane == lane)
-    return db.scalar(queued.order_by(Job.id).limit(1))
+    return db.scalar(queued.where(_is_free()).order_by(Job.id).limit(1))
 
 
 def claim(db: Db, job_id: str, *, lease_seconds: float) -> Lease | None:
     """None if the job is not waiting: a second delivery of its id is harmless."""
     attempt = db.scalar(
         update(Job)
-        .where(Job.id == job_id, Job.state == JobState.QUEUED)
+        .where(Job.id == job_id, Job.state == JobState.QUEUED, _is_free())
         .values(
             state=JobState.RUNNING,
             attempt=Job.attempt + 1,
@@ -53,7 +57,13 @@ def succeed(db: Db, lease: Lease) -> bool:
 
 
 def fail(db: Db, lease: Lease, problem: Problem) -> bool:
-    return _end(db, lease, state=JobState.FAILED, error=problem.model_dump())
+    if not _end(db, lease, state=JobState.FAILED, error=problem.model_dump()):
+        return False
+    job = get_row(db, Job, lease.job_id)
+    if job.kind is not JobKind.READ_UPLOAD:
+        data = {"job_id": job.id, "kind": job.kind, "subject_id": job.subject_id}
+        emit(db, Event.JOB_FAILED, data | {"error": problem.model_dump()}, to=[job.account_id])
+    return True
 
 
 def release(db: Db, lease: Lease) -> bool:
@@ -89,7 +99,13 @@ def reclaim(db: Db, *, max_attempts: int, unexpired_too: bool = False) -> int:
     return len(leases)
 
 
+def _is_free() -> ColumnElement[bool]:
+    earlier = aliased(Job)
+    return ~exists().where(earlier.id == Job.after_id, earlier.state.in_(ACTIVE_STATES))
+
+
 def _end(db: Db, lease: Lease, **values: object) -> bool:
+    db.queued += db.scalars(select(Job.id).filter_by(after_id=lease.job_id))
     return _fenced(db, lease, finished_at=db.now, lease_ends_at=None, stage=None, **values)
 
 

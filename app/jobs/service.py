@@ -61,17 +61,21 @@ def get_job(db: Db, caller: Account, job_id: str) -> Job:
 
 
 def cancel(db: Db, caller: Account, job_id: str) -> Job:
-    """Final at once: the worker's next write is fenced off, and it stops."""
     job = get_job(db, caller, job_id)
-    db.execute(
-        update(Job)
-        .where(Job.id == job.id, Job.state.in_(ACTIVE_STATES))
-        .values(state=JobState.CANCELLED, finished_at=db.now, lease_ends_at=None, stage=None)
-    )
+    stop(db, job.id)
     db.refresh(job)
     if job.state is not JobState.CANCELLED:
         raise ConflictError(f"{job.id} has already {job.state}.")
     return job
+
+
+def stop(db: Db, job_id: str) -> None:
+    """Cancel it if it is active. That is final: the worker's next write is fenced off."""
+    db.execute(
+        update(Job)
+        .where(Job.id == job_id, Job.state.in_(ACTIVE_STATES))
+        .values(state=JobState.CANCELLED, finished_at=db.now, lease_ends_at=None, stage=None)
+    )
 
 
 def require_success(job: Job, *, subject: str, remedy: str) -> None:

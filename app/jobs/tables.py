@@ -34,6 +34,8 @@ class Lane(StrEnum):
     UPLOADS = "uploads"
     """Seconds, with a request waiting."""
     WORK = "work"
+    REMOTE = "remote"
+    """Mostly waiting for someone else's server."""
     TRAINING = "training"
     """Up to hours."""
 
@@ -47,6 +49,8 @@ class Job(Owned):
     lane: Mapped[Lane]
     state: Mapped[JobState]
     subject_id: Mapped[str | None] = mapped_column(String(40))
+    after_id: Mapped[str | None] = mapped_column(String(40), index=True)
+    """The job that must have ended before this one starts."""
     arguments: Mapped[Json]
     seed: Mapped[str]
     """Drawn at acceptance, so that a retry gives the same result. A verification's is its nonce."""

@@ -22,7 +22,7 @@ from core.evidence.tree import append_leaf, tree_root
 SERVICE = "service"
 """The holder of the service's own keys. No account has this id."""
 
-_STAMPED_KINDS = ("registration", "verdict")
+_STAMPED_KINDS = ("registration", "verdict", "ruling")
 
 
 @dataclass(frozen=True)

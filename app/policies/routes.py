@@ -7,6 +7,7 @@ from app.http.idempotency import Once
 from app.http.pages import Page, Paging, owned_page
 from app.http.schemas import Id
 from app.policies import service
+from app.policies.erasure import erase_policy, shred
 from app.policies.schemas import PolicyOut
 from app.policies.tables import PolicyRow
 from app.records import get_owned
@@ -41,3 +42,12 @@ def get_policy(caller: Caller, policy_id: Id, shared: Shared) -> PolicyOut:
     """A policy, with its mean return beside a random player's."""
     with shared.database.reading() as db:
         return PolicyOut.model_validate(get_owned(db, PolicyRow, policy_id, account_id=caller.id))
+
+
+@router.delete("/{policy_id}", status_code=204)
+def delete_policy(caller: Caller, policy_id: Id, shared: Shared) -> None:
+    """Erase a policy's file and its sets for good, unless a case is open on them."""
+    with shared.database.writing() as db:
+        erase_policy(db, policy_id, account_id=caller.id)
+    with shared.database.writing() as db:
+        shred(db, shared.blobs)

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from pydantic import Field
 
 from app.jobs.schemas import JobOut
@@ -19,3 +21,4 @@ class PolicyOut(FileOut):
         ],
     )
     job: JobOut = Field(description="The play check.")
+    erased_at: datetime | None = Field(examples=[None])

@@ -20,9 +20,15 @@ def add_policy(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> Poli
     return policy
 
 
+def require_present(policy: PolicyRow) -> None:
+    if policy.erased_at:
+        raise ConflictError(f"The policy {policy.id} has been erased, with its fingerprint sets.")
+
+
 def get_playing_policy(db: Db, policy_id: str, *, account_id: str) -> PolicyRow:
     """Raise ConflictError unless the policy has passed its play check."""
     policy = get_owned(db, PolicyRow, policy_id, account_id=account_id)
+    require_present(policy)
     require_success(policy.job, subject=f"The policy {policy.id}", remedy="Upload it again.")
     play = PlayCheck.model_validate(policy.play)
     if not play.can_play:

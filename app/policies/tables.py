@@ -1,8 +1,10 @@
-from sqlalchemy import Index
-from sqlalchemy.orm import Mapped
+from datetime import datetime
+
+from sqlalchemy import Index, String
+from sqlalchemy.orm import Mapped, mapped_column
 
 from app.jobs.tables import MadeByJob
-from app.records import Json, Owned
+from app.records import Base, Json, Owned
 from app.uploads.tables import FileColumns
 
 
@@ -12,3 +14,12 @@ class PolicyRow(FileColumns, MadeByJob, Owned):
     noun = "policy"
 
     play: Mapped[Json | None]
+    erased_at: Mapped[datetime | None]
+
+
+class DoomedBlob(Base):
+    """A blob to delete. A crash after an erasure's commit leaves this row for the sweeper."""
+
+    __tablename__ = "doomed_blobs"
+
+    sha256: Mapped[str] = mapped_column(String(64), primary_key=True)

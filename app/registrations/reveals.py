@@ -40,7 +40,7 @@ def reveal(
     fingerprints = new_set(db, JobKind.REVEAL, policy, Method(signed.method))
     fingerprints.made_by, fingerprints.registration_id = "owner", registration.id
     fingerprints.key_sha256, fingerprints.opening_sha256, fingerprints.revealed_sha256 = (
-        blobs.keep(blobs.stage(secret, job_id=fingerprints.job.id))
+        blobs.keep_bytes(secret)
         for secret in (kit.opening.secret_key, kit.opening.to_bytes(), kit.fingerprint_set)
     )
     db.add(fingerprints)

@@ -3,20 +3,31 @@ from sqlalchemy import select
 
 from app.accounts.tables import Account
 from app.database import Db
-from app.errors import ConflictError
+from app.errors import ConflictError, DamagedError
 from app.fingerprints.service import get_finished_set
 from app.fingerprints.tables import SetRow
-from app.log.service import Nodes, Signer, append, service_of, signer_at
+from app.log.service import (
+    Nodes,
+    Signer,
+    append,
+    checkpoint,
+    log_size,
+    logged_at,
+    service_of,
+    signer_at,
+)
 from app.records import new_id
 from app.registrations.tables import RegistrationRow
 from app.signing.service import owner_keys
 from core.envs.profile import Profile, resolve_profile
 from core.errors import ProfileError
+from core.evidence.checkpoint import parse_checkpoint, verify_extension
 from core.evidence.envelope import Envelope
-from core.evidence.errors import BindingError, FormatError
-from core.evidence.registration import issue_receipt, verify_registration
+from core.evidence.errors import BindingError, EvidenceError, FormatError
+from core.evidence.registration import issue_receipt, verify_receipt, verify_registration
 from core.evidence.sealing import KeyRing
 from core.evidence.statements import Registration
+from core.evidence.tree import prove_consistency
 from core.fingerprint.results import Method, SetSummary
 from core.fingerprint.set_form import declared_settings
 
@@ -68,12 +79,30 @@ def register(db: Db, ring: KeyRing, envelope: Envelope, *, owner: Account) -> Re
         account_id=owner.id,
         position=logged.index,
         commitment=commitment,
+        policy_digest=statement.policy.weights or statement.policy.file,
         receipt_bytes=issue_receipt(logged, Nodes(db), key, time=db.now).to_bytes(),
     )
     db.add(registration)
     if ours:
         ours.registration = registration
     return registration
+
+
+def proof_fault(db: Db, ring: KeyRing, row: RegistrationRow, *, owner: Account) -> str | None:
+    """Why the registration does not hold in the log as it stands, if it does not."""
+    try:
+        signer = signer_at(db, ring, size=log_size(db))
+        logged = logged_at(db, row.position)
+        verify_registration(logged, owner_keys(db, owner, signer))
+        receipt = verify_receipt(row.receipt, logged.envelope, signer.keys.key_at(row.position))
+        first = parse_checkpoint(receipt.checkpoint)
+        proof = prove_consistency(Nodes(db), old_size=first.size, new_size=signer.size)
+        verify_extension(first, checkpoint(db, ring), proof)
+    except (EvidenceError, DamagedError) as error:
+        return str(error)
+    if (receipt.index, receipt.time) != (row.position, row.created_at.replace(microsecond=0)):
+        return "Its date or place is not the one in its signed receipt."
+    return None
 
 
 def _require_same(signed: Registration, expected: Registration) -> None:

@@ -18,6 +18,8 @@ class RegistrationRow(Owned):
 
     position: Mapped[int] = mapped_column(Position, ForeignKey("log_entries.position"))
     commitment: Mapped[str] = mapped_column(String(64))
+    policy_digest: Mapped[str] = mapped_column(String(64), index=True)
+    """For searching: the weights' digest, or the file's where the statement names no weights."""
     receipt_bytes: Mapped[bytes]
 
     entry: Mapped[LogEntry] = relationship(lazy="joined")

@@ -8,7 +8,7 @@ from app.http.pages import Page, Paging, owned_page
 from app.http.schemas import Id
 from app.records import get_owned
 from app.suspects import service
-from app.suspects.schemas import SuspectOut
+from app.suspects.schemas import RemoteIn, SuspectOut
 from app.suspects.tables import Suspect
 from app.uploads.schemas import UploadIn
 from app.uploads.service import FILE_BODY, accept_upload
@@ -29,9 +29,23 @@ async def add_suspect(
     )
 
 
+@router.post("/remote", status_code=201)
+def add_remote_suspect(owner: Owner, wanted: RemoteIn, once: Once, shared: Shared) -> SuspectOut:
+    """Add a suspect that answers at an address. Nothing is sent to it until a verification."""
+    profile, address = wanted.resolved(), service.checked_address(shared.outbound, wanted)
+    return once.write(
+        SuspectOut,
+        lambda db: service.add_remote(
+            db, shared.blobs, wanted, profile, address=address, account_id=owner.id
+        ),
+        # The request's digest is stored, and would let a short password be guessed.
+        body=wanted.model_dump_json(exclude={"credentials"}),
+    )
+
+
 @router.get("")
 def list_suspects(caller: Caller, paging: Paging, shared: Shared) -> Page[SuspectOut]:
-    """The suspects that you uploaded."""
+    """The suspects that you supplied."""
     with shared.database.reading() as db:
         return owned_page(db, Suspect, paging, SuspectOut, account_id=caller.id)
 

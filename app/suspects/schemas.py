@@ -1,5 +1,51 @@
-from app.uploads.schemas import FileOut
+import secrets
+from typing import Annotated
+
+from pydantic import BaseModel, Field, field_validator
+
+from app.http.schemas import Name, ProfileIn, RecordOut, Sha256
+from core.envs.profile import Profile
+from core.policies.remote.endpoint import Endpoint
+
+_HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+_HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$", max_length=8192)]
+_OUR_HEADERS = {"host", "connection", "content-length", "transfer-encoding", "upgrade", "expect"}
 
 
-class SuspectOut(FileOut):
-    """Whether it can play is left to each verification."""
+class RemoteIn(ProfileIn):
+    name: Name = Field(default="the remote agent", examples=["Globex's Pong API"])
+    endpoint: Endpoint
+    credentials: dict[_HeaderName, _HeaderValue] = Field(
+        default={},
+        max_length=8,
+        description="Headers to send. They are stored encrypted, and never shown again.",
+        examples=[{"Authorization": "Bearer …"}],
+    )
+
+    @field_validator("credentials")
+    @classmethod
+    def _leaves_the_request_alone(cls, headers: dict[str, str]) -> dict[str, str]:
+        if taken := _OUR_HEADERS & {name.lower() for name in headers}:
+            raise ValueError(f"the service sets {min(taken)} itself")
+        return headers
+
+
+class Credentials(BaseModel):
+    """A blob is known by its digest, so without the salt a short password could be guessed."""
+
+    headers: dict[str, str] = Field(repr=False)
+    salt: str = Field(default_factory=secrets.token_hex)
+
+
+class SuspectOut(RecordOut):
+    """Either `endpoint` or the file's fields are null. Each verification sees if it can play."""
+
+    name: Name
+    profile: Profile
+    endpoint: Endpoint | None
+    file_sha256: Sha256 | None
+    size_bytes: int | None = Field(examples=[19_204])
+    digest: Sha256 | None = Field(description="Of the weights: the same in any file format.")
+    format: str | None = Field(examples=["onnx"])
+    architecture: str | None = Field(examples=["dense 64, dense 64, dense 2"])
+    parameters: int | None = Field(examples=[4610])

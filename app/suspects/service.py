@@ -1,13 +1,76 @@
+from sqlalchemy import select
+
 from app.blobs import Blobs
 from app.database import Db
+from app.outbound.addresses import AddressError
+from app.outbound.lines import Outbound
+from app.policies.tables import PolicyRow
 from app.records import new_id
+from app.suspects.schemas import Credentials, RemoteIn
 from app.suspects.tables import Suspect
 from app.uploads.schemas import Upload
+from app.uploads.tables import FileColumns
+from core.envs.profile import Profile
+from core.errors import PolicyMismatchError
+
+_MAX_ADDRESS = 2048
 
 
 def add_suspect(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> Suspect:
-    suspect = Suspect(
-        id=new_id("sus"), created_at=db.now, account_id=account_id, **upload.keep(blobs)
+    return _add(db, account_id, identity=upload.description.digest, **upload.keep(blobs))
+
+
+def checked_address(outbound: Outbound, wanted: RemoteIn) -> str:
+    """The endpoint's one spelling. Evidence names it, so it may hold no secret."""
+    url = outbound.check(wanted.endpoint.url)
+    if url.query:
+        raise AddressError("The address must have no query. Give keys as `credentials`.")
+    address = str(url.copy_with(query=None, fragment=None)).rstrip("/")
+    if len(address) > _MAX_ADDRESS:
+        raise AddressError(f"The address is over {_MAX_ADDRESS:,} characters long.")
+    return address.removesuffix("/infer") if wanted.endpoint.protocol == "oip" else address
+
+
+def add_remote(
+    db: Db, blobs: Blobs, wanted: RemoteIn, profile: Profile, *, address: str, account_id: str
+) -> Suspect:
+    """Nothing is sent to the agent until a verification."""
+    endpoint = wanted.endpoint
+    if endpoint.protocol == "oip":
+        endpoint = endpoint.model_copy(update={"url": address})
+    suspect = _add(
+        db,
+        account_id,
+        name=wanted.name,
+        profile=profile.model_dump(mode="json"),
+        identity=address,
+        endpoint=endpoint.model_dump(mode="json"),
     )
+    if wanted.credentials:
+        content = Credentials(headers=wanted.credentials).model_dump_json().encode()
+        suspect.credentials_sha256 = blobs.keep_bytes(content)
+    return suspect
+
+
+def as_suspect(db: Db, policy: PolicyRow) -> Suspect:
+    """A registered policy, as a suspect that its own owner supplied."""
+    if earlier := db.scalar(select(Suspect).filter_by(policy_id=policy.id)):
+        return earlier
+    file = {column: getattr(policy, column) for column in FileColumns.__annotations__}
+    return _add(db, policy.account_id, identity=policy.digest, policy_id=policy.id, **file)
+
+
+def require_same_profile(policy: PolicyRow, other: PolicyRow | Suspect) -> None:
+    ours, theirs = (Profile.model_validate(row.profile) for row in (policy, other))
+    if ours != theirs:
+        raise PolicyMismatchError(
+            f"The fingerprint set is for {ours}, but {other.name} was added for {theirs}. "
+            "Add it again under the set's profile."
+        )
+
+
+def _add(db: Db, account_id: str, **columns: object) -> Suspect:
+    suspect = Suspect(id=new_id("sus"), created_at=db.now, account_id=account_id, **columns)
     db.add(suspect)
+    db.flush()
     return suspect

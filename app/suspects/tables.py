@@ -1,12 +1,41 @@
-from sqlalchemy import Index
+from sqlalchemy import ForeignKey, Index, String
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.records import Owned
-from app.uploads.tables import FileColumns
+from app.accounts.tables import Account
+from app.records import Json, Owned
+from core.evidence import statements
 
 
-class Suspect(FileColumns, Owned):
-    """`account_id` is the party who supplied it."""
+class Suspect(Owned):
+    """A file or an endpoint. `account_id` is the party who supplied it."""
 
     __tablename__ = "suspects"
     __table_args__ = (Index(None, "account_id", "id"),)
     noun = "suspect"
+
+    name: Mapped[str]
+    profile: Mapped[Json]
+    identity: Mapped[str] = mapped_column(index=True)
+    """The weights' digest, or the endpoint's address: rows that share it are the same suspect."""
+
+    file_sha256: Mapped[str | None] = mapped_column(String(64))
+    size_bytes: Mapped[int | None]
+    digest: Mapped[str | None] = mapped_column(String(64))
+    format: Mapped[str | None]
+    architecture: Mapped[str | None]
+    parameters: Mapped[int | None]
+    policy_id: Mapped[str | None] = mapped_column(ForeignKey("policies.id"), index=True)
+    """Set where a counter-claim made a suspect of a registered policy. It is erased with that."""
+
+    endpoint: Mapped[Json | None]
+    credentials_sha256: Mapped[str | None] = mapped_column(String(64))
+
+    supplier: Mapped[Account] = relationship()
+
+    @property
+    def statement(self) -> statements.Suspect:
+        """What evidence says of it."""
+        if self.file_sha256 is None:
+            return statements.Suspect(endpoint=self.identity, supplied_by=self.supplier.identity)
+        digests = statements.PolicyDigests(file=self.file_sha256, weights=self.digest)
+        return statements.Suspect(policy=digests, supplied_by=self.supplier.identity)

@@ -21,7 +21,7 @@ def log_acceptance(
     registration: RegistrationRow,
     suspect: Suspect,
     *,
-    owner: Account,
+    by: Account,
     nonce: int,
 ) -> int:
     """Return the entry's index."""
@@ -31,8 +31,8 @@ def log_acceptance(
             service=signer.service,
             registration=registration.envelope.digest(),
             receipt=registration.receipt.digest(),
-            suspect=statements.Suspect(policy=suspect.digests, supplied_by=owner.identity),
-            requested_by=owner.identity,
+            suspect=suspect.statement,
+            requested_by=by.identity,
             nonce=f"{nonce:064x}",
             time=db.now,
         )

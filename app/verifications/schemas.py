@@ -13,7 +13,7 @@ class VerificationIn(RequestBody):
 
 
 class VerificationOut(RecordOut):
-    set_id: Id
+    set_id: Id = Field(description="A later one than asked for, if that had been exposed.")
     suspect_id: Id
     acceptance_index: int = Field(description="Where the log shows its start.", examples=[3])
     verdict_index: int | None = Field(description="Where the log shows its verdict.", examples=[4])

@@ -1,37 +1,61 @@
 from app.accounts.tables import Account
 from app.database import Db
-from app.fingerprints.service import get_registered_set
+from app.errors import ConflictError
+from app.fingerprints.service import get_registered_set, unexposed_set
+from app.fingerprints.tables import SetRow
 from app.jobs.service import require_success, submit
-from app.jobs.tables import JobKind
-from app.records import get_owned, new_id
+from app.jobs.tables import JobKind, Lane
+from app.policies.service import require_present
+from app.policies.tables import PolicyRow
+from app.records import get_owned, get_row, new_id
+from app.suspects.service import require_same_profile
 from app.suspects.tables import Suspect
 from app.verifications.evidence import log_acceptance
 from app.verifications.schemas import VerificationIn
 from app.verifications.tables import Verification
-from core.envs.profile import Profile
-from core.errors import PolicyMismatchError
 from core.evidence.sealing import KeyRing
+from core.fingerprint.results import Method
 
 
 def request_verification(
     db: Db, ring: KeyRing, wanted: VerificationIn, *, owner: Account
 ) -> Verification:
-    """The nonce is drawn here, after the suspect is fixed, and logged before any query."""
-    fingerprints, registration = get_registered_set(db, wanted.set_id, account_id=owner.id)
+    fingerprints, _ = get_registered_set(db, wanted.set_id, account_id=owner.id)
     suspect = get_owned(db, Suspect, wanted.suspect_id, account_id=owner.id)
-    ours, theirs = (Profile.model_validate(row.profile) for row in (fingerprints.policy, suspect))
-    if ours != theirs:
-        raise PolicyMismatchError(
-            f"The fingerprint set is for {ours}, but {suspect.name} was uploaded for {theirs}. "
-            "Upload the suspect under the set's profile."
+    return accept(db, ring, fingerprints, suspect, requester=owner)
+
+
+def require_testable(db: Db, fingerprints: SetRow, suspect: Suspect) -> None:
+    require_same_profile(fingerprints.policy, suspect)
+    if suspect.policy_id:
+        require_present(get_row(db, PolicyRow, suspect.policy_id))
+    if suspect.endpoint and fingerprints.method is not Method.KEYED:
+        raise ConflictError(
+            "The published method needs the suspect's file, since it cannot bear a failed "
+            "query. Test a remote suspect with a keyed set."
         )
+
+
+def accept(
+    db: Db, ring: KeyRing, fingerprints: SetRow, suspect: Suspect, *, requester: Account
+) -> Verification:
+    """The nonce is drawn here, after the suspect is fixed, and logged before any query.
+
+    So is the mark on masks that will leave the service: no job sees this row before the commit.
+    """
+    require_testable(db, fingerprints, suspect)
+    fingerprints = unexposed_set(db, fingerprints)
+    if suspect.endpoint:
+        fingerprints.exposed_at = db.now
     verification_id = new_id("ver")
-    job = submit(db, JobKind.VERIFICATION, account_id=owner.id, subject_id=verification_id)
-    index = log_acceptance(db, ring, registration, suspect, owner=owner, nonce=int(job.seed))
+    job = submit(db, JobKind.VERIFICATION, account_id=requester.id, subject_id=verification_id)
+    job.after_id, job.lane = fingerprints.job_id, Lane.REMOTE if suspect.endpoint else job.lane
+    registration = fingerprints.registered
+    index = log_acceptance(db, ring, registration, suspect, by=requester, nonce=int(job.seed))
     verification = Verification(
         id=verification_id,
         created_at=db.now,
-        account_id=owner.id,
+        account_id=requester.id,
         fingerprints=fingerprints,
         suspect=suspect,
         acceptance_index=index,
@@ -42,7 +66,10 @@ def request_verification(
 
 
 def get_finished_verification(db: Db, verification_id: str, *, account_id: str) -> Verification:
-    verification = get_owned(db, Verification, verification_id, account_id=account_id)
+    return require_finished(get_owned(db, Verification, verification_id, account_id=account_id))
+
+
+def require_finished(verification: Verification) -> Verification:
     subject = f"The verification {verification.id}"
     require_success(verification.job, subject=subject, remedy="Ask for a new one.")
     return verification

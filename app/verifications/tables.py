@@ -1,4 +1,4 @@
-from sqlalchemy import ForeignKey, Index, String
+from sqlalchemy import JSON, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.fingerprints.tables import SetRow
@@ -9,7 +9,7 @@ from app.suspects.tables import Suspect
 
 
 class Verification(MadeByJob, Owned):
-    """Its nonce is its job's seed. A cancelled one stays, as the record of an attempt."""
+    """It belongs to whoever asked for it. A cancelled one stays, as the record of an attempt."""
 
     __tablename__ = "verifications"
     __table_args__ = (Index(None, "account_id", "id"),)
@@ -21,6 +21,7 @@ class Verification(MadeByJob, Owned):
     verdict_index: Mapped[int | None] = mapped_column(Position, ForeignKey("log_entries.position"))
     transcript_sha256: Mapped[str | None] = mapped_column(String(64))
     finding: Mapped[Json | None]
+    exhibits: Mapped[list[Json] | None] = mapped_column(JSON(none_as_null=True))
 
     fingerprints: Mapped[SetRow] = relationship()
     suspect: Mapped[Suspect] = relationship()

@@ -1,5 +1,6 @@
 """One Atari game, with the standard preprocessing, on a thread of its own."""
 
+import re
 from collections import deque
 from functools import lru_cache
 
@@ -23,7 +24,7 @@ class AtariGame:
         except IndexError:
             self._env = _new_emulator(rom, settings)
         self._is_stepping = False
-        buttons = self._env.ale.get_action_set()
+        self.buttons = buttons = self._env.ale.get_action_set()
         shape = (settings.frame_stack, settings.frame_size, settings.frame_size)
         self.spaces = Spaces(shape, len(buttons), has_frames=True)
         can_fire = settings.fire_on_reset and Action.FIRE in buttons
@@ -55,6 +56,14 @@ class AtariGame:
         if not self._is_stepping:
             self._idle.append(self._env)
         del self._env
+
+
+def action_names(rom: str, settings: AtariSettings) -> list[str]:
+    """Such as "right + fire". They name the joystick's moves, whatever the game makes of them."""
+    game = AtariGame(rom, settings)
+    game.close()
+    moves = (re.findall("up|down|left|right|fire", button.name.lower()) for button in game.buttons)
+    return [" + ".join(parts) or "wait" for parts in moves]
 
 
 @lru_cache(maxsize=1)

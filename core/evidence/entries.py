@@ -8,12 +8,20 @@ from core.evidence.envelope import Envelope
 from core.evidence.errors import FormatError
 from core.evidence.merkle import hash_leaf
 from core.evidence.records import Count, Hex32, Record
-from core.evidence.statements import Acceptance, KeyEvent, Registration, Verdict, predicate_type_of
+from core.evidence.statements import (
+    Acceptance,
+    KeyEvent,
+    Registration,
+    Ruling,
+    Verdict,
+    predicate_type_of,
+)
 
 EntryKind = Literal[
     "registration",
     "acceptance",
     "verdict",
+    "ruling",
     "owner-key-added",
     "owner-key-rotated",
     "owner-key-revoked",
@@ -53,7 +61,7 @@ def entry_for(envelope: Envelope) -> Entry:
         kind = f"{'service' if event.owner is None else 'owner'}-key-{event.action}"
         keys = [key for key in (event.replaces, event.key_id) if key]
         return Entry.model_validate({"kind": kind, "envelope": digest, "keys": keys})
-    for logged in (Registration, Acceptance, Verdict):
+    for logged in (Registration, Acceptance, Verdict, Ruling):
         if found == logged.predicate_type():
             return Entry.model_validate({"kind": logged.KIND, "envelope": digest, "keys": []})
-    raise FormatError("The log takes registrations, acceptances, verdicts and key events only.")
+    raise FormatError("The log takes no statement of this type.")

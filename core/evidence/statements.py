@@ -153,6 +153,28 @@ class Verdict(Statement):
         return "acceptance", self.acceptance
 
 
+class Ruling(Statement):
+    """A judge's decision. It names the verdicts that were before the judge, and is not one."""
+
+    KIND = "ruling"
+
+    case: Text
+    registration: Hex32
+    counter_registration: Hex32 | None
+    accuser: Text
+    accused: Text | None
+    suspect: Suspect
+    judge: Text
+    outcome: Literal["upheld", "dismissed", "counter_claim_upheld"]
+    reasons: str
+    verdicts: tuple[Hex32, ...]
+    replaces: Hex32 | None
+    time: Time
+
+    def subject(self) -> tuple[str, str]:
+        return "registration", self.registration
+
+
 class KeyEvent(Statement):
     """A change to an owner's keys or, if `owner` is null, to the service's."""
 

@@ -16,8 +16,7 @@ from pydantic import BaseModel, ConfigDict
 from core.fingerprint.packing import pack, reading, unpack
 from core.fingerprint.scores import Units
 from core.fingerprint.sets import Masks, add_masks
-from core.fingerprint.transcript import NO_ANSWER
-from core.policies.policy import Actions, Observations, Policy
+from core.policies.policy import NO_ANSWER, Actions, Observations, Policy
 
 Rows = NDArray[np.intp]
 

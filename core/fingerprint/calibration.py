@@ -14,8 +14,8 @@ from scipy.optimize import linear_sum_assignment
 from core.fingerprint import scores
 from core.fingerprint.results import Score
 from core.fingerprint.scores import Estimate, Units
-from core.fingerprint.transcript import NO_ANSWER, PROBE_QUERIES, SIDE_STEPS, Answers
-from core.policies.policy import Actions
+from core.fingerprint.transcript import PROBE_QUERIES, SIDE_STEPS, Answers
+from core.policies.policy import NO_ANSWER, Actions
 from core.pool.roster import MIN_CONTROLS
 
 _HIGHEST_BAR = 0.9

@@ -20,7 +20,7 @@ from core.pool.agents import Pool
 from core.progress import Progress, portion, silent
 from core.seeds import stream
 
-_KEYED_PLAY_EPISODES = 3
+KEYED_PLAY_EPISODES = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,7 +60,7 @@ def examine(
         )
         if not hangs_on_play(transcript):
             return transcript
-        record = record or PlayRecord(suspect, profile, nonce, _KEYED_PLAY_EPISODES)
+        record = record or PlayRecord(suspect, profile, nonce, KEYED_PLAY_EPISODES)
         return transcript.model_copy(update={"play": record.check(portion(progress, 0.5, 1))})
     transcript = _opening(claim.fingerprints)
     if not len(masks):
@@ -85,9 +85,10 @@ def interview(
     *,
     suspect_digest: str | None,
     nonce: int,
+    budget: int | None = None,
     progress: Progress = silent,
 ) -> Transcript:
-    """The keyed method's queries alone, without the play check."""
+    """The keyed method's queries alone, at most `budget` of them, without the play check."""
     bank, masks = claim.bank, claim.fingerprints.masks
     rng = stream(nonce, "queries")
     rows = draw_rows(bank, rng)
@@ -108,8 +109,9 @@ def interview(
         return Answers(units=units, owner=owner, suspect=usual[chosen].tolist(), controls=rest)
 
     transcript = _opening(claim.fingerprints)
+    actions = transcript.actions
     for usual, settled in question(
-        suspect, bank, rows, masks, actions=transcript.actions, rng=rng, progress=progress
+        suspect, bank, rows, masks, actions=actions, rng=rng, budget=budget, progress=progress
     ):
         tests = {kind.name.lower(): answers_of(kind, usual) for kind in Kind}
         found = {"controls": tuple(c.digest for c in controls), "settled": settled}

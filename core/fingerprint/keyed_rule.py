@@ -16,7 +16,7 @@ from core.fingerprint.calibration import (
     read_masks,
 )
 from core.fingerprint.measured import measured_rate
-from core.fingerprint.reasons import cannot_clear
+from core.fingerprint.reasons import cannot_clear, remote_fault
 from core.fingerprint.results import ErrorFigures, Finding, Method, Rank, Score, Verdict
 from core.fingerprint.transcript import PROBE_QUERIES, Transcript
 from core.pool.roster import MIN_CONTROLS, Role, how_to_add
@@ -61,6 +61,7 @@ def apply_rule(transcript: Transcript) -> Finding:
         mask_agreements=mask.agreements if mask else (),
         play=transcript.play,
         controls=transcript.controls,
+        remote=transcript.remote,
         errors=ErrorFigures(
             chance_under_key=_chance(evidence),
             rank_among_controls=_rank(evidence.deciding.score) if controls else None,
@@ -136,7 +137,8 @@ def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
     if transcript.settled < _MIN_SETTLED:
         return Verdict.INCONCLUSIVE, (
             f"{standing} But the suspect answers so randomly that only {transcript.settled:.0%} of "
-            "queries got a clear answer, which could hide a copy. Test its greedy form."
+            "queries got a clear answer, which could hide a copy. Test its greedy form"
+            + (", or raise its query budget." if transcript.remote else ".")
         )
     if doubt := cannot_clear(transcript):
         return Verdict.INCONCLUSIVE, f"{standing} {doubt}"
@@ -160,7 +162,8 @@ def _too_few_answers(evidence: _Evidence) -> str | None:
     if any(table.failed > _MAX_FAILED * (table.failed + len(table)) for table in evidence.tables):
         return (
             f"The suspect gave no valid action for {failed} of {asked} queries, and a failure is "
-            "no evidence either way. Verify again once it answers."
+            f"no evidence either way.{remote_fault(evidence.transcript)} Verify again once it "
+            "answers."
         )
     deciding = evidence.tables[0]
     if len(deciding) < _MIN_QUERIES or len(np.unique(deciding.units)) < _MIN_UNITS:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from core.errors import RemoteError
 from core.fingerprint.bank import Bank, Kind, Rows
 from core.fingerprint.sets import Masks
-from core.fingerprint.transcript import NO_ANSWER, PROBE_QUERIES
-from core.policies.policy import Actions, Policy
+from core.fingerprint.transcript import PROBE_QUERIES
+from core.policies.policy import NO_ANSWER, Actions, Policy
 from core.progress import Progress, silent
 
 CLEAN_QUERIES = 800
@@ -21,7 +22,7 @@ ASKINGS = (1, 8, 32, 128)
 """How often an unsettled query has been asked after each round."""
 
 _SETTLED_SPREADS = 2.0
-_REPORT_EVERY = 2048
+_REPORT_EVERY = 128
 
 
 def draw_rows(bank: Bank, rng: np.random.Generator) -> Rows:
@@ -42,13 +43,14 @@ def question(
     *,
     actions: int,
     rng: np.random.Generator,
+    budget: int | None = None,
     progress: Progress = silent,
 ) -> Iterator[tuple[Actions, float]]:
     """After each round: the usual answer to each row, and the share of rows where it is clear.
 
     A steady suspect takes one round. One that samples its actions, or plays some at random,
     still has a favourite in each state, and further rounds find it. Every round is shuffled,
-    so the order tells a suspect nothing.
+    so the order tells a suspect nothing. A round that would pass `budget` is not begun.
     """
     counts = np.zeros((len(rows), actions), dtype=np.int64)
     # Ties must not go to the lowest action, which could pass for a habit.
@@ -67,7 +69,14 @@ def question(
         return np.where(counts.any(1), (counts + tie_break).argmax(1), NO_ANSWER)
 
     everything = np.arange(len(rows))
-    ask(np.concatenate([everything, rng.permutation(everything)[:REPEATED_QUERIES]]))
+    first = np.concatenate([everything, rng.permutation(everything)[:REPEATED_QUERIES]])
+    spent = len(first)
+    if budget is not None and spent > budget:
+        raise RemoteError(
+            f"The tests need {spent:,} observations, and the suspect's query budget is "
+            f"{budget:,}. Nothing was sent. Add the suspect again with a larger budget."
+        )
+    ask(first)
     if ((counts > 0).sum(1) <= 1).all():
         yield favourites(), 1.0
         return
@@ -76,7 +85,11 @@ def question(
         yield favourites(), float(settled.mean())
         if wanted is None or settled.all():
             return
-        ask(np.repeat(np.flatnonzero(~settled), wanted - asked))
+        again = np.repeat(np.flatnonzero(~settled), wanted - asked)
+        spent += len(again)
+        if budget is not None and spent > budget:
+            return
+        ask(again)
 
 
 def _settled(counts: NDArray[np.int64]) -> NDArray[np.bool_]:

@@ -3,11 +3,17 @@
 from core.fingerprint.transcript import Transcript
 
 
+def remote_fault(transcript: Transcript) -> str:
+    """A space and a sentence, or nothing."""
+    return f" {transcript.remote.fault}" if transcript.remote and transcript.remote.fault else ""
+
+
 def cannot_clear(transcript: Transcript) -> str | None:
     """Why low scores would not yet show that the suspect is unrelated, if so."""
     play = transcript.play
     if play is None:
-        return "Whether the suspect can play was not checked, so it cannot be cleared."
+        unchecked = "Whether the suspect can play was not checked, so it cannot be cleared."
+        return unchecked + remote_fault(transcript)
     if not play.can_play:
         return (
             f"But the suspect cannot play {transcript.profile}: its mean return is "

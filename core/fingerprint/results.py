@@ -86,6 +86,14 @@ class Votes(_Result):
     masked_return: float | None
 
 
+class RemoteUse(_Result):
+    """What was sent to a remote suspect, repeats included."""
+
+    test_observations: int
+    play_observations: int
+    fault: str | None = Field(description="Why the last request or query that failed did so.")
+
+
 class Finding(_Result):
     verdict: Verdict
     reason: str
@@ -100,3 +108,4 @@ class Finding(_Result):
     play: PlayCheck | None = Field(default=None, description="Run only where it could matter.")
     controls: tuple[str, ...] = Field(default=(), description="Digests, in the scores' order.")
     errors: ErrorFigures | None = None
+    remote: RemoteUse | None = None

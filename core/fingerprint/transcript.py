@@ -10,10 +10,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from core.envs.ability import PlayCheck
 from core.envs.profile import Profile
 from core.fingerprint.packing import reading
-from core.fingerprint.results import Method
-
-NO_ANSWER = -1
-"""A failed query. It is left out for everyone, and never counts as a disagreement."""
+from core.fingerprint.results import Method, RemoteUse
 
 SIDE_STEPS = (0.04, 0.012, 0.004)
 """How far a probe's queries lie from the boundary, as shares of the line that crosses it."""
@@ -55,6 +52,7 @@ class Transcript(BaseModel):
     """The share of queries with one clear answer. A suspect that varies is asked repeatedly."""
     play: PlayCheck | None = None
     masked_return: float | None = None
+    remote: RemoteUse | None = None
 
     def __repr__(self) -> str:
         return f"Transcript({self.method}, {self.profile})"

@@ -10,6 +10,9 @@ Observations = NDArray[Any]
 """A batch: uint8 for frames, float32 for anything else."""
 Actions = NDArray[np.int64]
 
+NO_ANSWER = -1
+"""A failed query. It is left out for everyone, and never counts as a disagreement."""
+
 
 @dataclass(frozen=True)
 class Spaces:

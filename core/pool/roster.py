@@ -50,6 +50,10 @@ def shipped_members(profile: Profile) -> list[Member]:
     return [member for member in _roster() if member.profile == profile]
 
 
+def shipped_profiles() -> set[Profile]:
+    return {member.profile for member in _roster()}
+
+
 def next_role(members: Iterable[_HasRole]) -> Role:
     """The role that a pool lacks most. Controls come first: no verdict stands without them."""
     roles = [member.role for member in members]

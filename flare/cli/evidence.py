@@ -9,9 +9,11 @@ from core.errors import FlareError
 from core.evidence.audit import MAX_AUDIT_BYTES, parse_trusted
 from core.evidence.checkpoint import ConsistencyProof
 from core.evidence.encoding import sha256_hex
+from core.evidence.errors import EvidenceError
 from core.evidence.files import read_file, replace_secret_file
 from core.evidence.keys import load_public_key
 from core.evidence.report import Established
+from core.evidence.rulings import verify_ruling
 from core.evidence.timestamps import parse_roots
 from core.evidence.verifier import verify_bundle
 from core.fingerprint.replay import differences
@@ -113,6 +115,32 @@ def replay(
             say("The bundle's verdict and scores follow from the transcript.", "bold green")
     if faults:
         raise typer.Exit(1)
+
+
+@app.command()
+def ruling(
+    file: Annotated[Path, typer.Argument(help="From `flare cases export`, or the dashboard.")],
+    key: _Key,
+    as_json: Json = False,
+) -> None:
+    """Check a judge's ruling offline. Exits 0 if it holds, and 1 if not."""
+    data, public_key = read_file(file), load_public_key(key)
+    try:
+        ruled = verify_ruling(data, public_key).model_dump(mode="json")
+    except EvidenceError as error:
+        if as_json:
+            json_line({"ok": False, "fault": str(error), "ruling": None})
+        else:
+            say(f"The ruling does not hold. {error}", "bold red")
+        raise typer.Exit(1) from error
+    if as_json:
+        json_line({"ok": True, "fault": None, "ruling": ruled})
+    else:
+        shown = "case", "accuser", "accused", "judge", "time", "outcome", "reasons"
+        show_fields({name.capitalize(): ruled[name] or "none" for name in shown})
+        say(
+            "\nThe service signed and logged this ruling. It may since have been appealed.", "green"
+        )
 
 
 def _rescore(transcript: Transcript, shown: Established) -> tuple[Finding, list[str]]:

@@ -37,6 +37,10 @@ def show_finding(finding: Finding, *, suspect: str) -> None:
             fields["return with masks"] = f"{votes.masked_return:.1f}"
     if play := finding.play:
         fields["return"] = f"{play.mean_return:.1f} (a random player: {play.random_return:.1f})"
+    if remote := finding.remote:
+        fields["observations sent"] = (
+            f"{remote.test_observations:,} for the tests, {remote.play_observations:,} in play"
+        )
     show_fields(fields | (_error_fields(finding.errors) if finding.errors else {}))
     say("")
 

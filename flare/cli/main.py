@@ -6,7 +6,17 @@ import typer
 
 from core.errors import FlareError
 from core.memory import keep_freed_memory
-from flare.cli import bench, compare, evaluate, evidence, fingerprint, inspect, service, train
+from flare.cli import (
+    bench,
+    compare,
+    evaluate,
+    evidence,
+    fingerprint,
+    inspect,
+    serve_agent,
+    service,
+    train,
+)
 from flare.cli.terminal import warn
 
 app = typer.Typer(
@@ -16,7 +26,7 @@ app = typer.Typer(
     # Its tracebacks can show local variables, and those hold keys and masks.
     pretty_exceptions_enable=False,
 )
-for _commands in (compare, inspect, fingerprint, train, evaluate, bench, service):
+for _commands in (compare, inspect, fingerprint, train, evaluate, bench, serve_agent, service):
     app.add_typer(_commands.app)
 app.add_typer(evidence.app, no_args_is_help=True)
 

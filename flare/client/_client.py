@@ -7,8 +7,8 @@ from typing import Self
 
 from core.errors import FlareError
 from core.progress import Progress, silent
+from flare.client._disputes import DisputeCalls
 from flare.client._errors import ApiError, JobError, UnreachableError
-from flare.client._evidence import EvidenceCalls
 from flare.client._transport import Json, segment
 
 _File = str | PathLike[str] | bytes
@@ -17,7 +17,7 @@ _Settings = Mapping[str, object] | None
 _POLL_SECONDS = 0.2
 
 
-class Client(EvidenceCalls):
+class Client(DisputeCalls):
     """One party's view of a server. Every failure is a `core.errors.FlareError`.
 
     A `file` is a path, or a file's bytes. `profile` holds the profile settings that depart from
@@ -58,6 +58,10 @@ class Client(EvidenceCalls):
     def list_policies(self) -> Iterator[Json]:
         return self._transport.pages("/policies")
 
+    def erase_policy(self, policy_id: str) -> None:
+        """Delete its file and its sets for good. Findings and the log's digests stay."""
+        self._transport.send("DELETE", f"/policies/{segment(policy_id)}")
+
     def create_set(self, policy_id: str, *, method: str = "keyed") -> Json:
         """Ask for a fingerprint set. Its `summary` is set once its `job` has succeeded."""
         body = {"policy_id": policy_id, "method": method}
@@ -84,6 +88,25 @@ class Client(EvidenceCalls):
         progress: Progress = silent,
     ) -> Json:
         return self._upload("/suspects", file, name, _where(env, profile), progress)
+
+    def add_remote_suspect(
+        self,
+        url: str,
+        *,
+        env: str,
+        profile: _Settings = None,
+        name: str | None = None,
+        credentials: Mapping[str, str] | None = None,
+        settings: _Settings = None,
+    ) -> Json:
+        """`credentials` are headers. `settings` are the endpoint's, such as `protocol`."""
+        body = {
+            **_where(env, profile),
+            "name": name,
+            "credentials": dict(credentials or {}),
+            "endpoint": {**(settings or {}), "url": url},
+        }
+        return self._transport.send("POST", "/suspects/remote", body=body)
 
     def get_suspect(self, suspect_id: str) -> Json:
         return self._get("/suspects", suspect_id)
@@ -185,11 +208,6 @@ class Client(EvidenceCalls):
         """For admins. The reply's `jobs` has one job for each agent."""
         body = {**_where(env, profile), "count": count, "role": role, "steps": steps}
         return self._transport.send("POST", "/pool/trainings", body=body)
-
-    def _register_if_due(self, set_id: str) -> None:
-        fingerprints = self.get_set(set_id)
-        if fingerprints["summary"] and fingerprints["registration_id"] is None:
-            self._signer.register_set(fingerprints)
 
     def _upload(
         self, path: str, file: _File, name: str | None, query: Json, progress: Progress

@@ -84,6 +84,11 @@ class EvidenceCalls:
     def _signer(self) -> Signer:
         return Signer(self._transport, self._home)
 
+    def _register_if_due(self, set_id: str) -> None:
+        fingerprints = self._get("/fingerprint-sets", set_id)
+        if fingerprints["summary"] and fingerprints["registration_id"] is None:
+            self._signer.register_set(fingerprints)
+
     def _get(self, path: str, object_id: str) -> Json:
         return self._transport.send("GET", f"{path}/{segment(object_id)}")
 

@@ -63,10 +63,10 @@ class Transport:
         """A reply's exact bytes."""
         return self._request("GET", path, query, None, None, silent).content
 
-    def pages(self, path: str) -> Iterator[Json]:
+    def pages(self, path: str, query: Mapping[str, Any] | None = None) -> Iterator[Json]:
         cursor = None
         while True:
-            page = self.send("GET", path, query={"cursor": cursor})
+            page = self.send("GET", path, query={**(query or {}), "cursor": cursor})
             yield from page["items"]
             if (cursor := page["next_cursor"]) is None:
                 return

@@ -78,6 +78,7 @@ def upgrade() -> None:
         sa.Column("lane", sa.String(length=32), nullable=False),
         sa.Column("state", sa.String(length=32), nullable=False),
         sa.Column("subject_id", sa.String(length=40), nullable=True),
+        sa.Column("after_id", sa.String(length=40), index=True),
         sa.Column("arguments", sa.JSON(), nullable=False),
         sa.Column("seed", sa.String(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
@@ -94,32 +95,12 @@ def upgrade() -> None:
     op.create_index(op.f("ix_jobs_account_id_id"), "jobs", ["account_id", "id"], unique=False)
     op.create_index(op.f("ix_jobs_state_lane_id"), "jobs", ["state", "lane", "id"], unique=False)
     op.create_table(
-        "suspects",
-        sa.Column("id", sa.String(length=40), nullable=False),
-        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
-        sa.Column("account_id", sa.String(length=40), nullable=False),
-        sa.Column("name", sa.String(), nullable=False),
-        sa.Column("profile", sa.JSON(), nullable=False),
-        sa.Column("file_sha256", sa.String(length=64), nullable=False),
-        sa.Column("size_bytes", sa.Integer(), nullable=False),
-        sa.Column("digest", sa.String(length=64), nullable=False),
-        sa.Column("format", sa.String(), nullable=False),
-        sa.Column("architecture", sa.String(), nullable=False),
-        sa.Column("parameters", sa.Integer(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["account_id"], ["accounts.id"], name=op.f("fk_suspects_account_id")
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_suspects")),
-    )
-    op.create_index(
-        op.f("ix_suspects_account_id_id"), "suspects", ["account_id", "id"], unique=False
-    )
-    op.create_table(
         "policies",
         sa.Column("id", sa.String(length=40), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("account_id", sa.String(length=40), nullable=False),
         sa.Column("play", sa.JSON(), nullable=True),
+        sa.Column("erased_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("profile", sa.JSON(), nullable=False),
         sa.Column("file_sha256", sa.String(length=64), nullable=False),
@@ -137,6 +118,31 @@ def upgrade() -> None:
     )
     op.create_index(
         op.f("ix_policies_account_id_id"), "policies", ["account_id", "id"], unique=False
+    )
+    op.create_table(
+        "suspects",
+        sa.Column("id", sa.String(length=40), nullable=False),
+        sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("account_id", sa.String(length=40), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("profile", sa.JSON(), nullable=False),
+        sa.Column("file_sha256", sa.String(length=64), nullable=True),
+        sa.Column("size_bytes", sa.Integer(), nullable=True),
+        sa.Column("digest", sa.String(length=64), nullable=True),
+        sa.Column("format", sa.String(), nullable=True),
+        sa.Column("architecture", sa.String(), nullable=True),
+        sa.Column("parameters", sa.Integer(), nullable=True),
+        sa.Column("identity", sa.String(), nullable=False, index=True),
+        sa.Column("policy_id", sa.String(length=40), sa.ForeignKey("policies.id"), index=True),
+        sa.Column("endpoint", sa.JSON(), nullable=True),
+        sa.Column("credentials_sha256", sa.String(length=64), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["account_id"], ["accounts.id"], name=op.f("fk_suspects_account_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_suspects")),
+    )
+    op.create_index(
+        op.f("ix_suspects_account_id_id"), "suspects", ["account_id", "id"], unique=False
     )
     op.create_table(
         "fingerprint_sets",
@@ -157,6 +163,7 @@ def upgrade() -> None:
         sa.Column("masks_sha256", sa.String(length=64), nullable=True),
         sa.Column("bank_sha256", sa.String(length=64), nullable=True),
         sa.Column("summary", sa.JSON(), nullable=True),
+        sa.Column("exposed_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("job_id", sa.String(length=40), nullable=False),
         sa.ForeignKeyConstraint(
             ["account_id"], ["accounts.id"], name=op.f("fk_fingerprint_sets_account_id")
@@ -187,6 +194,7 @@ def upgrade() -> None:
         sa.Column("verdict_index", _POSITION, _entry_key(), nullable=True),
         sa.Column("transcript_sha256", sa.String(length=64), nullable=True),
         sa.Column("finding", sa.JSON(), nullable=True),
+        sa.Column("exhibits", sa.JSON(), nullable=True),
         sa.Column("job_id", sa.String(length=40), nullable=False),
         sa.ForeignKeyConstraint(
             ["account_id"], ["accounts.id"], name=op.f("fk_verifications_account_id")
@@ -266,6 +274,7 @@ def _create_keys_and_registrations() -> None:
         sa.Column("account_id", sa.String(length=40), sa.ForeignKey("accounts.id"), nullable=False),
         sa.Column("position", _POSITION, _entry_key(), nullable=False),
         sa.Column("commitment", sa.String(length=64), nullable=False),
+        sa.Column("policy_digest", sa.String(length=64), nullable=False, index=True),
         sa.Column("receipt_bytes", sa.LargeBinary(), nullable=False),
         sa.UniqueConstraint("account_id", "commitment"),
         sa.Index("ix_registrations_account_id_id", "account_id", "id"),

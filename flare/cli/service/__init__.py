@@ -3,6 +3,7 @@
 import typer
 
 from flare.cli.service import (
+    cases,
     demo,
     jobs,
     keys,
@@ -16,6 +17,7 @@ from flare.cli.service import (
     signing_keys,
     suspects,
     verifications,
+    webhooks,
 )
 
 __all__ = ["app"]
@@ -33,6 +35,8 @@ for _group in (
     registrations.app,
     suspects.app,
     verifications.app,
+    cases.app,
+    webhooks.app,
     jobs.app,
     pool.app,
     log.app,

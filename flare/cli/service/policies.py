@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import typer
 
 from flare.cli.options import Env, Json, ProfileSettings, pairs
@@ -16,6 +18,7 @@ from flare.cli.service.connection import (
     upload_bar,
 )
 from flare.cli.service.views import play_summary, profile_name, show_policy
+from flare.cli.terminal import say
 
 app = typer.Typer(name="policies", help="Upload and list your policies.")
 
@@ -67,3 +70,19 @@ def show(
     """Show one policy."""
     with connect(server, api_key) as client:
         show_one(client.get_policy(policy_id), show_policy, as_json=as_json)
+
+
+@app.command()
+def erase(
+    policy_id: str,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+) -> None:
+    """Delete a policy and its sets for good. Its registrations can then back no claim."""
+    with connect(server, api_key) as client:
+        if not yes:
+            show_policy(client.get_policy(policy_id))
+            typer.confirm("Erase it and its fingerprint sets for good?", abort=True)
+        client.erase_policy(policy_id)
+    say(f"{policy_id} is erased. Findings and the log's digests stay.")

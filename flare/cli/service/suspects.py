@@ -1,5 +1,8 @@
+from typing import Annotated
+
 import typer
 
+from core.errors import FlareError
 from flare.cli.options import Env, Json, ProfileSettings, pairs
 from flare.cli.service.connection import (
     LOCAL_SERVER,
@@ -15,7 +18,7 @@ from flare.cli.service.connection import (
 )
 from flare.cli.service.views import profile_name, show_suspect
 
-app = typer.Typer(name="suspects", help="Upload and list suspects.")
+app = typer.Typer(name="suspects", help="Add and list suspects: files, or agents behind an API.")
 
 _COLUMNS: Columns = {
     "Suspect": lambda suspect: suspect["id"],
@@ -42,11 +45,55 @@ def add(
     show_one(suspect, show_suspect, as_json=as_json)
 
 
+@app.command()
+def add_remote(
+    url: Annotated[str, typer.Argument(help="Such as https://HOST/v2/models/NAME.")],
+    env: Env,
+    profile: ProfileSettings = None,
+    name: Annotated[str | None, typer.Option(help="What to call it.")] = None,
+    header: Annotated[
+        list[str] | None, typer.Option(help="`Name: value`, stored encrypted. Repeatable.")
+    ] = None,
+    token: Annotated[
+        str | None, typer.Option(envvar="FLARE_AGENT_TOKEN", help="A bearer token to send.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="protocol (oip or json), unit_frames, max_batch, requests_per_second, "
+            "query_budget or play_budget. Repeatable.",
+        ),
+    ] = None,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Add a suspect that answers at an address."""
+    credentials = {"Authorization": f"Bearer {token.strip()}"} if token else {}
+    for line in header or []:
+        key, colon, value = line.partition(":")
+        if not colon:
+            raise FlareError("--header takes `Name: value`.")
+        credentials[key.strip()] = value.strip()
+    with connect(server, api_key) as client:
+        suspect = client.add_remote_suspect(
+            url,
+            env=env,
+            profile=pairs(profile),
+            name=name,
+            credentials=credentials,
+            settings=pairs(settings),
+        )
+    show_one(suspect, show_suspect, as_json=as_json)
+
+
 @app.command("list")
 def list_suspects(
     server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
 ) -> None:
-    """List the suspects that you uploaded, newest first."""
+    """List the suspects that you added, newest first."""
     with connect(server, api_key) as client:
         empty = "No suspects. Run `flare suspects add FILE --env ENV`."
         show_many(client.list_suspects(), _COLUMNS, as_json=as_json, empty=empty)

@@ -33,7 +33,7 @@ def verify(
     api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
-    """Have the server test an uploaded suspect against a fingerprint set."""
+    """Have the server test a suspect against a fingerprint set."""
     with connect(server, api_key) as client:
         verification = client.create_verification(set_id, suspect_id)
         if wait:

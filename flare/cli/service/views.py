@@ -16,6 +16,8 @@ def job_state(job: Record) -> str:
 
 
 def play_summary(policy: Record) -> str:
+    if policy["erased_at"]:
+        return "erased"
     if (play := policy["play"]) is None:
         return f"not known (job {job_state(policy['job'])})"
     return f"{play['mean_return']:.1f} (random: {play['random_return']:.1f})"
@@ -39,7 +41,17 @@ def show_policy(policy: Record) -> None:
 
 
 def show_suspect(suspect: Record) -> None:
-    show_fields({"Suspect": suspect["id"], **_file_fields(suspect)})
+    if (endpoint := suspect["endpoint"]) is None:
+        fields = _file_fields(suspect)
+    else:
+        fields = {
+            "Name": suspect["name"],
+            "Environment": profile_name(suspect["profile"]),
+            "Address": f"{endpoint['url']} ({endpoint['protocol']})",
+            "Budgets": f"{endpoint['query_budget']:,} observations for the tests, "
+            f"{endpoint['play_budget']:,} for the play check",
+        }
+    show_fields({"Suspect": suspect["id"], **fields})
 
 
 def show_set(fingerprints: Record) -> None:
@@ -57,6 +69,8 @@ def show_set(fingerprints: Record) -> None:
             fields["Note"] = summary["note"]
         unsigned = f"none yet: run `flare sets register {fingerprints['id']}`"
         fields["Registration"] = fingerprints["registration_id"] or unsigned
+    if fingerprints["exposed_at"]:
+        fields["Exposed"] = "to a remote suspect; later verifications use a fresh set"
     if fingerprints["generation"]:
         fields["Generation"] = fingerprints["generation"]
     show_fields(fields | _unfinished(fingerprints["job"]))

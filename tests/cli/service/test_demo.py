@@ -14,6 +14,8 @@ def test_demo_finds_the_copy_and_clears_the_stranger(tmp_path):
     homes = {name: str(tmp_path / "home") for name in ("HOME", "XDG_CONFIG_HOME", "FLARE_HOME")}
     result = CliRunner().invoke(app, words, env=homes, catch_exceptions=False)
     assert "The copy: match. The stranger: no_match." in result.stdout
+    assert "Received case.ruled (upheld). Its signature holds." in result.stdout
+    assert "1,960 for the tests, 0 in play" in result.stdout
     assert result.exit_code == 0
     assert {path.name for path in tmp_path.rglob("*")} == {"out", "bundle.json", "service.pub"}
     report = verify_bundle((out / "bundle.json").read_bytes(), load_public_key(out / "service.pub"))
@@ -21,7 +23,7 @@ def test_demo_finds_the_copy_and_clears_the_stranger(tmp_path):
 
 
 def test_demo_fails_when_its_story_does_not_hold(monkeypatch):
-    monkeypatch.setattr("flare.cli.service.demo._prune", lambda _: FALLING)
+    monkeypatch.setattr("flare.cli.service.demo_stage.pruned", lambda *_: FALLING)
     result = CliRunner().invoke(app, ["demo", "--env", ENV], catch_exceptions=False)
     assert "The copy: inconclusive." in result.stderr
     assert result.exit_code == 1

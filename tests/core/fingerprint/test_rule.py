@@ -6,8 +6,9 @@ import pytest
 from core.envs.ability import PlayCheck
 from core.envs.profile import resolve_profile
 from core.fingerprint.results import Method, Verdict
-from core.fingerprint.transcript import NO_ANSWER, Answers, Transcript
+from core.fingerprint.transcript import Answers, Transcript
 from core.fingerprint.verdict import decide, hangs_on_play
+from core.policies.policy import NO_ANSWER
 
 PLAYS = PlayCheck(mean_return=20, random_return=-20, needed_return=-19, episodes=3, can_play=True)
 LOSES = PLAYS.model_copy(update={"mean_return": -21, "can_play": False})

@@ -1,0 +1,97 @@
+"""What `flare serve-agent` serves: one policy, by the Open Inference Protocol v2 over REST.
+
+It gives actions only. Scores would tell a caller more about the weights.
+"""
+
+import math
+import secrets
+from typing import Annotated, Any
+
+import numpy as np
+from fastapi import Depends, FastAPI, Header, Request
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field, ValidationError
+from starlette.exceptions import HTTPException
+
+from app.http.middleware import BodyLimit
+from app.version import software_version
+from core.errors import FlareError
+from core.policies.policy import Observations, Policy
+
+_MAX_BODY_BYTES = 32 * 2**20
+
+
+class _Input(BaseModel):
+    shape: list[int]
+    data: list[Any]
+
+
+class _Request(BaseModel):
+    id: str | None = None
+    inputs: list[_Input] = Field(min_length=1, max_length=1)
+
+
+def create_agent_api(
+    policy: Policy, shape: tuple[int, ...], *, name: str, token: str | None
+) -> FastAPI:
+    def admit(request: Request, authorization: Annotated[str, Header()] = "") -> None:
+        if token and not secrets.compare_digest(authorization.encode(), f"Bearer {token}".encode()):
+            raise HTTPException(401, "Send `Authorization: Bearer TOKEN`.")
+        if request.path_params.get("model", name) != name:
+            raise HTTPException(404, f"The only model here is {name}.")
+
+    api = FastAPI(openapi_url=None, dependencies=[Depends(admit)])
+    api.add_middleware(BodyLimit, max_bytes=_MAX_BODY_BYTES)
+
+    @api.exception_handler(HTTPException)
+    async def refuse(_: Request, error: HTTPException) -> JSONResponse:
+        return JSONResponse({"error": error.detail}, error.status_code)
+
+    @api.get("/v2")
+    def describe_server() -> dict[str, object]:
+        return {"name": "flare-notary", "version": software_version(), "extensions": []}
+
+    @api.get("/v2/health/live")
+    @api.get("/v2/health/ready")
+    @api.get("/v2/models/{model}/ready")
+    def report_health() -> dict[str, bool]:
+        return {"live": True, "ready": True}
+
+    @api.get("/v2/models/{model}")
+    def describe_model() -> dict[str, object]:
+        return {
+            "name": name,
+            "platform": "flare-notary",
+            "inputs": [{"name": "observation", "datatype": "FP32", "shape": [-1, *shape]}],
+            "outputs": [{"name": "action", "datatype": "INT64", "shape": [-1]}],
+        }
+
+    def answer(body: bytes) -> dict[str, object]:
+        try:
+            wanted = _Request.model_validate_json(body)
+            actions = policy.act(_observations(wanted.inputs[0], shape)).tolist()
+        except ValidationError as error:
+            raise HTTPException(400, "The body is not a request with one input.") from error
+        except FlareError as error:
+            raise HTTPException(400, str(error)) from error
+        output = {"name": "action", "datatype": "INT64", "shape": [len(actions)], "data": actions}
+        return {"model_name": name, "outputs": [output]} | ({"id": wanted.id} if wanted.id else {})
+
+    @api.post("/v2/models/{model}/infer")
+    async def infer(request: Request) -> dict[str, object]:
+        return await run_in_threadpool(answer, await request.body())
+
+    return api
+
+
+def _observations(tensor: _Input, shape: tuple[int, ...]) -> Observations:
+    if tuple(tensor.shape[1:]) != shape:
+        raise FlareError(f"The input's shape must be {[-1, *shape]}.")
+    try:
+        values = np.array(tensor.data, dtype=np.float32)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise FlareError("The input's data must be numbers.") from error
+    if values.size != math.prod(tensor.shape) or not np.isfinite(values).all():
+        raise FlareError("The input's data must be finite, and fill its shape.")
+    return values.reshape(tensor.shape)

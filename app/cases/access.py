@@ -1,0 +1,86 @@
+"""Who may see a case, and who may act in it."""
+
+from enum import StrEnum
+
+from sqlalchemy import Select, or_, select
+
+from app.accounts.tables import Account, AccountRole
+from app.cases.tables import UNDECIDED, Case, CaseState, RulingRow, Trial
+from app.database import Db
+from app.errors import ConflictError, ForbiddenError
+from app.fingerprints.tables import SetRow
+from app.policies.tables import PolicyRow
+from app.records import not_found
+from app.verifications.tables import Verification
+
+
+class Seat(StrEnum):
+    ACCUSER = "accuser"
+    ACCUSED = "accused"
+    JUDGE = "judge"
+    EARLIER_JUDGE = "earlier_judge"
+    ADMIN = "admin"
+
+
+PARTIES = (Seat.ACCUSER, Seat.ACCUSED)
+READERS = (*PARTIES, Seat.JUDGE, Seat.EARLIER_JUDGE)
+"""An admin sees only the docket."""
+
+
+def seat_of(case: Case, account: Account) -> Seat | None:
+    seats = {
+        case.account_id: Seat.ACCUSER,
+        case.accused_id: Seat.ACCUSED,
+        case.judge_id: Seat.JUDGE,
+    }
+    if account.id in seats:
+        return seats[account.id]
+    if any(ruling.account_id == account.id for ruling in case.rulings):
+        return Seat.EARLIER_JUDGE
+    return Seat.ADMIN if account.role is AccountRole.ADMIN else None
+
+
+def get_case(db: Db, case_id: str, account: Account, *seats: Seat, lock: bool = False) -> Case:
+    """To an outsider, it does not exist. Lock it before changing it."""
+    case = db.get(Case, case_id, with_for_update=lock)
+    if case is None or (seat := seat_of(case, account)) is None:
+        raise not_found(Case)
+    if seat not in seats:
+        allowed = " or ".join(f"the {s}" for s in seats if s is not Seat.EARLIER_JUDGE)
+        raise ForbiddenError(f"In a case, that is only for {allowed}.")
+    return case
+
+
+def require_undecided(case: Case) -> None:
+    if case.state not in UNDECIDED:
+        fate = "ruled on" if case.state is CaseState.RULED else "withdrawn"
+        raise ConflictError(f"The case has been {fate}.")
+
+
+def docket(account: Account, *, state: CaseState | None = None, search: str = "") -> Select[Case]:
+    """The cases that an account may list. `search` is plain text, in a title, a name or an id."""
+    cases = select(Case)
+    if account.role is not AccountRole.ADMIN:
+        columns = Case.account_id, Case.accused_id, Case.judge_id
+        ruled = Case.rulings.any(RulingRow.account_id == account.id)
+        cases = cases.where(or_(*(column == account.id for column in columns), ruled))
+    if state is not None:
+        cases = cases.where(Case.state == state)
+    if search := search.strip():
+        named = Account.name.icontains(search, autoescape=True)
+        people = (person.has(named) for person in (Case.accuser, Case.accused, Case.judge))
+        titled = Case.title.icontains(search, autoescape=True)
+        cases = cases.where(or_(titled, Case.id == search, *people))
+    return cases
+
+
+def open_case_on(db: Db, policy: PolicyRow) -> Case | None:
+    """A case is open until nobody can appeal it."""
+    sets = select(SetRow.id).filter_by(policy_id=policy.id)
+    rests_on_it = or_(Case.set_id.in_(sets), Case.counter_set_id.in_(sets))
+    is_open = or_(Case.state.in_(UNDECIDED), Case.appeal_ends_at > db.now)
+    return db.scalar(select(Case).where(rests_on_it, is_open).limit(1))
+
+
+def case_of(db: Db, verification: Verification) -> Case | None:
+    return db.scalar(select(Case).join(Trial).where(Trial.verification_id == verification.id))

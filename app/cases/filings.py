@@ -1,0 +1,99 @@
+"""What the parties do in a case."""
+
+from app.accounts.tables import Account
+from app.cases.access import PARTIES, Seat, get_case, require_undecided
+from app.cases.schemas import AnswerIn, AppealIn, CaseIn, CounterClaimIn
+from app.cases.tables import Case, CaseState, Filing, Step
+from app.database import Db
+from app.errors import ConflictError, ForbiddenError
+from app.fingerprints.service import get_registered_set
+from app.jobs.service import stop
+from app.records import get_owned, new_id
+from app.suspects.service import require_same_profile
+from app.suspects.tables import Suspect
+from app.verifications.service import require_testable
+
+_MAX_ANSWERS = 20
+
+
+def file(db: Db, case: Case, step: Step, by: Account, text: str | None = None) -> None:
+    filing = Filing(id=new_id("fil"), created_at=db.now, account_id=by.id, step=step, text=text)
+    case.filings.append(filing)
+
+
+def open_case(db: Db, wanted: CaseIn, *, accuser: Account) -> Case:
+    fingerprints, _ = get_registered_set(db, wanted.set_id, account_id=accuser.id)
+    suspect = get_owned(db, Suspect, wanted.suspect_id, account_id=accuser.id)
+    require_testable(db, fingerprints, suspect)
+    case = Case(
+        id=new_id("cas"),
+        created_at=db.now,
+        account_id=accuser.id,
+        title=wanted.title,
+        state=CaseState.AWAITING_JUDGE,
+        fingerprints=fingerprints,
+        suspect=suspect,
+    )
+    file(db, case, Step.OPENED, accuser, wanted.statement)
+    db.add(case)
+    return case
+
+
+def answer(db: Db, case_id: str, wanted: AnswerIn, *, party: Account) -> Case:
+    """The accused answers the claim, and either party may reply."""
+    case = get_case(db, case_id, party, *PARTIES, lock=True)
+    require_undecided(case)
+    earlier = [f for f in case.filings if f.step is Step.ANSWERED and f.account_id == party.id]
+    if len(earlier) >= _MAX_ANSWERS:
+        raise ConflictError(f"A party can file at most {_MAX_ANSWERS} answers in a case.")
+    if wanted.suspect_id is not None:
+        if party.id != case.accused_id:
+            raise ForbiddenError("Only the accused can offer an agent.")
+        if case.offered_id is not None:
+            raise ConflictError("You have offered an agent already, and it cannot be changed.")
+        offered = get_owned(db, Suspect, wanted.suspect_id, account_id=party.id)
+        require_testable(db, case.fingerprints, offered)
+        case.offered = offered
+    file(db, case, Step.ANSWERED, party, wanted.statement)
+    return case
+
+
+def counter_claim(db: Db, case_id: str, wanted: CounterClaimIn, *, accused: Account) -> Case:
+    case = get_case(db, case_id, accused, Seat.ACCUSED, lock=True)
+    require_undecided(case)
+    if case.counter_set_id is not None:
+        raise ConflictError("You have made a counter-claim already, and it cannot be changed.")
+    fingerprints, _ = get_registered_set(db, wanted.set_id, account_id=accused.id)
+    require_same_profile(case.fingerprints.policy, fingerprints.policy)
+    case.counter_set = fingerprints
+    file(db, case, Step.COUNTER_CLAIMED, accused, wanted.statement)
+    return case
+
+
+def appeal(db: Db, case_id: str, wanted: AppealIn, *, party: Account) -> Case:
+    case = get_case(db, case_id, party, *PARTIES, lock=True)
+    if any(filing.step is Step.APPEALED for filing in case.filings):
+        raise ConflictError("The case has been appealed, and can be appealed only once.")
+    if case.state is not CaseState.RULED:
+        raise ConflictError("There is no ruling to appeal.")
+    if not case.can_be_appealed(db.now):
+        raise ConflictError("The time for an appeal has ended.")
+    case.state, case.judge, case.appeal_ends_at = CaseState.AWAITING_JUDGE, None, None
+    file(db, case, Step.APPEALED, party, wanted.grounds)
+    return case
+
+
+def withdraw(db: Db, case_id: str, *, accuser: Account) -> Case:
+    """Once the accused has joined, they are owed a ruling."""
+    case = get_case(db, case_id, accuser, Seat.ACCUSER, lock=True)
+    require_undecided(case)
+    if case.accused_id or case.rulings:
+        raise ConflictError(
+            "A case cannot be withdrawn once the accused has joined or a judge has ruled. Ask the "
+            "judge to dismiss it."
+        )
+    for trial in case.trials:
+        stop(db, trial.verification.job_id)
+    case.state, case.invitation_sha256 = CaseState.WITHDRAWN, None
+    file(db, case, Step.WITHDRAWN, accuser)
+    return case

@@ -1,0 +1,67 @@
+"""What the service knows of a suspect and an accuser from outside their case."""
+
+from datetime import datetime
+
+from sqlalchemy import func, select
+
+from app.cases.schemas import AttemptOut, History, Person
+from app.cases.tables import Case
+from app.database import Db
+from app.fingerprints.tables import SetRow
+from app.policies.tables import PolicyRow
+from app.registrations.tables import RegistrationRow
+from app.suspects.tables import Suspect
+from app.verifications.tables import Verification
+
+
+def first_seen(db: Db, case: Case) -> datetime | None:
+    """The log shows a suspect when anyone has it verified, or a third party registers it."""
+    suspect = case.suspect
+    verified = select(func.min(Verification.created_at)).join(Suspect)
+    registered = select(func.min(RegistrationRow.created_at)).where(
+        RegistrationRow.policy_digest.in_([suspect.identity, suspect.file_sha256]),
+        RegistrationRow.account_id != case.account_id,
+    )
+    times = (
+        db.scalar(verified.where(Suspect.identity == suspect.identity)),
+        db.scalar(registered),
+        case.accepted_seen_at,
+    )
+    return min(filter(None, times), default=None)
+
+
+def history_of(db: Db, case: Case) -> History:
+    """A changed file or address is another suspect, so the others are counted too."""
+    identities = [agent.identity for agent in (case.suspect, case.offered) if agent]
+    digest = case.fingerprints.policy.digest
+    attempts = select(Verification).join(Suspect).where(Suspect.identity.in_(identities))
+    policies = select(func.count(RegistrationRow.policy_digest.distinct()))
+    others = (
+        select(func.count(Suspect.identity.distinct()))
+        .select_from(Verification)
+        .join(Suspect)
+        .join(SetRow, Verification.fingerprints)
+        .join(PolicyRow, SetRow.policy)
+        .where(Verification.account_id == case.account_id, PolicyRow.digest == digest)
+        .where(Suspect.identity.not_in(identities))
+    )
+    known = [case.accuser, case.accused, case.judge, *(ruling.judge for ruling in case.rulings)]
+    people = {person.id: Person.model_validate(person) for person in known if person}
+    in_case = {trial.verification_id for trial in case.trials}
+    return History(
+        registered_policies=db.execute(policies.filter_by(account_id=case.account_id)).scalar_one(),
+        other_suspects=db.execute(others).scalar_one(),
+        attempts=[
+            AttemptOut(
+                id=attempt.id,
+                created_at=attempt.created_at,
+                by=people.get(attempt.account_id),
+                in_case=attempt.id in in_case,
+                against_this_policy=attempt.fingerprints.policy.digest == digest,
+                state=attempt.job.state,
+                verdict=attempt.finding and attempt.finding["verdict"],
+                acceptance_index=attempt.acceptance_index,
+            )
+            for attempt in db.scalars(attempts.order_by(Verification.id))
+        ],
+    )

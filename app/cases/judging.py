@@ -1,0 +1,167 @@
+"""Assigning a judge, and what the judge does."""
+
+from datetime import UTC, datetime, time, timedelta
+
+from app.accounts.tables import Account, AccountRole
+from app.cases.access import READERS, Seat, get_case, require_undecided
+from app.cases.filings import file
+from app.cases.schemas import FirstSeenIn, RulingIn, TrialIn
+from app.cases.tables import Case, CaseState, Direction, Outcome, RulingRow, Step, Trial
+from app.database import Db
+from app.errors import ConflictError
+from app.fingerprints.tables import SetRow
+from app.jobs.service import stop
+from app.jobs.tables import ACTIVE_STATES
+from app.log import service as log
+from app.records import get_row, new_id, not_found
+from app.resources import Resources
+from app.suspects.service import as_suspect
+from app.suspects.tables import Suspect
+from app.verifications.service import accept, require_finished
+from app.verifications.tables import Verification
+from app.webhooks.outbox import emit
+from app.webhooks.tables import Event
+from core.errors import FlareError
+from core.evidence.envelope import Envelope
+from core.evidence.rulings import RulingFile, build_ruling_file
+from core.evidence.sealing import KeyRing
+from core.evidence.statements import Ruling
+
+
+def assign(db: Db, case_id: str, judge_id: str, *, admin: Account) -> Case:
+    case = get_case(db, case_id, admin, Seat.ADMIN, lock=True)
+    require_undecided(case)
+    judge = get_row(db, Account, judge_id)
+    if judge.id in case.party_ids:
+        raise ConflictError(f"{judge.name} is a party to this case, and cannot judge it.")
+    if judge.role is not AccountRole.JUDGE:
+        raise ConflictError(f"{judge.name} has the role {judge.role}, and is no judge.")
+    if any(ruling.account_id == judge.id for ruling in case.rulings):
+        raise ConflictError(f"{judge.name} gave the ruling under appeal. Choose another judge.")
+    if judge.id != case.judge_id:
+        case.judge, case.state = judge, CaseState.IN_REVIEW
+        file(db, case, Step.ASSIGNED, admin, judge.name)
+    return case
+
+
+def accept_first_seen(db: Db, case_id: str, wanted: FirstSeenIn, *, judge: Account) -> Case:
+    """The day counts from its end, so that a registration on the same day is not called late."""
+    case = _before(db, case_id, judge)
+    if wanted.day > db.now.date():
+        raise FlareError("The day on which the suspect was first seen cannot lie in the future.")
+    case.accepted_seen_at = datetime.combine(wanted.day, time(23, 59, 59), UTC)
+    file(db, case, Step.DATED, judge, f"{wanted.day}: {wanted.basis}")
+    return case
+
+
+def run_trial(db: Db, ring: KeyRing, case_id: str, wanted: TrialIn, *, judge: Account) -> Case:
+    """The verifications belong to the judge, so no party can cancel one or read its transcript."""
+    case = _before(db, case_id, judge)
+    pairings = _pairings(db, case, wanted)
+    if any(_is_active(trial) for trial in case.trials if trial.direction in pairings):
+        raise ConflictError("That verification is running already. Wait for it, or cancel it.")
+    for direction, (fingerprints, suspect) in pairings.items():
+        verification = accept(db, ring, fingerprints, suspect, requester=judge)
+        case.trials.append(Trial(verification=verification, direction=direction))
+    return case
+
+
+def cancel_trials(db: Db, case_id: str, *, judge: Account) -> Case:
+    """Also those that an earlier judge began. They stay on record."""
+    case = _before(db, case_id, judge)
+    for trial in case.trials:
+        stop(db, trial.verification.job_id)
+    db.flush()
+    db.expire_all()
+    return case
+
+
+def rule(db: Db, resources: Resources, case_id: str, wanted: RulingIn, *, judge: Account) -> Case:
+    """The ruling, its log entry and its webhooks are one transaction."""
+    case = _before(db, case_id, judge)
+    if any(map(_is_active, case.trials)):
+        raise ConflictError("A verification is still running. Wait for it, or cancel it.")
+    if wanted.outcome is Outcome.COUNTER_CLAIM_UPHELD and case.counter_set is None:
+        raise ConflictError("There is no counter-claim to uphold.")
+    if case.counter_set and Direction.ACCUSER_POLICY not in {t.direction for t in case.trials}:
+        raise ConflictError("The counter-claim has not been verified. Do that before you rule.")
+    indexes = [trial.verification.verdict_index for trial in case.trials]
+    verdicts = [log.logged_at(db, index).envelope.digest() for index in indexes if index]
+
+    def sign(signer: log.Signer) -> Envelope:
+        return Ruling(
+            service=signer.service,
+            case=case.id,
+            registration=_registration_digest(case.fingerprints),
+            counter_registration=case.counter_set and _registration_digest(case.counter_set),
+            accuser=case.accuser.identity,
+            accused=case.accused and case.accused.identity,
+            suspect=case.suspect.statement,
+            judge=judge.identity,
+            outcome=wanted.outcome.value,
+            reasons=wanted.reasons,
+            verdicts=verdicts,
+            replaces=case.rulings[-1].envelope.digest() if case.rulings else None,
+            time=db.now,
+        ).sign(signer.key)
+
+    position = log.append(db, resources.ring, sign).index
+    if not case.rulings:
+        case.appeal_ends_at = db.now + timedelta(days=resources.settings.appeal_days)
+    ruling = RulingRow(id=new_id("rul"), created_at=db.now, account_id=judge.id, position=position)
+    case.rulings.append(ruling)
+    case.state = CaseState.RULED
+    data = {"case_id": case.id, "ruling_id": ruling.id, "outcome": wanted.outcome}
+    emit(db, Event.RULING, data | {"final": not case.can_be_appealed(db.now)}, to=case.party_ids)
+    return case
+
+
+def get_verdict(db: Db, case_id: str, verification_id: str, *, reader: Account) -> Verification:
+    for trial in get_case(db, case_id, reader, *READERS).trials:
+        if trial.verification_id == verification_id:
+            return require_finished(trial.verification)
+    raise not_found(Verification)
+
+
+def export_ruling(
+    db: Db, ring: KeyRing, case_id: str, ruling_id: str, *, reader: Account
+) -> RulingFile:
+    for ruling in get_case(db, case_id, reader, *READERS).rulings:
+        if ruling.id == ruling_id:
+            return build_ruling_file(
+                log.Nodes(db),
+                log.checkpoint(db, ring),
+                service_keys=log.key_events(db, log.SERVICE),
+                ruling=log.logged_at(db, ruling.position),
+            )
+    raise not_found(RulingRow)
+
+
+def _before(db: Db, case_id: str, judge: Account) -> Case:
+    case = get_case(db, case_id, judge, Seat.JUDGE, lock=True)
+    require_undecided(case)
+    return case
+
+
+def _pairings(db: Db, case: Case, wanted: TrialIn) -> dict[Direction, tuple[SetRow, Suspect]]:
+    ours, theirs = case.fingerprints, case.counter_set
+    if wanted.target == "suspect":
+        return {Direction.SUSPECT: (ours, case.suspect)}
+    if wanted.target == "offered":
+        if case.offered is None:
+            raise ConflictError("The accused has offered no agent.")
+        return {Direction.OFFERED: (ours, case.offered)}
+    if theirs is None:
+        raise ConflictError("The accused has made no counter-claim.")
+    return {
+        Direction.ACCUSED_POLICY: (ours, as_suspect(db, theirs.policy)),
+        Direction.ACCUSER_POLICY: (theirs, as_suspect(db, ours.policy)),
+    }
+
+
+def _is_active(trial: Trial) -> bool:
+    return trial.verification.job.state in ACTIVE_STATES
+
+
+def _registration_digest(fingerprints: SetRow) -> str:
+    return fingerprints.registered.envelope.digest()

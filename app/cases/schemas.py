@@ -1,0 +1,168 @@
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from app.cases.access import Seat
+from app.cases.tables import CaseState, Direction, Outcome, Step
+from app.http.pages import PageIn
+from app.http.schemas import Id, Name, Prose, RecordOut, ReplyBody, RequestBody, Sha256
+from app.jobs.tables import JobState
+from app.verifications.schemas import VerificationOut
+from core.envs.profile import Profile
+from core.evidence.envelope import Envelope
+from core.fingerprint.results import Verdict
+
+
+class CaseIn(RequestBody):
+    title: Name = Field(examples=["Acme v. Globex"])
+    set_id: Id = Field(examples=["set_6ce10laf9b0k92q4"])
+    suspect_id: Id = Field(examples=["sus_6ce11d4hq7n05tbe"])
+    statement: Prose = Field(
+        examples=["Their agent appeared a week after our server was breached."]
+    )
+
+
+class DocketIn(PageIn):
+    state: CaseState | None = None
+    search: str = Field(default="", max_length=200, pattern=r"^[^\x00]*$")
+
+
+class JudgeIn(RequestBody):
+    judge_id: Id = Field(description="An account's id.", examples=["acc_6ce10cj72sfa3m0k"])
+
+
+class JoinIn(RequestBody):
+    token: str = Field(max_length=200, pattern=r"^[\w-]+$", description="The end of the link.")
+
+
+class AnswerIn(RequestBody):
+    statement: Prose
+    suspect_id: Id | None = Field(
+        default=None,
+        description="For the accused, once: your own agent, which the judge can then test.",
+        examples=[None],
+    )
+
+
+class CounterClaimIn(RequestBody):
+    set_id: Id = Field(description="A registered set of the accused.")
+    statement: Prose
+
+
+class FirstSeenIn(RequestBody):
+    day: date = Field(description="In UTC.", ge=date(1970, 1, 1))
+    basis: Prose = Field(description="What shows that the suspect existed on that day.")
+
+
+class TrialIn(RequestBody):
+    target: Literal["suspect", "offered", "counter_claim"] = Field(
+        default="suspect", description="A counter-claim is verified in both directions."
+    )
+
+
+class RulingIn(RequestBody):
+    outcome: Outcome
+    reasons: Prose
+
+
+class AppealIn(RequestBody):
+    grounds: Prose
+
+
+class Person(ReplyBody):
+    id: Id
+    name: Name
+
+
+class CaseSummary(RecordOut):
+    title: Name
+    state: CaseState
+    accuser: Person
+    accused: Person | None
+    judge: Person | None
+    outcome: Outcome | None = Field(description="Of the ruling that stands.")
+    appeal_ends_at: datetime | None
+
+
+class InvitationOut(ReplyBody):
+    link: str | None = Field(default=None, description="Shown once, and works once.")
+    ends_at: datetime
+
+
+class FilingOut(RecordOut):
+    step: Step
+    by: Person
+    text: str | None
+
+
+class ClaimOut(ReplyBody):
+    """A registration, as the log shows it now."""
+
+    owner: Person
+    policy_name: Name
+    policy_digest: Sha256
+    registered_at: datetime
+    position: int = Field(description="Its index in the log.")
+    proof_fault: str | None = Field(description="Null if its signatures and its proof hold.")
+    stamped_at: datetime | None
+
+
+class AgentOut(ReplyBody):
+    name: Name
+    digest: Sha256 | None
+    address: str | None
+    supplied_by: Person
+
+
+class TrialOut(ReplyBody):
+    direction: Direction
+    verification: VerificationOut
+
+
+class RulingOut(RecordOut):
+    judge: Person
+    outcome: Outcome
+    reasons: str
+    position: int = Field(description="Its index in the log.")
+    envelope: Envelope
+
+
+class Caution(ReplyBody):
+    code: str = Field(examples=["registered-late"])
+    text: str
+
+
+class AttemptOut(RecordOut):
+    by: Person | None = Field(description="Null for someone outside this case.")
+    in_case: bool
+    against_this_policy: bool
+    state: JobState
+    verdict: Verdict | None
+    acceptance_index: int
+
+
+class History(ReplyBody):
+    """What shows whether an accuser kept trying until something matched."""
+
+    registered_policies: int = Field(description="How many the accuser has registered.")
+    attempts: list[AttemptOut] = Field(description="Every verification of the suspect.")
+    other_suspects: int = Field(description="How many others this policy was verified against.")
+
+
+class CaseOut(CaseSummary):
+    seat: Seat = Field(description="Yours.")
+    profile: Profile
+    claim: ClaimOut
+    counter_claim: ClaimOut | None
+    registered_first: Literal["accuser", "accused"]
+    suspect: AgentOut
+    offered: AgentOut | None = Field(description="The agent that the accused supplied.")
+    first_seen_at: datetime | None = Field(
+        description="The suspect's earliest log entry, or an earlier day that the judge accepts."
+    )
+    warnings: list[Caution]
+    filings: list[FilingOut]
+    verifications: list[TrialOut]
+    rulings: list[RulingOut]
+    history: History | None = Field(description="Only judges see it.")

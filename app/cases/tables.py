@@ -1,0 +1,146 @@
+from datetime import datetime
+from enum import StrEnum
+
+from sqlalchemy import ForeignKey, Index, String, Text
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.accounts.tables import Account
+from app.fingerprints.tables import SetRow
+from app.log.tables import LogEntry, Position
+from app.records import Base, Owned
+from app.suspects.tables import Suspect
+from app.verifications.tables import Verification
+from core.evidence.envelope import Envelope
+from core.evidence.statements import Ruling
+
+
+class CaseState(StrEnum):
+    AWAITING_JUDGE = "awaiting_judge"
+    IN_REVIEW = "in_review"
+    RULED = "ruled"
+    WITHDRAWN = "withdrawn"
+
+
+UNDECIDED = (CaseState.AWAITING_JUDGE, CaseState.IN_REVIEW)
+
+
+class Outcome(StrEnum):
+    UPHELD = "upheld"
+    DISMISSED = "dismissed"
+    COUNTER_CLAIM_UPHELD = "counter_claim_upheld"
+
+
+class Step(StrEnum):
+    OPENED = "opened"
+    ASSIGNED = "assigned"
+    INVITED = "invited"
+    JOINED = "joined"
+    ANSWERED = "answered"
+    COUNTER_CLAIMED = "counter_claimed"
+    DATED = "dated"
+    APPEALED = "appealed"
+    WITHDRAWN = "withdrawn"
+
+
+class Direction(StrEnum):
+    """What a verification tested. All but the last use the accuser's fingerprints."""
+
+    SUSPECT = "suspect"
+    OFFERED = "offered"
+    ACCUSED_POLICY = "accused_policy"
+    ACCUSER_POLICY = "accuser_policy"
+
+
+class Filing(Owned):
+    """One step of a case, by `account_id`. None is ever changed or deleted."""
+
+    __tablename__ = "case_filings"
+    noun = "filing"
+
+    case_id: Mapped[str] = mapped_column(ForeignKey("cases.id"), index=True)
+    step: Mapped[Step]
+    text: Mapped[str | None] = mapped_column(Text)
+
+    by: Mapped[Account] = relationship()
+
+
+class Trial(Base):
+    """A verification that a judge ran for a case."""
+
+    __tablename__ = "case_verifications"
+
+    verification_id: Mapped[str] = mapped_column(ForeignKey("verifications.id"), primary_key=True)
+    case_id: Mapped[str] = mapped_column(ForeignKey("cases.id"), index=True)
+    direction: Mapped[Direction]
+
+    verification: Mapped[Verification] = relationship()
+
+
+class RulingRow(Owned):
+    """`account_id` is the judge. What was ruled is in the log entry, and only there."""
+
+    __tablename__ = "case_rulings"
+    noun = "ruling"
+
+    case_id: Mapped[str] = mapped_column(ForeignKey("cases.id"), index=True)
+    position: Mapped[int] = mapped_column(Position, ForeignKey("log_entries.position"))
+
+    judge: Mapped[Account] = relationship()
+    entry: Mapped[LogEntry] = relationship()
+
+    @property
+    def envelope(self) -> Envelope:
+        return Envelope.from_bytes(self.entry.envelope.encode())
+
+    @property
+    def statement(self) -> Ruling:
+        return Ruling.read(self.envelope)
+
+
+class Case(Owned):
+    """`account_id` is the accuser."""
+
+    __tablename__ = "cases"
+    __table_args__ = (Index(None, "account_id", "id"),)
+    noun = "case"
+
+    title: Mapped[str]
+    state: Mapped[CaseState]
+    set_id: Mapped[str] = mapped_column(ForeignKey("fingerprint_sets.id"), index=True)
+    suspect_id: Mapped[str] = mapped_column(ForeignKey("suspects.id"))
+    judge_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"), index=True)
+    accused_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"), index=True)
+    invitation_sha256: Mapped[str | None] = mapped_column(String(64), unique=True)
+    invitation_ends_at: Mapped[datetime | None]
+    offered_id: Mapped[str | None] = mapped_column(ForeignKey("suspects.id"))
+    counter_set_id: Mapped[str | None] = mapped_column(
+        ForeignKey("fingerprint_sets.id"), index=True
+    )
+    accepted_seen_at: Mapped[datetime | None]
+    """When the judge accepts that the suspect was first seen."""
+    appeal_ends_at: Mapped[datetime | None]
+    """Set only between a first ruling and its appeal."""
+
+    accuser: Mapped[Account] = relationship(foreign_keys="Case.account_id")
+    accused: Mapped[Account | None] = relationship(foreign_keys=accused_id)
+    judge: Mapped[Account | None] = relationship(foreign_keys=judge_id)
+    fingerprints: Mapped[SetRow] = relationship(foreign_keys=set_id)
+    counter_set: Mapped[SetRow | None] = relationship(foreign_keys=counter_set_id)
+    suspect: Mapped[Suspect] = relationship(foreign_keys=suspect_id)
+    offered: Mapped[Suspect | None] = relationship(foreign_keys=offered_id)
+    filings: Mapped[list[Filing]] = relationship(order_by=Filing.id)
+    trials: Mapped[list[Trial]] = relationship(order_by=Trial.verification_id)
+    rulings: Mapped[list[RulingRow]] = relationship(order_by=RulingRow.id)
+
+    @property
+    def party_ids(self) -> tuple[str, ...]:
+        return (self.account_id, self.accused_id) if self.accused_id else (self.account_id,)
+
+    @property
+    def outcome(self) -> Outcome | None:
+        """Of the ruling that stands. An appeal sets it aside."""
+        is_ruled = self.state is CaseState.RULED
+        return Outcome(self.rulings[-1].statement.outcome) if is_ruled else None
+
+    def can_be_appealed(self, now: datetime) -> bool:
+        return self.appeal_ends_at is not None and now < self.appeal_ends_at

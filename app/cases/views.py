@@ -1,0 +1,73 @@
+"""A case as one of its people sees it. It holds no weights, no mask and no credential."""
+
+from app.accounts.tables import Account
+from app.cases.access import PARTIES, seat_of
+from app.cases.cautions import cautions
+from app.cases.history import first_seen, history_of
+from app.cases.schemas import AgentOut, CaseOut, CaseSummary, ClaimOut, RulingOut
+from app.cases.tables import Case, RulingRow
+from app.database import Db
+from app.fingerprints.tables import SetRow
+from app.registrations.service import proof_fault
+from app.suspects.tables import Suspect
+from core.evidence.sealing import KeyRing
+
+
+def describe(db: Db, ring: KeyRing, case: Case, reader: Account) -> CaseOut:
+    db.flush()
+    seat = seat_of(case, reader)
+    claim = _claim(db, ring, case.fingerprints, case.accuser)
+    counter = None
+    if case.counter_set and case.accused:
+        counter = _claim(db, ring, case.counter_set, case.accused)
+    seen_at = first_seen(db, case)
+    return CaseOut(
+        **dict(CaseSummary.model_validate(case)),
+        seat=seat,
+        profile=case.suspect.profile,
+        claim=claim,
+        counter_claim=counter,
+        registered_first="accused" if counter and counter.position < claim.position else "accuser",
+        suspect=_agent(case.suspect),
+        offered=case.offered and _agent(case.offered),
+        first_seen_at=seen_at,
+        warnings=cautions(case, claim, counter, seen_at),
+        filings=case.filings,
+        verifications=case.trials,
+        rulings=[_ruling(ruling) for ruling in case.rulings],
+        history=None if seat in PARTIES else history_of(db, case),
+    )
+
+
+def _claim(db: Db, ring: KeyRing, fingerprints: SetRow, owner: Account) -> ClaimOut:
+    registration = fingerprints.registered
+    return ClaimOut(
+        owner=owner,
+        policy_name=fingerprints.policy.name,
+        policy_digest=fingerprints.policy.digest,
+        registered_at=registration.created_at,
+        position=registration.position,
+        proof_fault=proof_fault(db, ring, registration, owner=owner),
+        stamped_at=registration.stamped_at,
+    )
+
+
+def _agent(suspect: Suspect) -> AgentOut:
+    return AgentOut(
+        name=suspect.name,
+        digest=suspect.digest,
+        address=suspect.identity if suspect.endpoint else None,
+        supplied_by=suspect.supplier,
+    )
+
+
+def _ruling(row: RulingRow) -> RulingOut:
+    return RulingOut(
+        id=row.id,
+        created_at=row.created_at,
+        judge=row.judge,
+        outcome=row.statement.outcome,
+        reasons=row.statement.reasons,
+        position=row.position,
+        envelope=row.envelope,
+    )

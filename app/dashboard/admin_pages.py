@@ -1,0 +1,56 @@
+"""Accounts, pools and jobs, for admins."""
+
+from fastapi import APIRouter, Response
+from sqlalchemy import select
+
+from app.accounts.schemas import AccountOut
+from app.accounts.tables import Account, AccountRole, ApiKey
+from app.dashboard.visits import Visiting
+from app.http.pages import Paging, page_of
+from app.http.schemas import Id, RecordOut
+from app.jobs.tables import Job, JobKind, JobState
+from app.pools.service import added_agents, describe_pool
+from app.pools.tables import PoolAgent
+from core.envs.profile import Profile
+from core.pool.roster import shipped_profiles
+
+router = APIRouter()
+
+
+class _JobLine(RecordOut):
+    """Without its error, which can name a party's file."""
+
+    account_id: Id
+    kind: JobKind
+    state: JobState
+    progress: float
+
+
+@router.get("/accounts")
+def accounts_page(visit: Visiting, paging: Paging) -> Response:
+    visit.having(AccountRole.ADMIN)
+    with visit.shared.database.reading() as db:
+        page = page_of(db, Account, select(Account), paging, AccountOut)
+        theirs = select(ApiKey).where(ApiKey.account_id.in_([row.id for row in page.items]))
+        return visit.page("accounts.html", page=page, keys=db.scalars(theirs).all())
+
+
+@router.get("/pools")
+def pools_page(visit: Visiting) -> Response:
+    visit.having(AccountRole.ADMIN)
+    with visit.shared.database.reading() as db:
+        added = {Profile.model_validate(stored) for stored in db.scalars(select(PoolAgent.profile))}
+        profiles = sorted(added | shipped_profiles(), key=str)
+        pools = [describe_pool(profile, added_agents(db, profile)) for profile in profiles]
+    return visit.page("pools.html", pools=pools)
+
+
+@router.get("/jobs")
+def jobs_page(visit: Visiting, paging: Paging) -> Response:
+    visit.having(AccountRole.ADMIN)
+    with visit.shared.database.reading() as db:
+        jobs = select(Job).where(Job.kind != JobKind.READ_UPLOAD)
+        page = page_of(db, Job, jobs, paging, _JobLine)
+        owners = select(Account).where(Account.id.in_({job.account_id for job in page.items}))
+        names = {account.id: account.name for account in db.scalars(owners)}
+    return visit.page("jobs.html", page=page, names=names)

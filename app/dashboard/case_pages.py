@@ -1,0 +1,146 @@
+"""The docket, a case, and its report."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from sqlalchemy import select
+
+from app.accounts.tables import Account, AccountRole
+from app.cases import judging
+from app.cases.access import READERS, Seat, docket, get_case, seat_of
+from app.cases.schemas import CaseOut, CaseSummary, DocketIn, InvitationOut, TrialOut
+from app.cases.tables import Case, CaseState, Direction
+from app.cases.views import describe
+from app.dashboard.owner_pages import own_sets, own_suspects
+from app.dashboard.timeline import timeline
+from app.dashboard.visits import Visit, Visiting
+from app.database import Db
+from app.http.pages import page_of
+from app.http.schemas import Id
+from app.jobs.tables import ACTIVE_STATES
+from app.log.service import service_of
+from app.verifications.evidence import export_bundle
+from core.errors import FlareError
+
+router = APIRouter(prefix="/cases")
+
+
+class _DocketForm(DocketIn):
+    state: CaseState | Literal[""] = ""  # type: ignore[assignment]
+
+
+@router.get("")
+def docket_page(visit: Visiting, query: Annotated[_DocketForm, Query()]) -> Response:
+    cases = docket(visit.account, state=query.state or None, search=query.search)
+    with visit.shared.database.reading() as db:
+        page = page_of(db, Case, cases, query, CaseSummary)
+    return visit.page("docket.html", page=page, query=query, states=list(CaseState))
+
+
+@router.get("/{case_id}")
+def case_page(visit: Visiting, case_id: Id, shown: Id | None = None) -> Response:
+    return show_case(visit, case_id, shown=shown)
+
+
+@router.get("/{case_id}/progress")
+def progress_part(visit: Visiting, case_id: Id) -> Response:
+    """Polled while a verification runs. Its last answer makes the page fetch the result."""
+    with visit.shared.database.reading() as db:
+        case = get_case(db, case_id, visit.account, *READERS)
+        trials = [TrialOut.model_validate(trial) for trial in case.trials]
+        seat = seat_of(case, visit.account)
+    return visit.page("case/progress.html", case_id=case_id, seat=seat, running=_running(trials))
+
+
+@router.get("/{case_id}/report")
+def report_page(visit: Visiting, case_id: Id) -> Response:
+    with visit.shared.database.reading() as db:
+        row = get_case(db, case_id, visit.account, *READERS)
+        case = describe(db, visit.shared.ring, row, visit.account)
+        latest = {t.direction: t for t in case.verifications if t.verification.finding}
+        return visit.page(
+            "case/report.html",
+            **_record(row, case),
+            trials=[latest[direction] for direction in Direction if direction in latest],
+            service=service_of(db),
+            now=db.now,
+        )
+
+
+@router.get("/{case_id}/verifications/{verification_id}/bundle")
+def download_bundle(visit: Visiting, case_id: Id, verification_id: Id) -> Response:
+    with visit.shared.database.reading() as db:
+        found = judging.get_verdict(db, case_id, verification_id, reader=visit.account)
+        content = export_bundle(db, visit.shared.ring, found).to_file()
+    return _download(content, f"bundle-{found.id}.json")
+
+
+@router.get("/{case_id}/rulings/{ruling_id}")
+def download_ruling(visit: Visiting, case_id: Id, ruling_id: Id) -> Response:
+    with visit.shared.database.reading() as db:
+        file = judging.export_ruling(
+            db, visit.shared.ring, case_id, ruling_id, reader=visit.account
+        )
+    return _download(file.to_file(), f"ruling-{file.ruling.index}.json")
+
+
+def show_case(
+    visit: Visit,
+    case_id: str,
+    *,
+    shown: str | None = None,
+    refusal: FlareError | None = None,
+    invitation: InvitationOut | None = None,
+) -> Response:
+    account = visit.account
+    with visit.shared.database.reading() as db:
+        row = get_case(db, case_id, account, *Seat)
+        common = {"invitation": invitation, "can_appeal": row.can_be_appealed(db.now)}
+        if seat_of(row, account) is Seat.ADMIN:
+            summary, judges = CaseSummary.model_validate(row), _judges(db, row)
+            return visit.page(
+                "case/admin.html", refusal=refusal, case=summary, judges=judges, **common
+            )
+        case = describe(db, visit.shared.ring, row, account)
+        is_accused = case.seat is Seat.ACCUSED
+        return visit.page(
+            "case/page.html",
+            refusal=refusal,
+            **common,
+            **_record(row, case),
+            trial=_chosen(case.verifications, shown),
+            running=_running(case.verifications),
+            sets=own_sets(db, account) if is_accused else [],
+            suspects=own_suspects(db, account) if is_accused else [],
+        )
+
+
+def _record(row: Case, case: CaseOut) -> dict[str, object]:
+    exhibits = {trial.verification_id: trial.verification.exhibits for trial in row.trials}
+    return {"case": case, "exhibits": exhibits, "timeline": timeline(case)}
+
+
+def _chosen(trials: list[TrialOut], wanted: str | None) -> TrialOut | None:
+    """The one asked for, or else the latest on the suspect itself."""
+    finished = [trial for trial in reversed(trials) if trial.verification.finding]
+    return max(
+        finished,
+        key=lambda trial: (trial.verification.id == wanted, trial.direction is Direction.SUSPECT),
+        default=None,
+    )
+
+
+def _running(trials: list[TrialOut]) -> list[TrialOut]:
+    return [trial for trial in trials if trial.verification.job.state in ACTIVE_STATES]
+
+
+def _judges(db: Db, case: Case) -> list[Account]:
+    fresh = Account.id.not_in([ruling.account_id for ruling in case.rulings])
+    judges = select(Account).where(Account.role == AccountRole.JUDGE, fresh)
+    return list(db.scalars(judges.order_by(Account.name)))
+
+
+def _download(content: bytes, name: str) -> Response:
+    """`name` is ours, and never a user's text."""
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type="application/json", headers=headers)

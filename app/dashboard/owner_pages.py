@@ -1,0 +1,99 @@
+"""An owner's policies, sets and webhooks, and the form that opens a case."""
+
+from collections.abc import Sequence
+
+from fastapi import APIRouter, Response
+from sqlalchemy import select
+
+from app.accounts.tables import Account, AccountRole
+from app.cases.filings import open_case
+from app.cases.schemas import CaseIn
+from app.dashboard.visits import Visit, Visiting
+from app.database import Db
+from app.fingerprints.schemas import SetOut
+from app.fingerprints.tables import SetRow
+from app.http.pages import Paging, owned_page, page_of
+from app.http.schemas import Id
+from app.policies.schemas import PolicyOut
+from app.policies.tables import PolicyRow
+from app.suspects.tables import Suspect
+from app.webhooks import service as webhooks
+from app.webhooks.schemas import DeliveryOut
+from app.webhooks.tables import Delivery, Webhook
+from core.errors import FlareError
+
+router = APIRouter()
+
+_CHOICES = 200
+"""A form offers the newest. The API takes any."""
+
+
+@router.get("/policies")
+def policies_page(visit: Visiting, paging: Paging) -> Response:
+    owner = visit.having(AccountRole.OWNER)
+    with visit.shared.database.reading() as db:
+        page = owned_page(db, PolicyRow, paging, PolicyOut, account_id=owner.id)
+        theirs = select(SetRow).where(SetRow.policy_id.in_([policy.id for policy in page.items]))
+        sets = [SetOut.model_validate(row) for row in db.scalars(theirs.order_by(SetRow.id))]
+    return visit.page("policies.html", page=page, sets=sets)
+
+
+@router.get("/new-case")
+def new_case_page(visit: Visiting) -> Response:
+    return _case_form(visit)
+
+
+@router.post("/new-case")
+def new_case(visit: Visiting) -> Response:
+    owner = visit.having(AccountRole.OWNER)
+    try:
+        with visit.shared.database.writing() as db:
+            case = open_case(db, visit.read(CaseIn), accuser=owner)
+    except FlareError as refusal:
+        return _case_form(visit, refusal)
+    return visit.go(f"/cases/{case.id}")
+
+
+@router.get("/webhooks")
+def webhooks_page(visit: Visiting, paging: Paging) -> Response:
+    owner = visit.having(AccountRole.OWNER)
+    with visit.shared.database.reading() as db:
+        hooks = db.scalars(select(Webhook).filter_by(account_id=owner.id).order_by(Webhook.id))
+        by_id = {hook.id: hook for hook in hooks}
+        sent = select(Delivery).where(Delivery.webhook_id.in_(by_id))
+        page = page_of(db, Delivery, sent, paging, DeliveryOut)
+        return visit.page("webhooks.html", hooks=by_id, page=page)
+
+
+@router.post("/webhooks/{webhook_id}/test")
+def send_test(visit: Visiting, webhook_id: Id) -> Response:
+    with visit.shared.database.writing() as db:
+        webhooks.send_test(db, webhook_id, account_id=visit.account.id)
+    return visit.go("/webhooks")
+
+
+@router.post("/webhooks/{webhook_id}/deliveries/{delivery_id}/redeliver")
+def redeliver(visit: Visiting, webhook_id: Id, delivery_id: Id) -> Response:
+    with visit.shared.database.writing() as db:
+        webhooks.redeliver(db, webhook_id, delivery_id, account_id=visit.account.id)
+    return visit.go("/webhooks")
+
+
+def own_sets(db: Db, owner: Account) -> Sequence[SetRow]:
+    """One for each registration: a verification finds its later sets by itself."""
+    usable = SetRow.registration_id.is_not(None), SetRow.masks_sha256.is_not(None)
+    first = select(SetRow).filter_by(account_id=owner.id, generation=0).where(*usable)
+    present = first.join(PolicyRow).where(PolicyRow.erased_at.is_(None))
+    return db.scalars(present.order_by(SetRow.id.desc()).limit(_CHOICES)).all()
+
+
+def own_suspects(db: Db, owner: Account) -> Sequence[Suspect]:
+    supplied = select(Suspect).filter_by(account_id=owner.id, policy_id=None)
+    return db.scalars(supplied.order_by(Suspect.id.desc()).limit(_CHOICES)).all()
+
+
+def _case_form(visit: Visit, refusal: FlareError | None = None) -> Response:
+    owner = visit.having(AccountRole.OWNER)
+    with visit.shared.database.reading() as db:
+        sets, suspects = own_sets(db, owner), own_suspects(db, owner)
+        return visit.page("new_case.html", refusal=refusal, sets=sets, suspects=suspects)

@@ -1,0 +1,76 @@
+"""The dashboard as an application of its own, whose errors are pages."""
+
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlencode
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from app.dashboard import admin_pages, case_actions, case_pages, entrance, owner_pages
+from app.dashboard.rendering import PREFIX
+from app.dashboard.visits import SignInNeededError, checked_visit, identify
+from app.http.problems import Problem
+from app.resources import Resources
+from core.errors import FlareError
+
+__all__ = ["PREFIX", "create_dashboard"]
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "Referrer-Policy": "same-origin",
+}
+
+
+def create_dashboard(resources: Resources) -> ASGIApp:
+    site = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(checked_visit)])
+    site.state.resources = resources
+    for pages in entrance, case_pages, case_actions, owner_pages, admin_pages:
+        site.include_router(pages.router)
+    site.mount("/static", StaticFiles(packages=[(__package__ or "", "static")]))
+
+    def error_page(request: Request, problem: Problem) -> HTMLResponse:
+        visit = getattr(request.state, "visit", None) or identify(request, resources)
+        response = visit.page("error.html", problem=problem)
+        response.status_code = problem.status
+        return response
+
+    @site.exception_handler(FlareError)
+    def expected(request: Request, error: FlareError) -> Response:
+        return error_page(request, Problem.of(error))
+
+    @site.exception_handler(HTTPException)
+    def plain(request: Request, error: HTTPException) -> Response:
+        detail = "There is no such page." if error.status_code == 404 else error.detail
+        return error_page(request, Problem.plain(error.status_code, detail))
+
+    @site.exception_handler(RequestValidationError)
+    def invalid(request: Request, _: RequestValidationError) -> Response:
+        return error_page(request, Problem.plain(400, "The page's address is not valid."))
+
+    @site.exception_handler(SignInNeededError)
+    def ask_to_sign_in(request: Request, _: SignInNeededError) -> Response:
+        if "HX-Request" in request.headers:
+            return Response(headers={"HX-Refresh": "true"})
+        query = f"?{urlencode({'then': request.url.path})}" if request.method == "GET" else ""
+        return RedirectResponse(f"{PREFIX}/sign-in{query}", 303)
+
+    return _with_headers(site)
+
+
+def _with_headers(site: ASGIApp) -> Callable[[Scope, Receive, Send], Awaitable[None]]:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        async def marked(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await site(scope, receive, marked)
+
+    return guarded

@@ -1,0 +1,66 @@
+"""Erasing a policy and all that was made from it. Findings and the log's digests stay."""
+
+from sqlalchemy import delete, or_, select
+
+from app.blobs import Blobs
+from app.cases.access import open_case_on
+from app.database import Db
+from app.errors import ConflictError
+from app.fingerprints.tables import SetRow
+from app.jobs.service import stop
+from app.policies.tables import DoomedBlob, PolicyRow
+from app.pools.tables import PoolAgent
+from app.records import get_owned
+from app.suspects.tables import Suspect
+from app.verifications.tables import Verification
+
+_SET_BLOBS = (
+    SetRow.key_sha256,
+    SetRow.opening_sha256,
+    SetRow.revealed_sha256,
+    SetRow.masks_sha256,
+    SetRow.bank_sha256,
+)
+
+
+def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
+    """Only marks the blobs. `shred` deletes them, once this has been committed."""
+    policy = get_owned(db, PolicyRow, policy_id, account_id=account_id)
+    if case := open_case_on(db, policy):
+        until = f"{case.appeal_ends_at:%Y-%m-%d}" if case.appeal_ends_at else None
+        state = f"can be appealed until {until}" if until else "is open"
+        raise ConflictError(f"The case {case.id} rests on this policy, and {state}.")
+    policy.erased_at = policy.erased_at or db.now
+    doomed: set[str | None] = {policy.file_sha256}
+    stop(db, policy.job_id)
+    for fingerprints in db.scalars(select(SetRow).filter_by(policy_id=policy.id)).all():
+        stop(db, fingerprints.job_id)
+        doomed |= {getattr(fingerprints, column.key) for column in _SET_BLOBS}
+    concerned = or_(SetRow.policy_id == policy.id, Suspect.policy_id == policy.id)
+    verifications = select(Verification).join(SetRow).join(Suspect).where(concerned)
+    for verification in db.scalars(verifications).all():
+        stop(db, verification.job_id)
+        doomed.add(verification.transcript_sha256)
+        verification.transcript_sha256 = verification.exhibits = None
+    for sha256 in doomed - {None}:
+        db.merge(DoomedBlob(sha256=sha256))
+
+
+def shred(db: Db, blobs: Blobs) -> None:
+    """Equal files share one blob, so one that another row still needs is spared."""
+    for sha256 in db.scalars(select(DoomedBlob.sha256)).all():
+        if not _is_needed(db, sha256):
+            blobs.delete(sha256)
+        db.execute(delete(DoomedBlob).filter_by(sha256=sha256))
+
+
+def _is_needed(db: Db, sha256: str) -> bool:
+    present = PolicyRow.erased_at.is_(None)
+    uses = (
+        select(PolicyRow.id).where(present, PolicyRow.file_sha256 == sha256),
+        select(Suspect.id).filter_by(file_sha256=sha256, policy_id=None),
+        select(PoolAgent.id).filter_by(file_sha256=sha256),
+        select(SetRow.id).join(PolicyRow).where(present, or_(*(c == sha256 for c in _SET_BLOBS))),
+        select(Verification.id).filter_by(transcript_sha256=sha256),
+    )
+    return any(db.scalar(use.limit(1)) for use in uses)

@@ -1,0 +1,1 @@
+"""Telling owners what happened, by Standard Webhooks."""

@@ -1,0 +1,44 @@
+from datetime import datetime
+
+from pydantic import Field
+
+from app.http.schemas import Id, RecordOut, ReplyBody, RequestBody
+from app.webhooks.tables import DeliveryState, Event
+
+
+class WebhookIn(RequestBody):
+    url: str = Field(max_length=2000, examples=["https://hooks.example/flare"])
+    events: list[Event] = Field(
+        default=[event for event in Event if event is not Event.TEST],
+        min_length=1,
+        max_length=len(Event),
+    )
+
+
+class WebhookOut(RecordOut):
+    url: str
+    events: list[Event]
+    old_secret_ends_at: datetime | None = Field(
+        description="Until then, deliveries also bear the previous secret's signature."
+    )
+
+
+class SecretOut(WebhookOut):
+    secret: str | None = Field(
+        default=None, description="Shown once. An idempotent replay lacks it.", examples=["whsec_…"]
+    )
+
+
+class Attempt(ReplyBody):
+    time: datetime
+    status: int | None = Field(description="Null if the receiver did not answer.", examples=[204])
+    fault: str | None = Field(examples=[None])
+
+
+class DeliveryOut(RecordOut):
+    webhook_id: Id
+    event: Event
+    body: str = Field(description="The JSON that is sent, byte for byte.")
+    state: DeliveryState
+    due_at: datetime | None = Field(description="When the next attempt is due.")
+    attempts: list[Attempt] = Field(description="The latest 50, oldest first.")

@@ -1,0 +1,1 @@
+"""A suspect behind someone else's API. Needs no torch."""

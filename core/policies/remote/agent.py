@@ -1,0 +1,114 @@
+"""A remote agent as a `Policy`. A query that fails gets no action, and never a made-up one."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from core.errors import RemoteError
+from core.policies.policy import NO_ANSWER, Actions, Observations, Spaces
+from core.policies.remote.caller import Caller, require_success
+from core.policies.remote.endpoint import Endpoint
+from core.policies.remote.forms import Form, GarbledError, OipForm, PlainForm, valid_actions
+from core.policies.remote.journal import Journal, Purpose
+from core.wire import NoReplyError, Wire
+
+_TRIES = 3
+_FAILED_BATCHES = 3
+"""In a row. After that many, the job fails."""
+_BATCH_REFUSALS = (400, 413, 422)
+
+
+class NoPlayError(RemoteError):
+    """A game cannot go on without an action."""
+
+
+class RemoteAgent:
+    """`act` answers the tests' queries. `player` is the same agent, on the play check's budget."""
+
+    def __init__(
+        self, endpoint: Endpoint, spaces: Spaces, wire: Wire, caller: Caller, journal: Journal
+    ) -> None:
+        self.endpoint, self.journal, self.player = endpoint, journal, _Player(self)
+        self._spaces, self._wire, self._caller = spaces, wire, caller
+        self._batch, self._failed_batches = endpoint.max_batch, 0
+        self._budgets = {"tests": endpoint.query_budget, "play": endpoint.play_budget}
+
+    def act(self, observations: Observations, purpose: Purpose = "tests") -> Actions:
+        """NO_ANSWER where a query failed. Raises RemoteError once there is no point going on."""
+        answers = self.journal.replay(observations)
+        while len(answers) < len(observations):
+            rest = observations[len(answers) :]
+            found = self._ask(rest, purpose)
+            self.journal.record(rest[: len(found)], found)
+            answers = np.concatenate([answers, found])
+        return answers
+
+    @cached_property
+    def _form(self) -> Form:
+        if self.endpoint.protocol == "json":
+            return PlainForm()
+        for tried in range(_TRIES):
+            try:
+                metadata = require_success(self._caller.call(self._wire.get)).body
+            except NoReplyError as error:
+                fault = str(error)
+                self._caller.hold_off(2**tried / 4)
+                continue
+            whole_numbers = self._spaces.has_frames and not self.endpoint.unit_frames
+            return OipForm.declared_in(metadata, self._spaces, whole_numbers=whole_numbers)
+        raise RemoteError(f"The agent's server {fault}, when asked for the model's metadata.")
+
+    def _ask(self, observations: Observations, purpose: Purpose) -> Actions:
+        """Answers to the first few observations."""
+        form, tried = self._form, 0
+        while tried < _TRIES:
+            left = self._budgets[purpose] - self.journal.sent(purpose)
+            batch = observations[: min(form.batch or self._batch, max(left, 1))]
+            if left < (cost := form.batch or len(batch)):
+                name = "query" if purpose == "tests" else "play"
+                budget = f"{name} budget of {self._budgets[purpose]:,} observations"
+                self.journal.note_fault(f"The {budget} ran out.")
+                return np.full(len(observations), NO_ANSWER)
+            self.journal.charge(purpose, cost)
+            try:
+                found = self._send(form, batch)
+            except (NoReplyError, GarbledError) as error:
+                self.journal.note_fault(f"The agent's server {error}.")
+                self._caller.hold_off(2**tried / 4)
+                tried += 1
+                continue
+            if found is not None:
+                self._failed_batches = 0
+                return found
+            self.journal.charge(purpose, -cost)
+            self._batch = len(batch) // 2
+        self._failed_batches += 1
+        if self._failed_batches == _FAILED_BATCHES:
+            requests = _TRIES * _FAILED_BATCHES
+            raise RemoteError(f"{self.journal.fault} {requests} requests in a row failed.")
+        return np.full(len(batch), NO_ANSWER)
+
+    def _send(self, form: Form, batch: Observations) -> Actions | None:
+        """None if the server refuses the batch, and a smaller one is possible."""
+        is_scaled = self.endpoint.unit_frames and self._spaces.has_frames
+        body = form.request((batch / 255).round(7) if is_scaled else batch)
+        reply = self._caller.call(partial(self._wire.post, body, suffix=form.suffix))
+        if reply.status in _BATCH_REFUSALS and len(batch) > 1 and not form.batch:
+            return None
+        numbers = form.answers(require_success(reply).body, len(batch))
+        actions = valid_actions(numbers, self._spaces.actions, otherwise=NO_ANSWER)
+        if (actions == NO_ANSWER).any():
+            last = self._spaces.actions - 1
+            self.journal.note_fault(f"The agent gave actions outside the range 0 to {last}.")
+        return actions
+
+
+class _Player:
+    def __init__(self, agent: RemoteAgent) -> None:
+        self._agent = agent
+
+    def act(self, observations: Observations) -> Actions:
+        actions = self._agent.act(observations, "play")
+        if (actions == NO_ANSWER).any():
+            raise NoPlayError(self._agent.journal.fault)
+        return actions

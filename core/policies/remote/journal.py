@@ -1,0 +1,70 @@
+"""What a remote agent has answered so far, so that a retried job does not ask again."""
+
+import zlib
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from core.policies.policy import Actions, Observations
+
+Purpose = Literal["tests", "play"]
+
+
+class _Notes(BaseModel):
+    checks: list[int] = []
+    """Each observation's CRC, so that an answer is never replayed for another question."""
+    answers: list[int] = []
+    sent: dict[Purpose, int] = {"tests": 0, "play": 0}
+    fault: str | None = None
+
+
+class Journal:
+    """A job's seed fixes its questions and their order, so a retry asks the same ones."""
+
+    def __init__(
+        self, saved: bytes | None = None, save: Callable[[bytes], None] = lambda _: None
+    ) -> None:
+        self._notes = _Notes.model_validate_json(saved) if saved else _Notes()
+        self._save, self._position = save, 0
+
+    @property
+    def fault(self) -> str | None:
+        """Why the latest query that failed did so."""
+        return self._notes.fault
+
+    def sent(self, purpose: Purpose) -> int:
+        return self._notes.sent[purpose]
+
+    def replay(self, observations: Observations) -> Actions:
+        """The known answers to the first of these observations."""
+        notes, start = self._notes, self._position
+        known = notes.checks[start : start + len(observations)]
+        for check, observation in zip(known, observations, strict=False):
+            if check != _check(observation):
+                del notes.checks[self._position :], notes.answers[self._position :]
+                break
+            self._position += 1
+        return np.array(notes.answers[start : self._position], dtype=np.int64)
+
+    def charge(self, purpose: Purpose, observations: int) -> None:
+        """Call it before sending, so that a crash cannot stretch the budget."""
+        self._notes.sent[purpose] += observations
+        self._flush()
+
+    def note_fault(self, fault: str) -> None:
+        self._notes.fault = fault
+
+    def record(self, observations: Observations, answers: Actions) -> None:
+        self._notes.checks += map(_check, observations)
+        self._notes.answers += answers.tolist()
+        self._position += len(answers)
+        self._flush()
+
+    def _flush(self) -> None:
+        self._save(self._notes.model_dump_json().encode())
+
+
+def _check(observation: Observations) -> int:
+    return zlib.crc32(observation.tobytes())

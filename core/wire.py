@@ -1,0 +1,30 @@
+"""A line to one outside server, as the algorithms see it. `app.outbound` supplies the real one."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from core.errors import FlareError
+
+
+class NoReplyError(FlareError):
+    """A request got no whole reply. The message completes "The server …"."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: bytes = field(default=b"", repr=False)
+    retry_after_seconds: float | None = None
+
+    @property
+    def is_success(self) -> bool:
+        return 200 <= self.status < 300
+
+
+class Wire(Protocol):
+    """Both calls raise NoReplyError."""
+
+    def get(self) -> Reply: ...
+
+    def post(self, body: bytes, *, suffix: str = "") -> Reply:
+        """Send JSON to the line's address, with `suffix` added to its path."""

@@ -1,0 +1,228 @@
+from datetime import datetime
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from core.files import write_atomically
+from flare.cli.options import Json
+from flare.cli.service.case_views import CASE_COLUMNS, show_case, show_summary
+from flare.cli.service.connection import (
+    LOCAL_SERVER,
+    ApiKey,
+    Server,
+    Wait,
+    connect,
+    follow,
+    show_many,
+    show_one,
+)
+from flare.cli.terminal import json_line, say, warn
+
+app = typer.Typer(name="cases", help="Take a dispute from a claim to a ruling.")
+
+_Statement = Annotated[str, typer.Option(help="What the judge and the other party should know.")]
+
+
+class _Target(StrEnum):
+    SUSPECT = "suspect"
+    OFFERED = "offered"
+    COUNTER_CLAIM = "counter_claim"
+
+
+class _Outcome(StrEnum):
+    UPHELD = "upheld"
+    DISMISSED = "dismissed"
+    COUNTER_CLAIM_UPHELD = "counter_claim_upheld"
+
+
+@app.command("open")
+def open_case(
+    set_id: str,
+    suspect_id: str,
+    title: Annotated[str, typer.Option()],
+    statement: _Statement,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Open a case, with a registered set and a suspect."""
+    with connect(server, api_key) as client:
+        case = client.open_case(set_id, suspect_id, title=title, statement=statement)
+    show_one(case, show_summary, as_json=as_json)
+
+
+@app.command("list")
+def list_cases(
+    search: Annotated[str | None, typer.Option(help="In a title, a name or an id.")] = None,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """List your cases, newest first. An admin sees all."""
+    with connect(server, api_key) as client:
+        show_many(
+            client.list_cases(search=search), CASE_COLUMNS, as_json=as_json, empty="No cases."
+        )
+
+
+@app.command()
+def show(
+    case_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """Show a case, with its warnings, verdicts and rulings."""
+    with connect(server, api_key) as client:
+        show_one(client.get_case(case_id), show_case, as_json=as_json)
+
+
+@app.command()
+def assign(
+    case_id: str,
+    judge_id: Annotated[str, typer.Argument(help="An account's id, from `flare keys list`.")],
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Assign a judge. For admins."""
+    with connect(server, api_key) as client:
+        show_one(client.assign_judge(case_id, judge_id), show_summary, as_json=as_json)
+
+
+@app.command()
+def invite(case_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None) -> None:
+    """Print a link to send to the accused. For the judge or an admin."""
+    with connect(server, api_key) as client:
+        invitation = client.invite_accused(case_id)
+    warn(f"It works once, until {invitation['ends_at'][:10]}. Keep it from the accuser.")
+    say(invitation["link"])
+
+
+@app.command()
+def join(
+    link: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """Join a case as the accused. Without an account, open the link in a browser."""
+    with connect(server, api_key) as client:
+        show_one(client.join_case(link), show_case, as_json=as_json)
+
+
+@app.command()
+def answer(
+    case_id: str,
+    statement: _Statement,
+    offer: Annotated[
+        str | None, typer.Option(help="For the accused: a suspect's id, for the judge to test.")
+    ] = None,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Answer the claim, or reply to an answer."""
+    with connect(server, api_key) as client:
+        case = client.answer_case(case_id, statement, suspect_id=offer)
+    show_one(case, show_summary, as_json=as_json)
+
+
+@app.command()
+def counter_claim(
+    case_id: str,
+    set_id: str,
+    statement: _Statement,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Set your own registration against the accuser's."""
+    with connect(server, api_key) as client:
+        show_one(client.counter_claim(case_id, set_id, statement), show_summary, as_json=as_json)
+
+
+@app.command()
+def first_seen(
+    case_id: str,
+    day: Annotated[datetime, typer.Argument(formats=["%Y-%m-%d"])],
+    basis: Annotated[str, typer.Option(help="What shows it.")],
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Accept a day on which the suspect already existed. For the judge."""
+    with connect(server, api_key) as client:
+        case = client.accept_first_seen(case_id, day.date(), basis=basis)
+    show_one(case, show_case, as_json=as_json)
+
+
+@app.command()
+def verify(
+    case_id: str,
+    target: _Target = _Target.SUSPECT,
+    wait: Wait = True,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Run or repeat a verification. For the judge."""
+    with connect(server, api_key) as client:
+        started = client.verify_in_case(case_id, target=target)
+        for verification in started if wait else ():
+            follow(client, verification["job"]["id"], "Verification")
+        show_one(client.get_case(case_id), show_case, as_json=as_json)
+
+
+@app.command()
+def rule(
+    case_id: str,
+    outcome: _Outcome,
+    reasons: Annotated[str, typer.Option()],
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Rule. It is signed and logged, and cannot be changed. For the judge."""
+    with connect(server, api_key) as client:
+        show_one(client.rule(case_id, outcome, reasons=reasons), show_summary, as_json=as_json)
+
+
+@app.command()
+def appeal(
+    case_id: str,
+    grounds: Annotated[str, typer.Option()],
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Have another judge hear the case. A case can be appealed once."""
+    with connect(server, api_key) as client:
+        show_one(client.appeal(case_id, grounds), show_summary, as_json=as_json)
+
+
+@app.command()
+def withdraw(
+    case_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """Drop your claim, before the accused has joined."""
+    with connect(server, api_key) as client:
+        show_one(client.withdraw_case(case_id), show_summary, as_json=as_json)
+
+
+@app.command()
+def export(
+    case_id: str,
+    out: Annotated[Path, typer.Option(help="The folder to write to.")],
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Save every verdict's bundle, every ruling, and the service's public key."""
+    with connect(server, api_key) as client:
+        files = {"service.pub": client.get_log()["public_key"].encode()}
+        case = client.get_case(case_id)
+        done = [t["verification"] for t in case["verifications"] if t["verification"]["finding"]]
+        for number, verification in enumerate(done, 1):
+            files[f"bundle-{number}.json"] = client.get_case_bundle(case_id, verification["id"])
+        for number, ruling in enumerate(case["rulings"], 1):
+            files[f"ruling-{number}.json"] = client.get_ruling(case_id, ruling["id"])
+    for name, content in files.items():
+        write_atomically(out / name, content)
+        json_line({"file": str(out / name)}) if as_json else say(out / name)

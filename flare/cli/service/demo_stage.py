@@ -1,0 +1,84 @@
+"""What the demo's story happens on: a server, a thief's endpoint and a webhook's receiver."""
+
+import logging
+import queue
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+
+from app.accounts.schemas import KeyIn
+from app.accounts.service import create_key
+from app.logs import configure_logs
+from app.serving import answering, listen, url_of
+from app.settings import load_settings
+from core.errors import FlareError
+from flare.client import Client
+from worker.children import module_command, module_environment
+from worker.embedded import LOOPBACK, Service, serving
+
+_SELF_CONTAINED = {
+    "encryption_key_file": None,
+    "tsa_url": None,
+    "tsa_root": None,
+    "allowed_networks": [LOOPBACK],
+}
+"""The demo must not use the key or the authority of a real server on this machine."""
+
+
+@dataclass
+class Stage:
+    folder: Path
+    service: Service
+    stack: ExitStack
+    keys: dict[str, str] = field(default_factory=dict)
+    """By the account's name."""
+
+    def account(self, name: str, role: str) -> Client:
+        with self.service.resources.database.writing() as db:
+            self.keys[name] = str(create_key(db, KeyIn(name=name, role=role)).secret)
+        client = Client(self.service.url, self.keys[name], home=self.folder / "home")
+        return self.stack.enter_context(client)
+
+    def serve_agent(self, policy: bytes) -> str:
+        """Run `flare serve-agent`, and give the model's address."""
+        file = self.folder / "served.safetensors"
+        file.write_bytes(policy)
+        command = [*module_command("flare.cli"), "serve-agent", str(file), "--port", "0"]
+        environment = module_environment() | {"FLARE_AGENT_TOKEN": "", "OMP_NUM_THREADS": "1"}
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, text=True)
+        self.stack.enter_context(process)
+        self.stack.callback(process.terminate)
+        if not (process.stdout and (words := process.stdout.readline().split())):
+            raise FlareError("The thief's server did not start.")
+        return words[-1]
+
+    def receiver(self) -> tuple[str, "queue.Queue[tuple[bytes, dict[str, str]]]"]:
+        """An address, and the bodies and headers that are posted to it."""
+        api, inbox = FastAPI(openapi_url=None), queue.Queue[tuple[bytes, dict[str, str]]]()
+
+        @api.post("/", status_code=204)
+        async def receive(request: Request) -> None:
+            inbox.put((await request.body(), dict(request.headers)))
+
+        listener = self.stack.enter_context(listen(LOOPBACK, 0))
+        self.stack.enter_context(answering(api, listener))
+        return url_of(LOOPBACK, listener), inbox
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Stage]:
+    configure_logs(level=logging.WARNING)
+    with (
+        serving(load_settings(folder / "data", **_SELF_CONTAINED)) as service,
+        ExitStack() as stack,
+    ):
+        yield Stage(folder, service, stack)
+
+
+def pruned(policy: bytes, share: float) -> bytes:
+    command = [*module_command("flare.cli.service.thief"), str(share)]
+    return subprocess.check_output(command, input=policy, env=module_environment())

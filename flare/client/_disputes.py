@@ -1,0 +1,96 @@
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
+
+from flare.client._evidence import EvidenceCalls
+from flare.client._transport import Json, segment
+
+
+class DisputeCalls(EvidenceCalls):
+    """The part of `Client` that concerns cases and webhooks."""
+
+    def open_case(self, set_id: str, suspect_id: str, *, title: str, statement: str) -> Json:
+        self._register_if_due(set_id)
+        body = {"set_id": set_id, "suspect_id": suspect_id, "title": title, "statement": statement}
+        return self._transport.send("POST", "/cases", body=body)
+
+    def get_case(self, case_id: str) -> Json:
+        return self._get("/cases", case_id)
+
+    def list_cases(self, *, state: str | None = None, search: str | None = None) -> Iterator[Json]:
+        return self._transport.pages("/cases", {"state": state, "search": search})
+
+    def assign_judge(self, case_id: str, judge_id: str) -> Json:
+        """For admins. `judge_id` is an account's id."""
+        return self._file(case_id, "judge", {"judge_id": judge_id})
+
+    def invite_accused(self, case_id: str) -> Json:
+        """For the judge or an admin. The reply's `link` is never shown again."""
+        return self._file(case_id, "invitation")
+
+    def join_case(self, link: str) -> Json:
+        """Become the accused. `link` is the invitation, or only its last part."""
+        token = link.strip().rstrip("/").rpartition("/")[2]
+        return self._transport.send("POST", "/cases/join", body={"token": token})
+
+    def answer_case(self, case_id: str, statement: str, *, suspect_id: str | None = None) -> Json:
+        """With `suspect_id`, the accused offers an agent of their own for testing."""
+        return self._file(case_id, "answers", {"statement": statement, "suspect_id": suspect_id})
+
+    def counter_claim(self, case_id: str, set_id: str, statement: str) -> Json:
+        self._register_if_due(set_id)
+        return self._file(case_id, "counter-claim", {"set_id": set_id, "statement": statement})
+
+    def accept_first_seen(self, case_id: str, day: date, *, basis: str) -> Json:
+        """For the judge: a day on which the suspect already existed."""
+        return self._file(case_id, "first-seen", {"day": day.isoformat(), "basis": basis})
+
+    def verify_in_case(self, case_id: str, *, target: str = "suspect") -> list[Json]:
+        """For the judge. Gives the new verifications: two for the target `counter_claim`."""
+        trials = self._file(case_id, "verifications", {"target": target})["verifications"]
+        new = trials[-2:] if target == "counter_claim" else trials[-1:]
+        return [trial["verification"] for trial in new]
+
+    def rule(self, case_id: str, outcome: str, *, reasons: str) -> Json:
+        """For the judge. `outcome` is `upheld`, `dismissed` or `counter_claim_upheld`."""
+        return self._file(case_id, "rulings", {"outcome": outcome, "reasons": reasons})
+
+    def appeal(self, case_id: str, grounds: str) -> Json:
+        return self._file(case_id, "appeal", {"grounds": grounds})
+
+    def withdraw_case(self, case_id: str) -> Json:
+        return self._file(case_id, "withdraw")
+
+    def get_case_bundle(self, case_id: str, verification_id: str) -> bytes:
+        path = f"/cases/{segment(case_id)}/verifications/{segment(verification_id)}/bundle"
+        return self._transport.fetch(path)
+
+    def get_ruling(self, case_id: str, ruling_id: str) -> bytes:
+        """The file that `flare evidence ruling` checks."""
+        return self._transport.fetch(f"/cases/{segment(case_id)}/rulings/{segment(ruling_id)}")
+
+    def add_webhook(self, url: str, *, events: Sequence[str] | None = None) -> Json:
+        """All events by default. The reply's `secret` is never shown again."""
+        return self._transport.send("POST", "/webhooks", body={"url": url, "events": events})
+
+    def list_webhooks(self) -> Iterator[Json]:
+        return self._transport.pages("/webhooks")
+
+    def remove_webhook(self, webhook_id: str) -> None:
+        self._transport.send("DELETE", f"/webhooks/{segment(webhook_id)}")
+
+    def rotate_webhook_secret(self, webhook_id: str) -> Json:
+        return self._transport.send("POST", f"/webhooks/{segment(webhook_id)}/rotate")
+
+    def send_test_event(self, webhook_id: str) -> Json:
+        return self._transport.send("POST", f"/webhooks/{segment(webhook_id)}/test")
+
+    def list_deliveries(self, webhook_id: str) -> Iterator[Json]:
+        return self._transport.pages(f"/webhooks/{segment(webhook_id)}/deliveries")
+
+    def redeliver(self, webhook_id: str, delivery_id: str) -> Json:
+        path = f"/webhooks/{segment(webhook_id)}/deliveries/{segment(delivery_id)}/redeliver"
+        return self._transport.send("POST", path)
+
+    def _file(self, case_id: str, step: str, body: Mapping[str, object] | None = None) -> Json:
+        path = f"/cases/{segment(case_id)}/{step}"
+        return self._transport.send("POST", path, body=None if body is None else dict(body))

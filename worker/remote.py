@@ -1,0 +1,34 @@
+"""Connecting a job to its remote suspect."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from app.blobs import Blobs
+from app.outbound.lines import open_outbound
+from app.settings import Settings
+from app.suspects.schemas import Credentials
+from core.envs.games import spaces_of
+from core.envs.profile import Profile
+from core.policies.remote.agent import RemoteAgent
+from core.policies.remote.caller import Caller, Timer
+from core.policies.remote.journal import Journal
+from worker.tasks import RemoteSuspect
+
+
+@contextmanager
+def remote_agent(
+    suspect: RemoteSuspect, profile: Profile, settings: Settings, blobs: Blobs, *, job_id: str
+) -> Iterator[RemoteAgent]:
+    """It begins with the answers that the job's earlier attempts got."""
+    endpoint, headers = suspect.endpoint, {}
+    if suspect.credentials_sha256:
+        headers = Credentials.model_validate_json(blobs.read(suspect.credentials_sha256)).headers
+    journal = Journal(blobs.read_notes(job_id), partial(blobs.write_notes, job_id=job_id))
+    caller = Caller(
+        requests_per_second=endpoint.requests_per_second,
+        max_seconds=settings.remote_job_seconds,
+        timer=Timer(),
+    )
+    with open_outbound(settings).open(endpoint.url, headers) as line:
+        yield RemoteAgent(endpoint, spaces_of(profile), line, caller, journal)
