@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,15 @@ def shared():
     if not folder.is_dir():
         pytest.skip(f"no shared material at {folder}; set FLARE_SHARED")
     return folder
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds a program that a test drives. In CI, a missing one is a failure."""
+
+    def find(name, remedy):
+        if not (found := shutil.which(name)):
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is missing; {remedy}")
+        return found
+
+    return find

@@ -1,6 +1,6 @@
 """The docket, a case, and its report."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Response
 from sqlalchemy import select
@@ -115,7 +115,7 @@ def show_case(
         )
 
 
-def _record(row: Case, case: CaseOut) -> dict[str, object]:
+def _record(row: Case, case: CaseOut) -> dict[str, Any]:
     exhibits = {trial.verification_id: trial.verification.exhibits for trial in row.trials}
     return {"case": case, "exhibits": exhibits, "timeline": timeline(case)}
 

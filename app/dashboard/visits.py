@@ -98,7 +98,8 @@ def identify(request: Request, shared: Resources) -> Visit:
 
 
 async def checked_visit(request: Request, shared: Shared) -> Visit:
-    visit = request.state.visit = await run_in_threadpool(identify, request, shared)
+    visit = await run_in_threadpool(identify, request, shared)
+    request.state.visit = visit
     if request.method == "POST":
         if visit.visitor:
             allow_body(request.scope, _MAX_FORM_BYTES)

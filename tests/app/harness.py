@@ -1,5 +1,7 @@
 """Fixtures and tiny agents, for every test that needs a server."""
 
+import time
+
 import httpx
 import numpy as np
 import pytest
@@ -33,9 +35,18 @@ COPY = linear_agent((0.3, 1.0, 10.01, 2.0))
 FALLING = linear_agent((0.0, 0.0, -1.0, -1.0))
 
 
-def make_key(resources, role="owner"):
+def until(condition):
+    """The limit only keeps a broken test from hanging."""
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return found
+
+
+def make_key(resources, role="owner", name=None):
     with resources.database.writing() as db:
-        return create_key(db, KeyIn(name=f"some {role}", role=role))
+        return create_key(db, KeyIn(name=name or f"some {role}", role=role))
 
 
 def stored_files(settings):
@@ -55,8 +66,9 @@ def assert_problem(response, status, words=""):
 class Party:
     """An account, with the Python client and a bare HTTP client."""
 
-    def __init__(self, service, role):
-        self.key = make_key(service.resources, role)
+    def __init__(self, service, role, name=None):
+        self.key = make_key(service.resources, role, name)
+        self.id = self.key.account.id
         self.client = Client(service.url, self.key.secret)
         self.http = httpx.Client(
             base_url=service.url,
@@ -68,6 +80,19 @@ class Party:
     def close(self):
         self.client.close()
         self.http.close()
+
+    def register(self, file=GOOD, *, env=ENV, name=None):
+        """Gives a registered set."""
+        policy = self.client.add_policy(file, env=env, name=name)
+        self.client.wait(policy["job"]["id"])
+        fingerprints = self.client.create_set(policy["id"])
+        self.client.wait(fingerprints["job"]["id"])
+        return self.client.get_set(fingerprints["id"])
+
+    def verify(self, fingerprints, suspect):
+        verification = self.client.create_verification(fingerprints["id"], suspect["id"])
+        self.client.wait(verification["job"]["id"])
+        return self.client.get_verification(verification["id"])
 
     def make_claim(self, *, method="keyed"):
         """Go through every step for a copy. Gives each collection's object."""
@@ -114,7 +139,13 @@ def resources(tmp_path):
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
     data = tmp_path_factory.mktemp("data")
-    with serving(load_settings(data, max_upload_bytes=MAX_UPLOAD_BYTES)) as running:
+    settings = load_settings(
+        data,
+        max_upload_bytes=MAX_UPLOAD_BYTES,
+        allowed_networks=["127.0.0.1"],
+        webhook_retry_seconds=0.2,
+    )
+    with serving(settings) as running:
         yield running
 
 
@@ -122,8 +153,8 @@ def service(tmp_path_factory):
 def party(service):
     parties = []
 
-    def join(role="owner"):
-        parties.append(Party(service, role))
+    def join(role="owner", name=None):
+        parties.append(Party(service, role, name))
         return parties[-1]
 
     yield join

@@ -5,27 +5,19 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
+from standardwebhooks.webhooks import Webhook
 
 from flare.client import ApiError, Client, JobError
-from tests.app.harness import ENV, GOOD, make_key
+from tests.app.harness import ENV, GOOD, make_key, until
+from tests.app.mocks import Agent, Receiver
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads process states from /proc")
 
 ENDLESS_ENV = "CartPole-v0"
 """No return is known at which to stop training on it."""
-
-
-def until(condition):
-    """The limit only keeps a broken test from hanging."""
-    deadline = time.monotonic() + 120
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return found
 
 
 def has_exited(pid):
@@ -48,6 +40,8 @@ class Server:
         # With leases this long, only the restart itself can bring a job back.
         variables = {**os.environ, "FLARE_LEASE_SECONDS": "3600", "FLARE_MAX_ATTEMPTS": "2"}
         variables["FLARE_ALLOWED_ENVS"] = ENDLESS_ENV
+        variables["FLARE_ALLOWED_NETWORKS"] = "127.0.0.0/8, ::1"
+        variables["FLARE_OUTBOUND_SECONDS"] = "5"
         with self.log.open("a") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "flare.cli", *command],
@@ -140,3 +134,29 @@ def test_clean_stop_is_free_but_a_job_that_keeps_crashing_fails(server):
         os.kill(server.child_of(job_id, attempt), signal.SIGKILL)
     with pytest.raises(JobError, match=r"after 2 attempts.*signal 9"):
         server.admin.wait(job_id)
+
+
+def test_kills_lose_neither_a_remote_suspects_answers_nor_a_webhook(server):
+    owner = server.owner
+    policy = owner.add_policy(GOOD, env=ENV)
+    owner.wait(policy["job"]["id"])
+    fingerprints = owner.create_set(policy["id"])
+    owner.wait(fingerprints["job"]["id"])
+    with Agent(stall_at=50) as agent, Receiver(stall_at=1) as receiver:
+        hook = owner.add_webhook(receiver.url, events=["verification.completed"])
+        suspect = owner.add_remote_suspect(agent.url, env=ENV, settings={"protocol": "json"})
+        verification = owner.create_verification(fingerprints["id"], suspect["id"])
+        for stalled in agent, receiver:
+            until(stalled.is_stalled.is_set)
+            server.stop(signal.SIGKILL)
+            stalled.go_on.set()
+            server.start()
+        until(lambda: next(owner.list_deliveries(hook["id"]))["state"] == "delivered")
+    done = owner.get_verification(verification["id"])
+    assert (done["finding"]["verdict"], done["job"]["attempt"]) == ("match", 2)
+    # Only the request that was in flight is asked again.
+    assert agent.observations == done["finding"]["remote"]["test_observations"] == 1960 + 16
+    cut_off, delivered = receiver.requests
+    assert cut_off.headers["webhook-id"] == delivered.headers["webhook-id"]
+    event = Webhook(hook["secret"]).verify(delivered.body, delivered.headers)
+    assert event["data"]["verification_id"] == verification["id"]

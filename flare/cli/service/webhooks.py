@@ -78,8 +78,8 @@ def rotate(
         show_one(client.rotate_webhook_secret(webhook_id), _show_secret, as_json=as_json)
 
 
-@app.command()
-def test(
+@app.command("test")
+def send_test(
     webhook_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
 ) -> None:
     """Queue a test event."""

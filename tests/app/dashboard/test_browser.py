@@ -1,0 +1,178 @@
+"""The dashboard in real Chromium. FLARE_SCREENSHOTS names a folder for a picture of each page."""
+
+import os
+from pathlib import Path
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from core.attacks.weights import prune
+from core.envs.profile import resolve_profile
+from core.evidence.keys import parse_public_key
+from core.evidence.verifier import verify_bundle
+from core.policies.loading import read_policy
+from core.policies.native import write_native
+from core.pool.roster import shipped_members
+from tests.app.harness import COPY, ENV, until
+from tests.app.mocks import Receiver
+
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+SIZES = {"wide": {"width": 1280, "height": 900}, "narrow": {"width": 375, "height": 700}}
+
+expect.set_options(timeout=180_000)
+
+
+class Tab:
+    def __init__(self, browser, service):
+        self.page = browser.new_context(base_url=service.url).new_page()
+        self.page.set_default_timeout(180_000)
+        self.errors = []
+        self.page.on("console", lambda said: said.type == "error" and self.errors.append(said.text))
+        self.page.on("pageerror", self.errors.append)
+
+    def sign_in(self, party):
+        """By keyboard alone."""
+        self.page.goto("/")
+        expect(self.page.get_by_label("Your key")).to_be_focused()
+        self.page.keyboard.type(party.key.secret)
+        self.page.keyboard.press("Enter")
+        self.heading("Cases")
+
+    def click(self, role, name):
+        self.page.get_by_role(role, name=name).first.click()
+
+    def heading(self, name):
+        expect(self.page.get_by_role("heading", name=name).first).to_be_visible()
+
+    def check(self, name):
+        """No serious fault, nothing that the content security policy blocks, no sideways scroll."""
+        for size, viewport in SIZES.items():
+            self.page.set_viewport_size(viewport)
+            found = Axe().run(self.page).response["violations"]
+            assert not [fault for fault in found if fault["impact"] in ("serious", "critical")], (
+                name
+            )
+            assert self.page.evaluate("document.documentElement.scrollWidth") <= viewport["width"]
+            if folder := os.environ.get("FLARE_SCREENSHOTS"):
+                self.page.screenshot(path=Path(folder, f"{name}-{size}.png"), full_page=True)
+        assert not self.errors
+
+
+@pytest.fixture
+def tabs(program, service):
+    chromium = program("chromium", "install it, such as with `apt install chromium`")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield lambda: Tab(browser, service)
+        browser.close()
+
+
+def test_case_goes_from_sign_in_to_a_ruling_in_the_browser(tabs, party):
+    owner, admin, judge = party("owner", "Acme Robotics"), party("admin"), party("judge", "Judge A")
+    original = shipped_members(resolve_profile("Pong"))[2].read()
+    owner.register(original, env="Pong", name="acme-pong.safetensors")
+    stolen = write_native(prune(read_policy(original, name="").graph, share=0.3))
+    owner.client.add_suspect(stolen, env="Pong", name="globex-release.safetensors")
+
+    accuser = tabs()
+    accuser.page.goto("/")
+    accuser.check("sign-in")
+    accuser.sign_in(owner)
+    accuser.check("empty-docket")
+    accuser.click("link", "Open a case")
+    accuser.page.get_by_label("Title").fill("Acme v. Globex")
+    accuser.page.get_by_label("Whom you accuse").fill("Globex published it a week after our leak.")
+    accuser.check("new-case")
+    accuser.click("button", "Open the case")
+    accuser.heading("There is no verdict yet")
+
+    clerk = tabs()
+    clerk.sign_in(admin)
+    clerk.page.get_by_label("Title, name or case number").fill("v. globex")
+    expect(clerk.page.get_by_role("row")).to_have_count(2)
+    clerk.page.wait_for_url("**search=v.*")
+    clerk.check("docket")
+    clerk.click("link", "Acme v. Globex")
+    clerk.page.get_by_label("Judge").select_option(judge.id)
+    clerk.check("assign")
+    clerk.click("button", "Assign")
+    clerk.heading("Replace the judge")
+
+    bench = tabs()
+    bench.sign_in(judge)
+    bench.click("link", "Acme v. Globex")
+    bench.click("button", "Invite the accused")
+    link = bench.page.locator(".secret").inner_text()
+
+    accused = tabs()
+    accused.page.goto(link)
+    accused.page.get_by_label("Your name").fill("Globex")
+    accused.check("join")
+    accused.click("button", "Make an account and join")
+    accused.heading("You have joined")
+    accused.check("joined")
+    accused.click("link", "Read the case")
+    accused.page.get_by_label("What the judge").fill("We trained it ourselves.\nWe have the logs.")
+    accused.check("answer")
+    accused.click("button", "File the statement")
+    accused.heading("Answer, by Globex")
+
+    bench.click("button", "Verify the suspect")
+    bench.page.get_by_label("Reasons").fill("The file is Globex's release,\nand it is a copy.")
+    bench.heading("The suspect is related to the accuser")
+    expect(bench.page.get_by_role("img", name="Game frame")).to_have_count(8)
+    bench.check("case")
+    with bench.page.expect_download() as download:
+        bench.click("link", "Download the evidence bundle")
+    key = parse_public_key(owner.client.get_log()["public_key"].encode())
+    assert verify_bundle(download.value.path().read_bytes(), key).ok
+    bench.page.get_by_label("Claim upheld").check()
+    bench.click("button", "Sign and log the ruling")
+    bench.heading("Claim upheld")
+    (case,) = owner.client.list_cases()
+    (ruling,) = owner.client.get_case(case["id"])["rulings"]
+    assert ruling["reasons"] == "The file is Globex's release,\nand it is a copy."
+
+    bench.click("link", "Report for printing")
+    bench.heading("Claim upheld")
+    bench.check("report")
+    if folder := os.environ.get("FLARE_SCREENSHOTS"):
+        bench.page.pdf(path=Path(folder, "report.pdf"))
+    accused.page.reload()
+    accused.heading("Appeal")
+    accused.check("ruled")
+
+
+def test_other_pages_are_sound(tabs, court, party):
+    owner = party("owner", "Acme Robotics")
+    tab = tabs()
+    with Receiver() as receiver:
+        hook = owner.client.add_webhook(receiver.url)
+        owner.register(COPY, env=ENV, name="balance.onnx")
+        until(lambda: next(owner.client.list_deliveries(hook["id"]))["attempts"])
+    tab.sign_in(owner)
+    for name in "Policies", "Webhooks":
+        tab.click("link", name)
+        tab.heading(name)
+        tab.check(name.lower())
+    tab.click("button", "Send a test")
+    expect(tab.page.get_by_role("rowheader", name="webhook.test")).to_be_visible()
+    owner.client.remove_webhook(hook["id"])
+
+    tab.click("button", "Sign out")
+    tab.sign_in(court.admin)
+    for name in "Accounts", "Pools", "Jobs":
+        tab.click("link", name)
+        tab.heading(name)
+        if name == "Pools":
+            tab.page.get_by_text("Pong:").click()
+        tab.check(name.lower())
+
+    case_id = court.open()
+    court.accused.client.counter_claim(case_id, court.theirs["id"], "Ours came first.")
+    court.verify(case_id, "counter_claim")
+    tab.click("button", "Sign out")
+    tab.sign_in(court.judge)
+    tab.page.goto(f"/dashboard/cases/{case_id}")
+    tab.check("counter-claim")

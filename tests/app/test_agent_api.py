@@ -1,0 +1,41 @@
+import pytest
+from fastapi.testclient import TestClient
+
+from app.agent_api import create_agent_api
+
+
+class Largest:
+    def act(self, observations):
+        return observations.argmax(1)
+
+
+@pytest.fixture
+def http():
+    api = create_agent_api(Largest(), (3,), name="mine", token="open")
+    return TestClient(api, headers={"Authorization": "Bearer open"})
+
+
+def infer(http, shape, data):
+    return http.post("/v2/models/mine/infer", json={"inputs": [{"shape": shape, "data": data}]})
+
+
+def test_flat_and_nested_data_get_actions_only(http):
+    assert http.get("/v2/models/mine").json()["inputs"][0]["shape"] == [-1, 3]
+    for data in [0, 1, 0, 0, 0, 1], [[0, 1, 0], [0, 0, 1]]:
+        (output,) = infer(http, [2, 3], data).json()["outputs"]
+        assert (output["shape"], output["data"]) == ([2], [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("shape", "data"),
+    [([1, 4], [0] * 4), ([2, 3], [0] * 3), ([1, 3], [0, None, 0]), ([1, 3], ["a", {}, 0]), ([], 1)],
+)
+def test_bad_input_is_an_error_of_the_protocol(http, shape, data):
+    response = infer(http, shape, data)
+    assert (response.status_code, set(response.json())) == (400, {"error"})
+
+
+def test_token_and_name_must_fit(http):
+    assert http.get("/v2/models/yours").status_code == 404
+    http.headers["Authorization"] = "Bearer shut"
+    assert infer(http, [1, 3], [0, 0, 0]).status_code == 401

@@ -1,0 +1,243 @@
+import json
+from datetime import UTC, date, datetime, timedelta
+
+import pytest
+from sqlalchemy import update
+from standardwebhooks.webhooks import Webhook
+
+from app.tables import Case, RegistrationRow
+from core.evidence.errors import EvidenceError
+from core.evidence.keys import PrivateKey, parse_public_key
+from core.evidence.rulings import verify_ruling
+from core.evidence.verifier import verify_bundle
+from flare.client import ApiError
+from tests.app.court import AWKWARD
+from tests.app.harness import ENV, GOOD, assert_problem, linear_agent, until
+from tests.app.mocks import Agent, Receiver
+
+
+def codes(case):
+    return {warning["code"] for warning in case["warnings"]}
+
+
+def service_key(party):
+    return parse_public_key(party.client.get_log()["public_key"].encode())
+
+
+def new_suspect(party, lean):
+    return party.client.add_suspect(linear_agent((0.3, 1.0, 10.0, lean)), env=ENV)
+
+
+def test_case_goes_from_a_claim_to_a_final_ruling(court):
+    accuser, accused, judge, second, admin = (person.client for person in court.people)
+    case_id = court.open()
+    accused.answer_case(case_id, "It is ours.")
+    (trial,) = court.verify(case_id)["verifications"]
+    verification = trial["verification"]
+    assert verification["finding"]["verdict"] == "match"
+
+    with Receiver() as receiver:
+        hook = accused.add_webhook(receiver.url, events=["case.ruled"])
+        case = judge.rule(case_id, "dismissed", reasons=f"{AWKWARD}\nDespite the match.")
+        until(lambda: receiver.requests)
+        accused.remove_webhook(hook["id"])
+    event = Webhook(hook["secret"]).verify(receiver.requests[0].body, receiver.requests[0].headers)
+    assert (event["data"]["outcome"], event["data"]["final"]) == ("dismissed", False)
+    assert (case["outcome"], case["verifications"]) == ("dismissed", [trial])
+    with pytest.raises(ApiError, match="has been ruled on"):
+        judge.rule(case_id, "upheld", reasons="On second thoughts.")
+
+    assert accuser.appeal(case_id, "The match was ignored.")["outcome"] is None
+    with pytest.raises(ApiError, match="Choose another judge"):
+        admin.assign_judge(case_id, court.judge.id)
+    admin.assign_judge(case_id, court.second_judge.id)
+    with pytest.raises(ApiError, match="only for the judge"):
+        judge.rule(case_id, "upheld", reasons="No longer mine.")
+    rulings = second.rule(case_id, "upheld", reasons="It is a copy.")["rulings"]
+    with pytest.raises(ApiError, match="only once"):
+        accused.appeal(case_id, "Again.")
+
+    key = service_key(court.accused)
+    first, final = (verify_ruling(accused.get_ruling(case_id, r["id"]), key) for r in rulings)
+    assert (first.reasons, first.replaces) == (f"{AWKWARD}\nDespite the match.", None)
+    assert (final.judge, final.outcome) == (court.second_judge.key.account.identity, "upheld")
+    assert final.replaces
+    assert len(final.verdicts) == 1
+    shown = verify_bundle(accused.get_case_bundle(case_id, verification["id"]), key).established
+    assert shown.acceptance.requested_by == court.judge.key.account.identity
+    assert shown.acceptance.suspect.supplied_by == court.accuser.key.account.identity
+    assert accused.audit_log()["size"] > rulings[-1]["position"]
+
+
+def test_changed_ruling_fails_its_check(court):
+    case_id = court.open()
+    (ruling,) = court.judge.client.rule(case_id, "upheld", reasons="So.")["rulings"]
+    data, key = court.judge.client.get_ruling(case_id, ruling["id"]), service_key(court.judge)
+    other = court.judge.client.rule(court.open(), "dismissed", reasons="Not so.")["rulings"][0]
+    with pytest.raises(EvidenceError):
+        verify_ruling(data, PrivateKey.generate().public_key())
+    for field, value in ("envelope", other["envelope"]), ("index", 1), ("proof", []):
+        spoilt = json.loads(data)
+        spoilt["ruling"][field] = value
+        with pytest.raises(EvidenceError):
+            verify_ruling(json.dumps(spoilt).encode(), key)
+
+
+def test_only_a_judge_who_is_no_party_can_be_assigned(court):
+    case_id = court.open()
+    for person, words in (
+        (court.accuser, "party"),
+        (court.accused, "party"),
+        (court.admin, "no judge"),
+    ):
+        with pytest.raises(ApiError, match=words):
+            court.admin.client.assign_judge(case_id, person.id)
+
+
+def test_invitation_works_once_and_never_for_the_accuser(service, court, owner):
+    case_id = court.open(joined=False)
+    assert_problem(court.accuser.http.post(f"/v1/cases/{case_id}/invitation"), 403)
+    old, expired = (court.admin.client.invite_accused(case_id)["link"] for _ in range(2))
+    with service.resources.database.writing() as db:
+        db.get(Case, case_id).invitation_ends_at = db.now
+    for link in old, expired:
+        with pytest.raises(ApiError, match="unknown, used or expired"):
+            owner.client.join_case(link)
+    link = court.judge.client.invite_accused(case_id)["link"]
+    with pytest.raises(ApiError, match="cannot also be the accused"):
+        court.accuser.client.join_case(link)
+    assert owner.client.join_case(link)["seat"] == "accused"
+    with pytest.raises(ApiError, match="unknown, used or expired"):
+        court.accused.client.join_case(link)
+
+
+def test_counter_claim_is_verified_both_ways_and_shows_who_was_first(court):
+    case_id = court.open()
+    case = court.accused.client.counter_claim(case_id, court.theirs["id"], "Ours came first.")
+    assert case["registered_first"] == "accused"
+    assert codes(case) == {"accused-first", "registered-late", "file-from-accuser"}
+    with pytest.raises(ApiError, match="has not been verified"):
+        court.judge.client.rule(case_id, "upheld", reasons="Unheard.")
+    trials = court.verify(case_id, "counter_claim")["verifications"]
+    found = {t["direction"]: t["verification"] for t in trials}
+    assert {name: (v["set_id"], v["finding"]["verdict"]) for name, v in found.items()} == {
+        "accused_policy": (court.ours["id"], "match"),
+        "accuser_policy": (court.theirs["id"], "match"),
+    }
+    for party in court.accuser, court.accused:
+        for verification in found.values():
+            assert_problem(
+                party.http.get(f"/v1/verifications/{verification['id']}/transcript"), 404
+            )
+            assert_problem(party.http.post(f"/v1/jobs/{verification['job']['id']}/cancel"), 404)
+    court.judge.client.rule(case_id, "counter_claim_upheld", reasons="They were first.")
+
+
+def test_policy_registered_after_the_suspect_was_seen_draws_a_warning(court):
+    suspect = new_suspect(court.accuser, 2.001)
+    case_id = court.open(suspect)
+    assert codes(court.verify(case_id)) == {"file-from-accuser"}
+    later = court.accuser.register(linear_agent((0.3, 1.0, 10.0, 2.001)))
+    case = court.accused.client.get_case(court.open(suspect, later))
+    assert codes(case) == {"registered-late", "own-weights-from-accuser"}
+
+    with pytest.raises(ApiError, match="future"):
+        court.judge.client.accept_first_seen(case_id, date(2999, 1, 1), basis="A prophecy.")
+    case = court.judge.client.accept_first_seen(case_id, date(2020, 1, 1), basis="A release.")
+    assert "registered-late" in codes(case)
+
+
+def test_backdated_registration_fails_its_proof(service, court, owner):
+    fingerprints = owner.register()
+    suspect = owner.client.add_suspect(GOOD, env=ENV)
+    case = owner.client.open_case(fingerprints["id"], suspect["id"], title="t", statement="s")
+    assert case["claim"]["proof_fault"] is None
+    with service.resources.database.writing() as db:
+        theirs = update(RegistrationRow).filter_by(account_id=owner.id)
+        db.execute(theirs.values(created_at=datetime(2001, 1, 1, tzinfo=UTC)))
+    assert "bad-proof" in codes(owner.client.get_case(case["id"]))
+
+
+def test_judge_sees_every_attempt_and_the_parties_do_not(court, claim, party):
+    accuser, outsider = party(), claim[0]
+    fingerprints = accuser.register()
+    accuser.register(linear_agent((0.3, 1.0, 10.0, 2.5)))
+    with Agent(stall_at=1) as agent:
+        settings = {"env": ENV, "settings": {"protocol": "json", "max_batch": 256}}
+        first, again, theirs = (
+            person.client.add_remote_suspect(url, **settings)
+            for person, url in [
+                (accuser, agent.url),
+                (accuser, f"{agent.url}/"),
+                (outsider, agent.url),
+            ]
+        )
+        cancelled = accuser.client.create_verification(fingerprints["id"], first["id"])
+        accuser.client.cancel_job(cancelled["job"]["id"])
+        agent.go_on.set()
+        outsider.verify(outsider.register(), theirs)
+        accuser.verify(fingerprints, new_suspect(accuser, 2.002))
+        case = accuser.client.open_case(fingerprints["id"], again["id"], title="t", statement="s")
+        court.admin.client.assign_judge(case["id"], court.judge.id)
+        history = court.verify(case["id"])["history"]
+    assert (history["registered_policies"], history["other_suspects"]) == (2, 1)
+    assert [(a["by"] and a["by"]["id"], a["in_case"], a["state"]) for a in history["attempts"]] == [
+        (accuser.id, False, "cancelled"),
+        (None, False, "succeeded"),
+        (court.judge.id, True, "succeeded"),
+    ]
+    assert accuser.client.get_case(case["id"])["history"] is None
+
+
+def test_accused_offers_an_agent_and_no_ruling_cuts_its_test_short(court):
+    case_id, judge = court.open(fingerprints=court.accuser.register()), court.judge
+    with Agent(stall_at=1) as agent:
+        offered = court.accused.client.add_remote_suspect(
+            agent.url, env=ENV, settings={"protocol": "json"}
+        )
+        case = court.accused.client.answer_case(case_id, "Try it.", suspect_id=offered["id"])
+        assert case["offered"]["supplied_by"]["id"] == court.accused.id
+        judge.client.verify_in_case(case_id, target="offered")
+        until(agent.is_stalled.is_set)
+        with pytest.raises(ApiError, match="still running"):
+            judge.client.rule(case_id, "dismissed", reasons="Early.")
+        with pytest.raises(ApiError, match="running already"):
+            judge.client.verify_in_case(case_id, target="offered")
+        case = judge.http.post(f"/v1/cases/{case_id}/verifications/cancel").json()
+    assert case["verifications"][0]["verification"]["job"]["state"] == "cancelled"
+    assert judge.client.rule(case_id, "dismissed", reasons="Now.")["state"] == "ruled"
+
+
+def test_appeal_and_withdrawal_each_have_their_time(service, court):
+    accuser = court.accuser.client
+    assert accuser.withdraw_case(court.open(joined=False))["state"] == "withdrawn"
+    case_id = court.open()
+    with pytest.raises(ApiError, match="cannot be withdrawn"):
+        accuser.withdraw_case(case_id)
+    with pytest.raises(ApiError, match="no ruling"):
+        accuser.appeal(case_id, "Too soon.")
+    court.judge.client.rule(case_id, "dismissed", reasons="No.")
+    with service.resources.database.writing() as db:
+        db.get(Case, case_id).appeal_ends_at -= timedelta(days=30)
+    with pytest.raises(ApiError, match="has ended"):
+        accuser.appeal(case_id, "Too late.")
+
+
+def test_search_takes_its_text_literally(court):
+    wanted, _ = court.open(title="100% Ünique"), court.open(title="1000 unique")
+
+    def found(text, **filters):
+        return [case["id"] for case in court.judge.client.list_cases(search=text, **filters)]
+
+    assert found("100% ") == found(wanted) == found("0% Ü", state="in_review") == [wanted]
+    assert found("100_") == found("' OR 1=1 --") == found("100%", state="ruled") == []
+    assert wanted in found("=1<script>")
+
+
+@pytest.mark.parametrize("statement", ["", " \n", "a\0", "a" * 10_001, "\ud800"], ids=range(5))
+def test_unusable_statement_is_refused(court, statement):
+    body = {"set_id": court.ours["id"], "suspect_id": court.suspect["id"], "title": "t"}
+    content = json.dumps(body | {"statement": statement})
+    headers = {"Content-Type": "application/json"}
+    response = court.accuser.http.post("/v1/cases", content=content, headers=headers)
+    assert_problem(response, 422, "statement")

@@ -1,0 +1,132 @@
+import json
+
+import numpy as np
+import pytest
+
+from core.evidence.keys import parse_public_key
+from core.evidence.verifier import verify_bundle
+from flare.client import JobError
+from tests.app.harness import ENV, Party, assert_problem, stored_files
+from tests.app.mocks import Agent
+
+TOKEN = "Bearer very-secret-token"
+
+
+@pytest.fixture(scope="module")
+def accuser(service):
+    party = Party(service, "owner")
+    party.fingerprints = party.register()
+    yield party
+    party.close()
+
+
+def add(party, agent, **settings):
+    return party.client.add_remote_suspect(
+        agent.url,
+        env=ENV,
+        credentials={"Authorization": TOKEN},
+        settings={"protocol": "json", "max_batch": 64} | settings,
+    )
+
+
+def test_copy_is_a_match_within_the_budget_and_its_masks_are_used_once(service, owner):
+    fingerprints, seen_marks = owner.register(), []
+
+    class Watching(Agent):
+        def act(self, seen):
+            if len(self.requests) == 1:
+                seen_marks.append(owner.client.get_set(fingerprints["id"])["exposed_at"])
+            return super().act(seen)
+
+    with Watching() as first, Agent() as second:
+        suspect = add(owner, first)
+        done = [owner.verify(fingerprints, one) for one in (suspect, add(owner, second))]
+    assert [verification["finding"]["verdict"] for verification in done] == ["match"] * 2
+    assert done[0]["finding"]["remote"]["test_observations"] == first.observations <= 2000
+    assert seen_marks[0] is not None
+
+    fresh = owner.client.get_set(done[1]["set_id"])
+    assert (fresh["generation"], fresh["registration_id"]) == (1, fingerprints["registration_id"])
+    asked = [
+        {tuple(row) for sent in agent.requests for row in json.loads(sent.body)["observations"]}
+        for agent in (first, second)
+    ]
+    assert not asked[0] & asked[1]
+
+    bundle = owner.client.get_bundle(done[1]["id"])
+    key = parse_public_key(owner.client.get_log()["public_key"].encode())
+    shown = verify_bundle(bundle, key).established
+    assert (shown.acceptance.suspect.endpoint, shown.verdict.generation) == (second.url, 1)
+
+    assert {request.headers["authorization"] for request in first.requests} == {TOKEN}
+    settings = service.resources.settings
+    stored = [file.read_bytes() for file in (*stored_files(settings), settings.database_file)]
+    assert not any(
+        b"very-secret" in data for data in (*stored, bundle, json.dumps(suspect).encode())
+    )
+
+
+def test_actions_out_of_range_are_inconclusive_and_no_disagreement(accuser):
+    class Wild(Agent):
+        def act(self, seen):
+            return np.where(np.arange(len(seen)) % 8, super().act(seen), 7)
+
+    with Wild() as agent:
+        finding = accuser.verify(accuser.fingerprints, add(accuser, agent))["finding"]
+    assert finding["verdict"] == "inconclusive"
+    assert "outside the range 0 to 1" in finding["reason"]
+    assert finding["boundary"]["value"] > 0.99
+
+
+def test_suspect_is_not_cleared_without_its_play_check(accuser):
+    class Idle(Agent):
+        def act(self, seen):
+            return np.zeros(len(seen), dtype=int)
+
+    with Idle() as agent:
+        finding = accuser.verify(accuser.fingerprints, add(accuser, agent, play_budget=9))[
+            "finding"
+        ]
+    assert (finding["verdict"], finding["remote"]["play_observations"]) == ("inconclusive", 9)
+    assert "play budget of 9" in finding["reason"]
+
+
+def test_suspect_that_varies_is_asked_again_only_within_its_budget(accuser):
+    class Dice(Agent):
+        def act(self, seen):
+            return np.random.default_rng(len(self.requests)).integers(2, size=len(seen))
+
+    with Dice() as agent:
+        finding = accuser.verify(accuser.fingerprints, add(accuser, agent))["finding"]
+    assert (finding["verdict"], agent.observations) == ("inconclusive", 1960)
+
+
+@pytest.mark.parametrize(
+    ("reply", "settings", "words"),
+    [
+        ((200, b'{"actions": [0', {"Content-Length": 999}), {}, "broke off the connection"),
+        ((429, b"", {"Retry-After": 86_400}), {}, "asked for a pause"),
+        ((401, b"", {}), {}, "credentials"),
+        (None, {"query_budget": 100}, "need 1,960 observations"),
+    ],
+    ids=["cut off", "rate limited", "unauthorised", "small budget"],
+)
+def test_broken_agent_fails_the_job_with_the_cause(accuser, reply, settings, words):
+    with Agent() as agent, pytest.raises(JobError, match=words):  # noqa: PT012
+        agent.reply = lambda _: reply
+        accuser.verify(accuser.fingerprints, add(accuser, agent, **settings))
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"endpoint": {"url": "http://127.0.0.1/a?key=1"}}, "no query"),
+        ({"credentials": {"X-Key": "a\r\nHost: b"}}, "credentials"),
+        ({"credentials": {"Host": "elsewhere"}}, "sets host itself"),
+        ({"env": "Nothing"}, "Nothing"),
+    ],
+)
+def test_bad_remote_suspect_is_refused(owner, changes, words):
+    wanted = {"env": ENV, "endpoint": {"url": "http://127.0.0.1/a"}} | changes
+    assert_problem(owner.http.post("/v1/suspects/remote", json=wanted), 422, words)
+    assert not list(owner.client.list_suspects())

@@ -1,0 +1,50 @@
+from functools import partial
+
+from typer.testing import CliRunner
+
+from flare.cli.main import app
+from tests.app.harness import COPY, ENV, until
+from tests.app.mocks import Agent, Receiver
+from tests.cli.service.test_commands import flare, records
+
+
+def test_dispute_by_command_line(service, party, tmp_path):
+    people = [party(role, f"[bold]{role}\x1b[2J") for role in ("owner", "owner", "judge", "admin")]
+    owner, accused, judge, admin = (partial(flare, service=service, party=p) for p in people)
+    ours, theirs = people[0].register(), people[1].register(COPY)
+    with Agent() as agent, Receiver() as receiver:
+        (hook,) = records(owner("webhooks", "add", receiver.url, "--event", "case.ruled", "--json"))
+        options = "--env", ENV, "--set", "protocol=json", "--set", "max_batch=256"
+        added = owner(
+            "suspects", "add-remote", agent.url, *options, "--header", "X-Key: 1", "--json"
+        )
+        suspect = records(added)[0]["id"]
+        assert agent.url in owner("suspects", "show", suspect)
+        opening = "--title", "A v. B", "--statement", "Ours.", "--json"
+        case = records(owner("cases", "open", ours["id"], suspect, *opening))[0]["id"]
+        assert "in review" in admin("cases", "assign", case, people[2].id)
+        accused("cases", "join", judge("cases", "invite", case))
+        accused("cases", "answer", case, "--statement", "No.")
+        accused("cases", "counter-claim", case, theirs["id"], "--statement", "Ours.")
+        judge("cases", "first-seen", case, "2020-02-02", "--basis", "A release.")
+        judge("cases", "verify", case, "--target", "counter_claim")
+        shown = judge("cases", "verify", case)
+        assert "suspect: match" in shown
+        assert "after the suspect was first seen" in shown
+        assert "\x1b[2J" not in shown
+        judge("cases", "rule", case, "upheld", "--reasons", "A copy.")
+        until(lambda: "delivered" in owner("webhooks", "deliveries", hook["id"]))
+    assert agent.requests[0].headers["x-key"] == "1"
+    assert "awaiting judge" in accused("cases", "appeal", case, "--grounds", "Unfair.")
+    assert case in admin("cases", "list", "--search", "a v. b")
+
+    accused("cases", "export", case, "--out", tmp_path)
+    key, ruling = ("--key", tmp_path / "service.pub"), tmp_path / "ruling-1.json"
+    assert "The evidence holds" in flare("evidence", "verify", tmp_path / "bundle-3.json", *key)
+    assert "A copy." in flare("evidence", "ruling", ruling, *key)
+    ruling.write_text(ruling.read_text().replace('"index": ', '"index": 1'))
+    assert CliRunner().invoke(app, ["evidence", "ruling", *map(str, (ruling, *key))]).exit_code == 1
+
+    spare = people[0].client.add_policy(COPY, env=ENV)
+    owner("policies", "erase", spare["id"], "--yes")
+    assert "erased" in owner("policies", "show", spare["id"])

@@ -1,0 +1,1 @@
+from tests.app.harness import *  # noqa: F403
