@@ -3,13 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint install constraints
+.PHONY: demo test lint install kserve constraints
 
 demo: $(READY)
 	$(BIN)/flare demo
 
 test: $(READY)
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -23,6 +23,11 @@ $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
+
+# A model server to test against. Its dependencies stay apart from ours.
+kserve:
+	$(PYTHON) -m venv .venv-kserve
+	.venv-kserve/bin/pip install --quiet --no-compile kserve==0.21.0 onnxruntime==1.32.0
 
 # Pin what is installed. torch loses its +cpu suffix, so that any build of it fits.
 constraints:

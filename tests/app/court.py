@@ -4,8 +4,6 @@ import pytest
 
 from tests.app.harness import COPY, ENV, Party
 
-__all__ = ["court"]
-
 AWKWARD = "<script>alert(1)</script>\"'&{{7*7}}=1+1%_"
 
 

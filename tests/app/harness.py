@@ -15,10 +15,8 @@ from core.policies.native import write_native
 from flare.client import Client
 from worker.embedded import serving
 
-__all__ = ["admin", "claim", "fixed_chance", "home", "owner", "party", "resources", "service"]
-
 ENV = "CartPole-v1"
-MAX_UPLOAD_BYTES = 2**20
+MAX_UPLOAD_BYTES = 2**21
 BALANCING = (0.3, 1.0, 10.0, 2.0)
 
 

@@ -45,7 +45,7 @@ def test_nobody_reads_or_changes_anothers_objects(service, court, party):
         "suspect_id": suspect["id"],
         "verification_id": trial["id"],
         "job_id": objects["jobs"]["id"],
-        "key_id": next(victim.client.list_signing_keys())["key_id"],
+        "key_id": next(victim.client.list_signing_keys())["id"],
         "webhook_id": hook["id"],
         "delivery_id": delivery["id"],
         "ruling_id": ruling["id"],

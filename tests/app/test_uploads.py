@@ -58,7 +58,9 @@ def test_policy_that_cannot_play_is_not_fingerprinted(owner):
         pytest.param("env=Pendulum-v1", GOOD, 422, "continuous", id="continuous"),
         pytest.param("env=Pong&profile=frame_skip", GOOD, 422, "KEY=VALUE", id="setting"),
         pytest.param("", GOOD, 422, "env", id="no-env"),
-        pytest.param(f"env={ENV}", bytes(MAX_UPLOAD_BYTES + 1), 413, "1,048,576", id="large"),
+        pytest.param(
+            f"env={ENV}", bytes(MAX_UPLOAD_BYTES + 1), 413, f"{MAX_UPLOAD_BYTES:,}", id="large"
+        ),
     ],
 )
 def test_bad_upload_is_refused_and_leaves_nothing(

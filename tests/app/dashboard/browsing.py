@@ -8,8 +8,13 @@ class Visitor(httpx.Client):
 
     def __init__(self, service, party=None):
         super().__init__(base_url=f"{service.url}/dashboard", trust_env=False, timeout=180)
-        if party:
-            assert self.submit("/sign-in", key=party.key.secret).status_code == 303
+        self.party = party
+
+    def __enter__(self):
+        super().__enter__()
+        if self.party:
+            assert self.submit("/sign-in", key=self.party.key.secret).status_code == 303
+        return self
 
     def token(self):
         return re.search(r'name="csrf" value="(\w+)"', self.get("/sign-in").text)[1]

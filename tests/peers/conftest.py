@@ -1,1 +1,0 @@
-from tests.app.harness import *  # noqa: F403
