@@ -23,7 +23,7 @@ from core.envs.rollout import run_episodes
 from core.fingerprint.bank import Bank
 from core.fingerprint.examination import interview
 from core.fingerprint.flare_masks import FlareSettings, try_masks
-from core.fingerprint.procedure import Claim, claim_from_seed
+from core.fingerprint.procedure import Claim, claim_from_seed, make_set
 from core.fingerprint.results import Method
 from core.fingerprint.sets import FingerprintSet
 from core.fingerprint.verdict import decide
@@ -58,6 +58,7 @@ def run(name: str) -> Record:
 def _generate(owner: Network, pool: Pool) -> Record:
     """Ours includes the bank and the controls' answers, which `verify` then reuses."""
     ours = _median_seconds(lambda: claim_from_seed(owner, pool, method=Method.KEYED, seed=0))
+    masks_only = _median_seconds(lambda: make_set(owner, pool, method=Method.KEYED, key=bytes(32)))
     references, rng = [agent.network for agent in pool.references], stream(0, "bench")
     with Games(_PONG, 1, rng) as game:
         per_try = _median_seconds(lambda: plain_flare.one_try(game, owner, references, rng))
@@ -66,6 +67,7 @@ def _generate(owner: Network, pool: Pool) -> Record:
     return _ratio(per_try * len(tries), ours) | {
         "baseline_scale": f"{_TIMED_TURNS} tries timed, of the {len(tries)} that the same filters "
         f"took, batched, to find {sum(tries)} masks",
+        "ratio_without_bank": round(per_try * len(tries) / masks_only, 2),
         "ratio_if_no_try_failed": round(per_try * settings.masks / ours, 2),
     }
 

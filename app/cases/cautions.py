@@ -6,6 +6,7 @@ from datetime import datetime
 from app.cases.schemas import Caution, ClaimOut
 from app.cases.tables import Case, Direction
 from core.fingerprint.results import Method
+from core.policies.remote.endpoint import Endpoint
 
 _TEXTS = {
     "bad-proof": "A registration does not hold in the log. The timeline says why.",
@@ -15,6 +16,10 @@ _TEXTS = {
     "accuser's may be the copy.",
     "address-from-accuser": "The accuser gave the suspect's address, and could have put their own "
     "policy behind it. Check that the address is the accused's.",
+    "credentials-from-accuser": "The accuser also gave hidden credentials for that address. On a "
+    "shared host they can decide whose agent answers.",
+    "small-budget": "The accuser allows the suspect fewer questions than usual, which can keep it "
+    "from being cleared. Ask them to supply it again with the usual budgets.",
     "own-weights-from-accuser": "The accuser supplied the suspect, and it has exactly the weights "
     "of their own policy. Check how they came by the file.",
     "file-from-accuser": "The accuser supplied the suspect's file, and could have made it from "
@@ -49,6 +54,11 @@ def _on_dates(claim: ClaimOut, counter: ClaimOut | None, seen: datetime | None) 
 def _on_agents(case: Case) -> Iterator[str]:
     if case.suspect.endpoint:
         yield "address-from-accuser"
+        if case.suspect.credentials_sha256:
+            yield "credentials-from-accuser"
+        given, usual = Endpoint.model_validate(case.suspect.endpoint), Endpoint(url="")
+        if given.query_budget < usual.query_budget or given.play_budget < usual.play_budget:
+            yield "small-budget"
     elif case.suspect.digest == case.fingerprints.policy.digest:
         yield "own-weights-from-accuser"
     else:

@@ -3,11 +3,12 @@
 from app.accounts.tables import Account
 from app.cases.access import PARTIES, Seat, get_case, require_undecided
 from app.cases.schemas import AnswerIn, AppealIn, CaseIn, CounterClaimIn
-from app.cases.tables import Case, CaseState, Filing, Step
+from app.cases.tables import Case, CaseState, Direction, Filing, Step
 from app.database import Db
-from app.errors import ConflictError, ForbiddenError
+from app.errors import ConflictError
 from app.fingerprints.service import get_registered_set
 from app.jobs.service import stop
+from app.jobs.tables import ACTIVE_STATES
 from app.records import get_owned, new_id
 from app.suspects.service import require_same_profile
 from app.suspects.tables import Suspect
@@ -46,16 +47,28 @@ def answer(db: Db, case_id: str, wanted: AnswerIn, *, party: Account) -> Case:
     earlier = [f for f in case.filings if f.step is Step.ANSWERED and f.account_id == party.id]
     if len(earlier) >= _MAX_ANSWERS:
         raise ConflictError(f"A party can file at most {_MAX_ANSWERS} answers in a case.")
-    if wanted.suspect_id is not None:
-        if party.id != case.accused_id:
-            raise ForbiddenError("Only the accused can offer an agent.")
-        if case.offered_id is not None:
-            raise ConflictError("You have offered an agent already, and it cannot be changed.")
-        offered = get_owned(db, Suspect, wanted.suspect_id, account_id=party.id)
-        require_testable(db, case.fingerprints, offered)
-        case.offered = offered
     file(db, case, Step.ANSWERED, party, wanted.statement)
+    if wanted.suspect_id is not None:
+        _supply(db, case, get_owned(db, Suspect, wanted.suspect_id, account_id=party.id), party)
     return case
+
+
+def _supply(db: Db, case: Case, agent: Suspect, party: Account) -> None:
+    """The same address can be given again, with other credentials or budgets."""
+    require_testable(db, case.fingerprints, agent)
+    if party.id == case.account_id:
+        if agent.identity != case.suspect.identity:
+            raise ConflictError("That is another suspect, and needs a case of its own.")
+        case.suspect = agent
+    else:
+        tests = (t.verification for t in case.trials if t.direction is Direction.OFFERED)
+        is_tested = any(test.finding or test.job.state in ACTIVE_STATES for test in tests)
+        if case.offered and is_tested and agent.identity != case.offered.identity:
+            raise ConflictError(
+                "The agent that you offered has been tested, and cannot be swapped."
+            )
+        case.offered = agent
+    file(db, case, Step.SUPPLIED, party, agent.name)
 
 
 def counter_claim(db: Db, case_id: str, wanted: CounterClaimIn, *, accused: Account) -> Case:

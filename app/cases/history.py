@@ -32,9 +32,8 @@ def first_seen(db: Db, case: Case) -> datetime | None:
 
 def history_of(db: Db, case: Case) -> History:
     """A changed file or address is another suspect, so the others are counted too."""
-    identities = [agent.identity for agent in (case.suspect, case.offered) if agent]
-    digest = case.fingerprints.policy.digest
-    attempts = select(Verification).join(Suspect).where(Suspect.identity.in_(identities))
+    identity, digest = case.suspect.identity, case.fingerprints.policy.digest
+    attempts = select(Verification).join(Suspect).where(Suspect.identity == identity)
     policies = select(func.count(RegistrationRow.policy_digest.distinct()))
     others = (
         select(func.count(Suspect.identity.distinct()))
@@ -43,7 +42,7 @@ def history_of(db: Db, case: Case) -> History:
         .join(SetRow, Verification.fingerprints)
         .join(PolicyRow, SetRow.policy)
         .where(Verification.account_id == case.account_id, PolicyRow.digest == digest)
-        .where(Suspect.identity.not_in(identities))
+        .where(Suspect.identity != identity)
     )
     known = [case.accuser, case.accused, case.judge, *(ruling.judge for ruling in case.rulings)]
     people = {person.id: Person.model_validate(person) for person in known if person}
@@ -55,7 +54,7 @@ def history_of(db: Db, case: Case) -> History:
             AttemptOut(
                 id=attempt.id,
                 created_at=attempt.created_at,
-                by=people.get(attempt.account_id),
+                by=people.get(attempt.job.account_id),
                 in_case=attempt.id in in_case,
                 against_this_policy=attempt.fingerprints.policy.digest == digest,
                 state=attempt.job.state,

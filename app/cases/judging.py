@@ -11,7 +11,7 @@ from app.database import Db
 from app.errors import ConflictError
 from app.fingerprints.tables import SetRow
 from app.jobs.service import stop
-from app.jobs.tables import ACTIVE_STATES
+from app.jobs.tables import ACTIVE_STATES, JobState
 from app.log import service as log
 from app.records import get_row, new_id, not_found
 from app.resources import Resources
@@ -40,6 +40,10 @@ def assign(db: Db, case_id: str, judge_id: str, *, admin: Account) -> Case:
         raise ConflictError(f"{judge.name} gave the ruling under appeal. Choose another judge.")
     if judge.id != case.judge_id:
         case.judge, case.state = judge, CaseState.IN_REVIEW
+        # Their transcripts go with the bench. The jobs still say who asked.
+        for trial in case.trials:
+            stop(db, trial.verification.job_id)
+            trial.verification.account_id = judge.id
         file(db, case, Step.ASSIGNED, admin, judge.name)
     return case
 
@@ -67,7 +71,7 @@ def run_trial(db: Db, ring: KeyRing, case_id: str, wanted: TrialIn, *, judge: Ac
 
 
 def cancel_trials(db: Db, case_id: str, *, judge: Account) -> Case:
-    """Also those that an earlier judge began. They stay on record."""
+    """They stay on record."""
     case = _before(db, case_id, judge)
     for trial in case.trials:
         stop(db, trial.verification.job_id)
@@ -81,10 +85,7 @@ def rule(db: Db, resources: Resources, case_id: str, wanted: RulingIn, *, judge:
     case = _before(db, case_id, judge)
     if any(map(_is_active, case.trials)):
         raise ConflictError("A verification is still running. Wait for it, or cancel it.")
-    if wanted.outcome is Outcome.COUNTER_CLAIM_UPHELD and case.counter_set is None:
-        raise ConflictError("There is no counter-claim to uphold.")
-    if case.counter_set and Direction.ACCUSER_POLICY not in {t.direction for t in case.trials}:
-        raise ConflictError("The counter-claim has not been verified. Do that before you rule.")
+    _require_counter_claim_heard(case, wanted.outcome)
     indexes = [trial.verification.verdict_index for trial in case.trials]
     verdicts = [log.logged_at(db, index).envelope.digest() for index in indexes if index]
 
@@ -141,6 +142,18 @@ def _before(db: Db, case_id: str, judge: Account) -> Case:
     case = get_case(db, case_id, judge, Seat.JUDGE, lock=True)
     require_undecided(case)
     return case
+
+
+def _require_counter_claim_heard(case: Case, outcome: Outcome) -> None:
+    """A test that failed lets the claim be upheld, or a broken policy could block the ruling."""
+    if case.counter_set is None:
+        if outcome is Outcome.COUNTER_CLAIM_UPHELD:
+            raise ConflictError("There is no counter-claim to uphold.")
+    elif outcome is not Outcome.DISMISSED:
+        ends = {JobState.SUCCEEDED, *([JobState.FAILED] if outcome is Outcome.UPHELD else [])}
+        tested = {t.direction for t in case.trials if t.verification.job.state in ends}
+        if not tested >= {Direction.ACCUSED_POLICY, Direction.ACCUSER_POLICY}:
+            raise ConflictError("The counter-claim has not been verified in both directions.")
 
 
 def _pairings(db: Db, case: Case, wanted: TrialIn) -> dict[Direction, tuple[SetRow, Suspect]]:

@@ -40,7 +40,8 @@ class AnswerIn(RequestBody):
     statement: Prose
     suspect_id: Id | None = Field(
         default=None,
-        description="For the accused, once: your own agent, which the judge can then test.",
+        description="The accused's own agent, for the judge to test. Either party can also give "
+        "their address again, with other credentials or budgets.",
         examples=[None],
     )
 

@@ -36,6 +36,7 @@ class Step(StrEnum):
     INVITED = "invited"
     JOINED = "joined"
     ANSWERED = "answered"
+    SUPPLIED = "supplied"
     COUNTER_CLAIMED = "counter_claimed"
     DATED = "dated"
     APPEALED = "appealed"

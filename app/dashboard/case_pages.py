@@ -111,7 +111,12 @@ def show_case(
             trial=_chosen(case.verifications, shown),
             running=_running(case.verifications),
             sets=own_sets(db, account) if is_accused else [],
-            suspects=own_suspects(db, account) if is_accused else [],
+            suspects=[
+                suspect
+                for suspect in own_suspects(db, account)
+                if is_accused
+                or (suspect.identity == case.suspect.address and suspect != row.suspect)
+            ],
         )
 
 

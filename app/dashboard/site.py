@@ -13,7 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.dashboard import admin_pages, case_actions, case_pages, entrance, owner_pages
 from app.dashboard.rendering import PREFIX
-from app.dashboard.visits import SignInNeededError, checked_visit, identify
+from app.dashboard.visits import SignInNeededError, Visit, checked_visit, identify
+from app.errors import UnauthenticatedError
 from app.http.problems import Problem
 from app.resources import Resources
 from core.errors import FlareError
@@ -58,8 +59,10 @@ def create_dashboard(resources: Resources) -> ASGIApp:
     def ask_to_sign_in(request: Request, _: SignInNeededError) -> Response:
         if "HX-Request" in request.headers:
             return Response(headers={"HX-Refresh": "true"})
-        query = f"?{urlencode({'then': request.url.path})}" if request.method == "GET" else ""
-        return RedirectResponse(f"{PREFIX}/sign-in{query}", 303)
+        if request.method == "POST":
+            visit: Visit = request.state.visit
+            return visit.page("signed_out.html", refusal=UnauthenticatedError("Nothing was filed."))
+        return RedirectResponse(f"{PREFIX}/sign-in?{urlencode({'then': request.url.path})}", 303)
 
     return _with_headers(site)
 

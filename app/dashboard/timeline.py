@@ -13,6 +13,7 @@ _STEPS = {
     Step.INVITED: "{by} made an invitation for the accused.",
     Step.JOINED: "{by} joined as the accused.",
     Step.ANSWERED: "{by} filed an answer.",
+    Step.SUPPLIED: "{by} supplied {text} for testing.",
     Step.COUNTER_CLAIMED: "{by} made a counter-claim.",
     Step.DATED: "{by} accepted a day on which the suspect existed.",
     Step.APPEALED: "{by} appealed.",

@@ -62,6 +62,9 @@ def get_job(db: Db, caller: Account, job_id: str) -> Job:
 
 def cancel(db: Db, caller: Account, job_id: str) -> Job:
     job = get_job(db, caller, job_id)
+    waiting = select(Job.id).where(Job.after_id == job.id, Job.state.in_(ACTIVE_STATES))
+    if db.scalar(waiting.where(Job.account_id != caller.id).limit(1)):
+        raise ConflictError(f"A judge's verification is waiting for {job.id}.")
     stop(db, job.id)
     db.refresh(job)
     if job.state is not JobState.CANCELLED:

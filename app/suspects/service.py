@@ -28,7 +28,9 @@ def checked_address(outbound: Outbound, wanted: RemoteIn) -> str:
     address = str(url.copy_with(query=None, fragment=None)).rstrip("/")
     if len(address) > _MAX_ADDRESS:
         raise AddressError(f"The address is over {_MAX_ADDRESS:,} characters long.")
-    return address.removesuffix("/infer") if wanted.endpoint.protocol == "oip" else address
+    if wanted.endpoint.protocol == "oip" and not address.endswith("/v2/models/infer"):
+        return address.removesuffix("/infer")
+    return address
 
 
 def add_remote(

@@ -9,7 +9,7 @@ from app.suspects.tables import Suspect
 
 
 class Verification(MadeByJob, Owned):
-    """It belongs to whoever asked for it. A cancelled one stays, as the record of an attempt."""
+    """It belongs to the owner who asked, or to its case's judge. A cancelled one stays too."""
 
     __tablename__ = "verifications"
     __table_args__ = (Index(None, "account_id", "id"),)

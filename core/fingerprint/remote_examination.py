@@ -1,13 +1,12 @@
 """Examining a suspect that answers over a network, within its budgets."""
 
-from contextlib import suppress
-
 from core.envs.ability import check_play
+from core.errors import RemoteError
 from core.fingerprint.examination import KEYED_PLAY_EPISODES, Claim, interview
 from core.fingerprint.results import RemoteUse
 from core.fingerprint.transcript import Transcript
 from core.fingerprint.verdict import hangs_on_play
-from core.policies.remote.agent import NoPlayError, RemoteAgent
+from core.policies.remote.agent import RemoteAgent
 from core.pool.agents import Pool
 from core.progress import Progress, portion, silent
 
@@ -27,7 +26,7 @@ def examine_remote(
     )
     play = None
     if hangs_on_play(transcript):
-        with suppress(NoPlayError):
+        try:
             play = check_play(
                 agent.player,
                 transcript.profile,
@@ -35,6 +34,8 @@ def examine_remote(
                 episodes=KEYED_PLAY_EPISODES,
                 progress=portion(progress, 0.5, 1),
             )
+        except RemoteError as error:
+            agent.journal.note_fault(str(error))
     use = RemoteUse(
         test_observations=agent.journal.sent("tests"),
         play_observations=agent.journal.sent("play"),

@@ -33,7 +33,7 @@ class DisputeCalls(EvidenceCalls):
         return self._transport.send("POST", "/cases/join", body={"token": token})
 
     def answer_case(self, case_id: str, statement: str, *, suspect_id: str | None = None) -> Json:
-        """With `suspect_id`, the accused offers an agent of their own for testing."""
+        """With `suspect_id`, the accused offers an agent, or a party renews an endpoint."""
         return self._file(case_id, "answers", {"statement": statement, "suspect_id": suspect_id})
 
     def counter_claim(self, case_id: str, set_id: str, statement: str) -> Json:

@@ -84,7 +84,7 @@ def test_nobody_reads_or_changes_anothers_objects(service, court, party):
         for method, path in pages:
             for url in expand(path, ids):
                 sent = guest.submit(url, **fields) if method == "POST" else guest.get(url)
-                assert sent.headers["Location"].startswith("/dashboard/sign-in"), url
+                assert sent.status_code == 401 or "/sign-in" in sent.headers["Location"], url
 
     for role, outsider in outsiders.items():
 

@@ -208,6 +208,36 @@ def test_accused_offers_an_agent_and_no_ruling_cuts_its_test_short(court):
     assert judge.client.rule(case_id, "dismissed", reasons="Now.")["state"] == "ruled"
 
 
+def test_no_party_stops_a_test_and_a_replaced_judge_loses_it(service, court, monkeypatch):
+    accuser, judge = court.accuser, court.judge
+    fingerprints = accuser.register()
+    monkeypatch.setattr("worker.runner.next_queued", lambda *_: None)
+    remote = {"url": "http://127.0.0.1/never-called", "env": ENV}
+    stingy = accuser.client.add_remote_suspect(
+        **remote, credentials={"X-Tenant": "a"}, settings={"play_budget": 0}
+    )
+    case_id = court.open(stingy, fingerprints)
+    assert {"small-budget", "credentials-from-accuser"} <= codes(judge.client.get_case(case_id))
+    with pytest.raises(ApiError, match="another suspect"):
+        accuser.client.answer_case(case_id, "This one.", suspect_id=court.suspect["id"])
+    again = accuser.client.add_remote_suspect(**remote)
+    case = accuser.client.answer_case(case_id, "Again.", suspect_id=again["id"])
+    assert codes(case) == {"address-from-accuser"}
+
+    judge.client.cancel_job(judge.client.verify_in_case(case_id)[0]["job"]["id"])
+    (waiting,) = judge.client.verify_in_case(case_id)
+    fresh = accuser.client.get_set(waiting["set_id"])
+    assert_problem(accuser.http.post(f"/v1/jobs/{fresh['job']['id']}/cancel"), 409, "judge's")
+
+    court.accused.client.counter_claim(case_id, court.theirs["id"], "Ours.")
+    judge.client.verify_in_case(case_id, target="counter_claim")
+    court.admin.client.assign_judge(case_id, court.second_judge.id)
+    assert_problem(judge.http.get(f"/v1/verifications/{waiting['id']}"), 404)
+    assert court.second_judge.client.get_verification(waiting["id"])["job"]["state"] == "cancelled"
+    with pytest.raises(ApiError, match="has not been verified"):
+        court.second_judge.client.rule(case_id, "counter_claim_upheld", reasons="Untested.")
+
+
 def test_appeal_and_withdrawal_each_have_their_time(service, court):
     accuser = court.accuser.client
     assert accuser.withdraw_case(court.open(joined=False))["state"] == "withdrawn"

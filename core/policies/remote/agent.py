@@ -18,10 +18,6 @@ _FAILED_BATCHES = 3
 _BATCH_REFUSALS = (400, 413, 422)
 
 
-class NoPlayError(RemoteError):
-    """A game cannot go on without an action."""
-
-
 class RemoteAgent:
     """`act` answers the tests' queries. `player` is the same agent, on the play check's budget."""
 
@@ -63,15 +59,14 @@ class RemoteAgent:
         form, tried = self._form, 0
         while tried < _TRIES:
             left = self._budgets[purpose] - self.journal.sent(purpose)
-            batch = observations[: min(form.batch or self._batch, max(left, 1))]
-            if left < (cost := form.batch or len(batch)):
+            batch = observations[: min(form.batch or self._batch, left)]
+            if not left:
                 name = "query" if purpose == "tests" else "play"
                 budget = f"{name} budget of {self._budgets[purpose]:,} observations"
                 self.journal.note_fault(f"The {budget} ran out.")
                 return np.full(len(observations), NO_ANSWER)
-            self.journal.charge(purpose, cost)
             try:
-                found = self._send(form, batch)
+                found = self._send(form, batch, purpose)
             except (NoReplyError, GarbledError) as error:
                 self.journal.note_fault(f"The agent's server {error}.")
                 self._caller.hold_off(2**tried / 4)
@@ -80,7 +75,6 @@ class RemoteAgent:
             if found is not None:
                 self._failed_batches = 0
                 return found
-            self.journal.charge(purpose, -cost)
             self._batch = len(batch) // 2
         self._failed_batches += 1
         if self._failed_batches == _FAILED_BATCHES:
@@ -88,11 +82,14 @@ class RemoteAgent:
             raise RemoteError(f"{self.journal.fault} {requests} requests in a row failed.")
         return np.full(len(batch), NO_ANSWER)
 
-    def _send(self, form: Form, batch: Observations) -> Actions | None:
+    def _send(self, form: Form, batch: Observations, purpose: Purpose) -> Actions | None:
         """None if the server refuses the batch, and a smaller one is possible."""
         is_scaled = self.endpoint.unit_frames and self._spaces.has_frames
         body = form.request((batch / 255).round(7) if is_scaled else batch)
+        self.journal.charge(purpose, len(batch))
         reply = self._caller.call(partial(self._wire.post, body, suffix=form.suffix))
+        if not reply.is_success:
+            self.journal.charge(purpose, -len(batch))
         if reply.status in _BATCH_REFUSALS and len(batch) > 1 and not form.batch:
             return None
         numbers = form.answers(require_success(reply).body, len(batch))
@@ -104,11 +101,13 @@ class RemoteAgent:
 
 
 class _Player:
+    """A game cannot go on without an action, so here a failed query raises."""
+
     def __init__(self, agent: RemoteAgent) -> None:
         self._agent = agent
 
     def act(self, observations: Observations) -> Actions:
         actions = self._agent.act(observations, "play")
         if (actions == NO_ANSWER).any():
-            raise NoPlayError(self._agent.journal.fault)
+            raise RemoteError(self._agent.journal.fault)
         return actions

@@ -112,7 +112,7 @@ def answer(
     case_id: str,
     statement: _Statement,
     offer: Annotated[
-        str | None, typer.Option(help="For the accused: a suspect's id, for the judge to test.")
+        str | None, typer.Option(help="The id of a suspect of yours, for the judge to test.")
     ] = None,
     server: Server = LOCAL_SERVER,
     api_key: ApiKey = None,

@@ -55,7 +55,7 @@ def add_remote(
         list[str] | None, typer.Option(help="`Name: value`, stored encrypted. Repeatable.")
     ] = None,
     token: Annotated[
-        str | None, typer.Option(envvar="FLARE_AGENT_TOKEN", help="A bearer token to send.")
+        str | None, typer.Option(help="A bearer token to send to that address.")
     ] = None,
     settings: Annotated[
         list[str] | None,

@@ -32,6 +32,8 @@ def test_session_cookie_is_new_private_and_ends(service, party, admin):
         with service.resources.database.writing() as db:
             db.query(Session).filter_by(key_id=judge.key.id).one().ends_at = db.now
         assert browser.get("/cases").status_code == 303
+        late = browser.submit("/cases/cas_1/rule", reasons="Long thoughts.")
+        assert (late.status_code, "Long thoughts." in late.text) == (401, True)
 
         browser.submit("/sign-in", key=judge.key.secret)
         admin.client.revoke_key(judge.key.id)

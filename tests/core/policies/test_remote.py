@@ -5,7 +5,7 @@ import pytest
 
 from core.errors import RemoteError
 from core.policies.policy import NO_ANSWER, Spaces
-from core.policies.remote.agent import NoPlayError, RemoteAgent
+from core.policies.remote.agent import RemoteAgent
 from core.policies.remote.caller import Caller, Timer
 from core.policies.remote.endpoint import Endpoint
 from core.policies.remote.journal import Journal
@@ -193,13 +193,18 @@ def test_batch_shrinks_to_what_the_server_takes():
     assert [len(frames) for frames in server.received] == [16, 8, 4, 4, 4, 4, 4]
 
 
-def test_each_budget_is_kept_and_retries_count():
-    server = Server(script=[Reply(500)])
+def test_error_statuses_and_padding_cost_no_budget():
+    for server in Server(script=[Reply(502), None] * 5), Server((8, 4, 5, 6)):
+        assert server.agent(query_budget=20).act(FRAMES).tolist() == ACTIONS.tolist()
+
+
+def test_each_budget_is_kept_and_a_lost_reply_counts():
+    server = Server(script=[NoReplyError("broke off the connection")])
     agent = server.agent(query_budget=10, play_budget=3)
     assert agent.act(FRAMES).tolist() == ACTIONS[:6].tolist() + [NO_ANSWER] * 14
     assert "query budget of 10" in agent.journal.fault
     assert agent.player.act(FRAMES[:3]).tolist() == ACTIONS[:3].tolist()
-    with pytest.raises(NoPlayError, match="play budget of 3"):
+    with pytest.raises(RemoteError, match="play budget of 3"):
         agent.player.act(FRAMES[:1])
     assert sum(map(len, server.received)) == 13
 
