@@ -61,8 +61,8 @@ def meaning(finding: Finding, direction: Direction) -> Meaning:
             f"{suspect.capitalize()} shows no sign of being a copy of {owner}.",
             "The agent that was tested can play, and showed no more likeness than one that was "
             "trained independently.",
-            "That nothing was taken. A new agent taught to imitate the policy, or a copy retrained "
-            "for very long, might pass. It says nothing of any other agent.",
+            "That nothing was taken. A new agent taught to imitate the policy, or a copy that was "
+            "heavily retrained, might pass. It says nothing of any other agent.",
         )
     if finding.method is Method.FLARE:
         return Meaning(

@@ -143,8 +143,10 @@ def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
     if doubt := cannot_clear(transcript):
         return Verdict.INCONCLUSIVE, f"{standing} {doubt}"
     masks = f", as is its mask score of {mask.score.value:.0%}" if mask else ""
+    caveat = "" if mask else " In so small a task, a copy that was fine-tuned hard can pass too."
     return Verdict.NO_MATCH, (
         f"{standing} That is within the range of strangers{masks}, and the suspect can play."
+        + caveat
     )
 
 
