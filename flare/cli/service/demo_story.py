@@ -18,7 +18,8 @@ from flare.cli.terminal import say
 
 JUDGE, OWNER, ADMIN = "Demo judge", "Acme Robotics", "Demo admin"
 
-_PRUNED_SHARE = 0.3
+_PRUNED_SHARE, _SMALL_PRUNED_SHARE = 0.3, 0.05
+"""A vector task's small network, pruned as much as an Atari one, is often `inconclusive`."""
 _WEBHOOK_SECONDS = 60
 
 
@@ -35,8 +36,9 @@ class Story:
         secret = owner.add_webhook(address, events=["case.ruled"])["secret"]
         set_id = self._register(original)
 
-        _step(f"3. A thief prunes {_PRUNED_SHARE:.0%} of its weights, and serves it behind an API.")
-        url = stage.serve_agent(demo_stage.pruned(original.read(), _PRUNED_SHARE))
+        share = _PRUNED_SHARE if original.profile.atari else _SMALL_PRUNED_SHARE
+        _step(f"3. A thief prunes {share:.0%} of its weights, and serves it behind an API.")
+        url = stage.serve_agent(demo_stage.pruned(original.read(), share))
         say(url)
         remote = owner.add_remote_suspect(url, env=self._env, name="Globex's agent")
 
