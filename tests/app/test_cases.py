@@ -236,6 +236,7 @@ def test_no_party_stops_a_test_and_a_replaced_judge_loses_it(service, court, mon
     assert court.second_judge.client.get_verification(waiting["id"])["job"]["state"] == "cancelled"
     with pytest.raises(ApiError, match="has not been verified"):
         court.second_judge.client.rule(case_id, "counter_claim_upheld", reasons="Untested.")
+    assert accuser.client.cancel_job(fresh["job"]["id"])["state"] == "cancelled"
 
 
 def test_appeal_and_withdrawal_each_have_their_time(service, court):
