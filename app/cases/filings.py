@@ -22,6 +22,11 @@ def file(db: Db, case: Case, step: Step, by: Account, text: str | None = None) -
     case.filings.append(filing)
 
 
+def stop_trials(db: Db, case: Case) -> None:
+    for trial in case.trials:
+        stop(db, trial.verification.job_id)
+
+
 def open_case(db: Db, wanted: CaseIn, *, accuser: Account) -> Case:
     fingerprints, _ = get_registered_set(db, wanted.set_id, account_id=accuser.id)
     suspect = get_owned(db, Suspect, wanted.suspect_id, account_id=accuser.id)
@@ -105,8 +110,7 @@ def withdraw(db: Db, case_id: str, *, accuser: Account) -> Case:
             "A case cannot be withdrawn once the accused has joined or a judge has ruled. Ask the "
             "judge to dismiss it."
         )
-    for trial in case.trials:
-        stop(db, trial.verification.job_id)
+    stop_trials(db, case)
     case.state, case.invitation_sha256 = CaseState.WITHDRAWN, None
     file(db, case, Step.WITHDRAWN, accuser)
     return case

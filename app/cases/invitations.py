@@ -1,6 +1,5 @@
 """Bringing in the accused. The accuser never holds the link, and so cannot play both sides."""
 
-import hashlib
 import secrets
 from datetime import timedelta
 
@@ -13,6 +12,7 @@ from app.cases.schemas import InvitationOut
 from app.cases.tables import Case, Step
 from app.database import Db
 from app.errors import ConflictError, ForbiddenError, NotFoundError
+from core.evidence.encoding import sha256_hex
 
 _VALID_FOR = timedelta(days=14)
 
@@ -52,4 +52,4 @@ def join(db: Db, token: str, *, accused: Account) -> Case:
 
 
 def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
+    return sha256_hex(token.encode())

@@ -4,13 +4,12 @@ from datetime import UTC, datetime, time, timedelta
 
 from app.accounts.tables import Account, AccountRole
 from app.cases.access import READERS, Seat, get_case, require_undecided
-from app.cases.filings import file
+from app.cases.filings import file, stop_trials
 from app.cases.schemas import FirstSeenIn, RulingIn, TrialIn
 from app.cases.tables import Case, CaseState, Direction, Outcome, RulingRow, Step, Trial
 from app.database import Db
 from app.errors import ConflictError
 from app.fingerprints.tables import SetRow
-from app.jobs.service import stop
 from app.jobs.tables import ACTIVE_STATES, JobState
 from app.log import service as log
 from app.records import get_row, new_id, not_found
@@ -40,9 +39,9 @@ def assign(db: Db, case_id: str, judge_id: str, *, admin: Account) -> Case:
         raise ConflictError(f"{judge.name} gave the ruling under appeal. Choose another judge.")
     if judge.id != case.judge_id:
         case.judge, case.state = judge, CaseState.IN_REVIEW
+        stop_trials(db, case)
         # Their transcripts go with the bench. The jobs still say who asked.
         for trial in case.trials:
-            stop(db, trial.verification.job_id)
             trial.verification.account_id = judge.id
         file(db, case, Step.ASSIGNED, admin, judge.name)
     return case
@@ -73,8 +72,7 @@ def run_trial(db: Db, ring: KeyRing, case_id: str, wanted: TrialIn, *, judge: Ac
 def cancel_trials(db: Db, case_id: str, *, judge: Account) -> Case:
     """They stay on record."""
     case = _before(db, case_id, judge)
-    for trial in case.trials:
-        stop(db, trial.verification.job_id)
+    stop_trials(db, case)
     db.flush()
     db.expire_all()
     return case

@@ -1,6 +1,5 @@
 """A signed-in browser. Its session ends with the API key that opened it."""
 
-import hashlib
 import secrets
 from datetime import datetime, timedelta
 
@@ -10,6 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from app.accounts.tables import Account, ApiKey
 from app.database import Db
 from app.records import Base
+from core.evidence.encoding import sha256_hex
 
 _LASTS = timedelta(hours=12)
 
@@ -56,4 +56,4 @@ def forget_old_sessions(db: Db) -> None:
 
 
 def _hash(purpose: str, cookie: str) -> str:
-    return hashlib.sha256(f"{purpose}:{cookie}".encode()).hexdigest()
+    return sha256_hex(f"{purpose}:{cookie}".encode())

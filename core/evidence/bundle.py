@@ -1,13 +1,13 @@
 """The evidence bundle: one JSON file for each verdict, and how the service assembles it."""
 
-import json
 from collections.abc import Sequence
 from typing import Literal
 
-from core.evidence.checkpoint import parse_checkpoint, sign_checkpoint
-from core.evidence.entries import Logged
+from core.evidence.checkpoint import Checkpoint, parse_checkpoint, sign_checkpoint
+from core.evidence.entries import Logged, entry_for
 from core.evidence.envelope import Envelope
 from core.evidence.keys import PrivateKey
+from core.evidence.merkle import verify_inclusion
 from core.evidence.records import Bytes, Bytes32, Record
 from core.evidence.statements import Manifest, Receipt
 from core.evidence.tree import NodeStore, prove_consistency, prove_inclusion, tree_root
@@ -17,6 +17,20 @@ class Proven(Logged):
     """`proof` places the envelope under the bundle's checkpoint."""
 
     proof: tuple[Bytes32, ...]
+
+    def verify(self, head: Checkpoint) -> None:
+        leaf = entry_for(self.envelope).leaf_hash()
+        verify_inclusion(leaf, self.proof, index=self.index, size=head.size, root=head.root)
+
+
+def prove(store: NodeStore, logged: Logged, *, size: int) -> Proven:
+    proof = prove_inclusion(store, index=logged.index, size=size)
+    return Proven(index=logged.index, envelope=logged.envelope, proof=proof)
+
+
+def prove_events(store: NodeStore, events: Sequence[Logged], *, size: int) -> tuple[Proven, ...]:
+    in_order = sorted(events, key=lambda event: event.index)
+    return tuple(prove(store, event, size=size) for event in in_order if event.index < size)
 
 
 class ProvenReceipt(Record):
@@ -53,9 +67,6 @@ class Bundle(Record):
     contents: Contents
     manifest: Envelope
 
-    def to_file(self) -> bytes:
-        return json.dumps(self.model_dump(), indent=2).encode() + b"\n"
-
 
 def build_bundle(
     store: NodeStore,
@@ -74,27 +85,18 @@ def build_bundle(
 
     Pass all of the service's key events and all of the owner's. Those beyond `size` are left out.
     """
-
-    def prove(logged: Logged) -> Proven:
-        proof = prove_inclusion(store, index=logged.index, size=size)
-        return Proven(index=logged.index, envelope=logged.envelope, proof=proof)
-
-    def prove_events(events: Sequence[Logged]) -> tuple[Proven, ...]:
-        in_order = sorted(events, key=lambda event: event.index)
-        return tuple(prove(event) for event in in_order if event.index < size)
-
     first = parse_checkpoint(Receipt.read(receipt).checkpoint)
     head = sign_checkpoint(key, origin=first.origin, size=size, root=tree_root(store, size=size))
     contents = Contents(
         checkpoint=head.note,
-        service_keys=prove_events(service_keys),
-        owner_keys=prove_events(owner_keys),
-        registration=prove(registration),
+        service_keys=prove_events(store, service_keys, size=size),
+        owner_keys=prove_events(store, owner_keys, size=size),
+        registration=prove(store, registration, size=size),
         receipt=ProvenReceipt(
             envelope=receipt, proof=prove_consistency(store, old_size=first.size, new_size=size)
         ),
-        acceptance=prove(acceptance),
-        verdict=prove(verdict),
+        acceptance=prove(store, acceptance, size=size),
+        verdict=prove(store, verdict, size=size),
         timestamps=timestamps,
     )
     manifest = Manifest(service=head.origin, contents=contents.digest())

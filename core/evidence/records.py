@@ -1,5 +1,6 @@
 """The base of every JSON format in the evidence, and the field types that they share."""
 
+import json
 from datetime import UTC, datetime
 from typing import Annotated, Self
 
@@ -72,6 +73,9 @@ class Record(BaseModel):
     def to_bytes(self) -> bytes:
         """The RFC 8785 form."""
         return canonical_json(self.model_dump())
+
+    def to_file(self) -> bytes:
+        return json.dumps(self.model_dump(), indent=2).encode() + b"\n"
 
     def digest(self) -> str:
         return sha256_hex(self.to_bytes())

@@ -1,19 +1,17 @@
 """A judge's ruling with its place in the log: one file, which can be checked offline."""
 
-import json
 from collections.abc import Sequence
 from typing import Literal
 
-from core.evidence.bundle import Proven
+from core.evidence.bundle import Proven, prove, prove_events
 from core.evidence.checkpoint import Checkpoint, parse_checkpoint
-from core.evidence.entries import Logged, entry_for
+from core.evidence.entries import Logged
 from core.evidence.errors import KeyUseError
 from core.evidence.key_history import ServiceKeys
 from core.evidence.keys import PublicKey, key_id
-from core.evidence.merkle import verify_inclusion
 from core.evidence.records import Record
 from core.evidence.statements import Ruling
-from core.evidence.tree import NodeStore, prove_inclusion
+from core.evidence.tree import NodeStore
 
 
 class RulingFile(Record):
@@ -22,19 +20,15 @@ class RulingFile(Record):
     service_keys: tuple[Proven, ...]
     ruling: Proven
 
-    def to_file(self) -> bytes:
-        return json.dumps(self.model_dump(), indent=2).encode() + b"\n"
-
 
 def build_ruling_file(
     store: NodeStore, head: Checkpoint, *, service_keys: Sequence[Logged], ruling: Logged
 ) -> RulingFile:
-    def prove(logged: Logged) -> Proven:
-        proof = prove_inclusion(store, index=logged.index, size=head.size)
-        return Proven(index=logged.index, envelope=logged.envelope, proof=proof)
-
-    events = tuple(prove(event) for event in service_keys if event.index < head.size)
-    return RulingFile(checkpoint=head.note, service_keys=events, ruling=prove(ruling))
+    return RulingFile(
+        checkpoint=head.note,
+        service_keys=prove_events(store, service_keys, size=head.size),
+        ruling=prove(store, ruling, size=head.size),
+    )
 
 
 def verify_ruling(data: bytes, key: PublicKey) -> Ruling:
@@ -50,6 +44,5 @@ def verify_ruling(data: bytes, key: PublicKey) -> Ruling:
     ruling = keys.verify_statement(Ruling, file.ruling.envelope, index=file.ruling.index)
     # 3. All of it is in that log.
     for item in *file.service_keys, file.ruling:
-        leaf = entry_for(item.envelope).leaf_hash()
-        verify_inclusion(leaf, item.proof, index=item.index, size=head.size, root=head.root)
+        item.verify(head)
     return ruling

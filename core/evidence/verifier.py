@@ -13,7 +13,6 @@ from core.evidence.errors import BindingError, EvidenceError, KeyUseError, Times
 from core.evidence.history import verify_history, vouches_for
 from core.evidence.key_history import OwnerKeys, ServiceKeys
 from core.evidence.keys import PublicKey, key_id
-from core.evidence.merkle import verify_inclusion
 from core.evidence.records import format_time
 from core.evidence.registration import verify_receipt, verify_registration
 from core.evidence.report import Check, Established, Outcome, Report
@@ -143,8 +142,7 @@ class _Run:
     def check_inclusion(self) -> _Result:
         entries, head = self.contents.entries(), self.head
         for item in entries:
-            leaf = entry_for(item.envelope).leaf_hash()
-            verify_inclusion(leaf, item.proof, index=item.index, size=head.size, root=head.root)
+            item.verify(head)
         return Outcome.PASSED, f"All {len(entries)} statements are in the log."
 
     # 10. An authority that the reader trusts dated the registration.
