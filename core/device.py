@@ -2,6 +2,8 @@
 
 import torch
 
+from core.seeds import draw_seed, stream
+
 
 def pick_device() -> torch.device:
     """CUDA where there is one. There, ask for repeatable, full-precision kernels."""
@@ -17,3 +19,8 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def torch_stream(seed: int, purpose: str) -> torch.Generator:
+    """On the CPU, so that a seed gives the same draws on any device."""
+    return torch.Generator().manual_seed(draw_seed(stream(seed, purpose)))

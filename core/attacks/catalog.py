@@ -9,7 +9,6 @@ import numpy as np
 
 from core.attacks import filters, weights
 from core.attacks.buttons import fire_table
-from core.attacks.states import logit_scale, scores_of, watch
 from core.attacks.steps import ATTACKS, Needs, Stage, Step, parse_steps, split_attacks
 from core.attacks.tuning import GENTLE, HARD, finetune
 from core.attacks.wrappers import Filtered, PartlyRandom, Remapped, Sampled
@@ -20,6 +19,7 @@ from core.policies.graph import Graph
 from core.policies.network import Network
 from core.policies.policy import Actions, Observations, Policy
 from core.progress import Progress, portion, silent
+from core.rl.states import logit_scale, scores_of, watch
 from core.seeds import draw_seed, stream
 
 __all__ = ["ATTACKS", "Copy", "apply_attacks", "check_attacks", "split_attacks"]

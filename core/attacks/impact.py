@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from core.attacks.states import scores_of
 from core.envs.profile import Profile
 from core.envs.rollout import play
 from core.policies.network import Network
 from core.policies.policy import Actions, Observations, Policy
+from core.rl.states import scores_of
 from core.seeds import stream
 
 __all__ = ["MAX_USEFUL_IMPACT", "Baseline", "WorstPlayer", "impact", "measure_baseline"]

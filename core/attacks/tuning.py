@@ -15,19 +15,22 @@ import torch
 from torch import Tensor, nn
 
 from core.attacks.impact import measure_baseline
-from core.attacks.states import logit_scale, scores_of, watch
-from core.attacks.weights import derive
+from core.attacks.weights import descendant
+from core.device import torch_stream
 from core.envs.games import Games
 from core.envs.profile import Profile
-from core.errors import FlareError
 from core.policies.graph import Graph
 from core.policies.network import Network
 from core.policies.policy import Observations
 from core.progress import Progress, silent
-from core.rl.actor_critic import ActorCritic, initialise, perceptron
+from core.rl.actor_critic import initialise, perceptron
+from core.rl.arena import Arena
+from core.rl.inherited import InheritedActorCritic, Standardised
 from core.rl.ppo import Ppo
-from core.rl.settings import ppo_settings
-from core.seeds import draw_seed, stream
+from core.rl.recipes import ppo_settings
+from core.rl.states import logit_scale, scores_of, watch
+from core.rl.trainable import Trainable
+from core.seeds import stream
 
 __all__ = ["GENTLE", "HARD", "Tuning", "finetune"]
 
@@ -55,50 +58,28 @@ _ROUNDS_BETWEEN_TRIALS = 3
 _MAX_TRIAL_IMPACT = 0.15
 
 
-class _StolenActorCritic(ActorCritic):
-    """The critic reads the actor's last hidden layer, but sends no gradient into it."""
-
-    # Rounding to 8 bits would drown the gaps between Q-values.
-    tolerates_bfloat16 = False
-
-    def __init__(self, network: Network, states: Observations, generator: torch.Generator) -> None:
-        super().__init__()
-        graph = network.graph
-        self.network = Network(graph, network.device)
-        self._names = _learnt_tensors(graph)
-        self.actor = nn.ParameterList(self.network.weights[name] for name in self._names)
-        self.network.weights.update(zip(self._names, self.actor, strict=True))
-        self.scale = logit_scale(scores_of(network, states), confidence=_CONFIDENCE)
-        self._outputs = (graph.output, graph.layers[-1].inputs[0])
-        with torch.no_grad():
-            features = self.network.run(torch.tensor(states), self._outputs)[1].flatten(1)
-        self._centre = features.mean(0)
-        self._spread = (features - self._centre).std().clamp(min=1e-6)
-        head = nn.Linear(_CRITIC_UNITS, 1)
-        self.critic = nn.Sequential(*perceptron(features.shape[1:], _CRITIC_UNITS), head)
-        initialise(self.critic, generator, gains={head: 0.01})
-
-    def prepare(self, observations: Tensor) -> Tensor:
-        return observations
-
-    def forward(self, prepared: Tensor) -> tuple[Tensor, Tensor]:
-        scores, features = self.network.run(prepared, self._outputs)
-        values = self.critic((features.detach().flatten(1) - self._centre) / self._spread)
-        return scores * self.scale, values.squeeze(1)
-
-    def to_graph(self) -> Graph:
-        pairs = zip(self._names, self.actor, strict=True)
-        return derive(self.network.graph, {n: w.detach().cpu().numpy().copy() for n, w in pairs})
+def _with_fresh_critic(
+    network: Network, states: Observations, generator: torch.Generator
+) -> InheritedActorCritic:
+    actor = Trainable(network.graph, network.device)
+    with torch.no_grad():
+        features = actor.network.run(torch.tensor(states), [actor.features])[0].flatten(1)
+    head = nn.Linear(_CRITIC_UNITS, 1)
+    hidden = perceptron(features.shape[1], _CRITIC_UNITS)
+    critic = nn.Sequential(Standardised(features, detach=True), *hidden, head)
+    initialise(critic, generator, gains={head: 0.01})
+    scale = logit_scale(scores_of(network, states), confidence=_CONFIDENCE)
+    return InheritedActorCritic(actor, critic, scale)
 
 
 class _Trials:
     """Keeps the latest weights that played well, or the best ones until some do."""
 
-    def __init__(self, model: _StolenActorCritic, profile: Profile, seed: int) -> None:
+    def __init__(self, model: InheritedActorCritic, profile: Profile, seed: int) -> None:
         episodes, max_steps = (2, 500) if profile.atari else (8, 1000)
         self._model = model
         self._baseline = measure_baseline(
-            model.network, profile, seed=seed, episodes=episodes, max_steps=max_steps
+            model.actor.network, profile, seed=seed, episodes=episodes, max_steps=max_steps
         )
         span = abs(self._baseline.original - self._baseline.worst)
         self._good_return = self._baseline.original - _MAX_TRIAL_IMPACT * span
@@ -106,7 +87,7 @@ class _Trials:
         self._kept_return = -math.inf
 
     def keep_or_undo(self) -> None:
-        mean_return = self._baseline.mean_return(self._model.network)
+        mean_return = self._baseline.mean_return(self._model.actor.network)
         if mean_return >= min(self._good_return, self._kept_return):
             self._kept = copy.deepcopy(self._model.actor.state_dict())
             self._kept_return = mean_return
@@ -124,14 +105,19 @@ def finetune(
     progress: Progress = silent,
 ) -> Graph:
     """A tuned copy; `network` stays as it is. With `hold_zeros`, pruned weights cannot regrow."""
-    if not network.graph.layers:
-        raise FlareError("This network has no convolution or dense layer to fine-tune.")
-    generator = torch.Generator().manual_seed(draw_seed(stream(seed, "tuning")))
+    generator = torch_stream(seed, "tuning")
     states = watch(network, profile, stream(seed, "tuning states"))
-    model = _StolenActorCritic(network, states, generator)
+    model = _with_fresh_critic(network, states, generator)
     settings = ppo_settings(profile, _ROUND)
     with Games(profile, settings.envs, stream(seed, "tuning games")) as games:
-        learner = Ppo(model, games, settings, generator=generator, device=network.device)
+        learner = Ppo(
+            model,
+            Arena(games, settings),
+            settings,
+            horizon=tuning.steps,
+            generator=generator,
+            device=network.device,
+        )
         learner.optimiser = torch.optim.Adam(
             [
                 {"params": model.actor.parameters(), "lr": _FIRST_RATE},
@@ -144,14 +130,14 @@ def finetune(
             progress(min(learner.steps / tuning.steps, 1), "fitting a value head")
         model.actor.requires_grad_(True)
         if hold_zeros:
-            _hold_zeros(model.network)
+            model.actor.hold_zeros()
         _tune(learner, model, _Trials(model, profile, seed), states, tuning, progress)
-    return model.to_graph()
+    return descendant(model.to_graph(), network.graph)
 
 
 def _tune(
     learner: Ppo,
-    model: _StolenActorCritic,
+    model: InheritedActorCritic,
     trials: _Trials,
     states: Observations,
     tuning: Tuning,
@@ -183,21 +169,5 @@ def _steered(rate: float, before: Tensor, after: Tensor, divergence: float) -> f
     return min(rate * float(factor), _MAX_RATE)
 
 
-def _learnt_tensors(graph: Graph) -> list[str]:
-    """Weights and biases. The constants that scale inputs are no part of them."""
-    products = {layer.outputs[0] for layer in graph.layers}
-    biases = [n for n in graph.nodes if n.op == "Add" and not products.isdisjoint(n.inputs)]
-    names = (name for node in (*graph.layers, *biases) for name in node.inputs)
-    return [name for name in dict.fromkeys(names) if name in graph.tensors]
-
-
-def _hold_zeros(network: Network) -> None:
-    """Adam never moves a weight whose gradient has always been zero."""
-    for name in {layer.inputs[1] for layer in network.graph.layers}:
-        weights = network.weights[name]
-        if not (kept := weights != 0).all():
-            weights.register_hook(kept.mul)  # type: ignore[no-untyped-call]
-
-
-def _log_probs(model: _StolenActorCritic, states: Observations) -> Tensor:
-    return (scores_of(model.network, states).double() * model.scale).log_softmax(1)
+def _log_probs(model: InheritedActorCritic, states: Observations) -> Tensor:
+    return (scores_of(model.actor.network, states).double() * model.scale).log_softmax(1)

@@ -7,7 +7,8 @@ known to treat them alike, such as the join of a residual branch, keeps its orde
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -36,11 +37,11 @@ class _FixedOrderError(Exception):
     """Reordering this layer would change the function."""
 
 
-def reorder_units(graph: Graph, rng: np.random.Generator) -> dict[str, NDArray[Any]]:
-    """The tensors that change when every layer that allows it is shuffled."""
+def reorder_units(graph: Graph, rng: np.random.Generator) -> Graph:
+    """Shuffles every layer that allows it."""
     shapes = _value_shapes(graph)
     readers = Counter(name for node in graph.nodes for name in node.inputs)
-    changed: dict[str, NDArray[Any]] = {}
+    tensors, sigmas = dict(graph.tensors), dict(graph.sigmas)
     for layer in graph.layers:
         try:
             axes = list(_axes_of(graph, shapes, layer))
@@ -56,8 +57,10 @@ def reorder_units(graph: Graph, rng: np.random.Generator) -> dict[str, NDArray[A
             places = np.argsort(units, kind="stable").reshape(count, -1)
             source = np.empty_like(units)
             source[places] = places[order]
-            changed[name] = changed.get(name, graph.tensors[name]).take(source, axis)
-    return changed
+            for arrays in (tensors, sigmas):
+                if name in arrays:
+                    arrays[name] = arrays[name].take(source, axis)
+    return replace(graph, tensors=tensors, sigmas=sigmas)
 
 
 def _value_shapes(graph: Graph) -> _Shapes:

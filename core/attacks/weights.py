@@ -11,13 +11,17 @@ from core.attacks.units import reorder_units
 from core.errors import FlareError
 from core.policies.graph import Graph, Origin
 
-__all__ = ["add_noise", "derive", "permute", "prune", "quantise"]
+__all__ = ["add_noise", "derive", "descendant", "permute", "prune", "quantise"]
 
 
 def derive(graph: Graph, changed: Mapping[str, NDArray[Any]]) -> Graph:
     """A copy of `graph` with some tensors replaced, which names `graph` among its parents."""
-    origin = Origin(profile=graph.origin.profile, parents=(*graph.origin.parents, graph.digest))
-    return replace(graph, tensors={**graph.tensors, **changed}, origin=origin)
+    return descendant(replace(graph, tensors={**graph.tensors, **changed}), graph)
+
+
+def descendant(graph: Graph, parent: Graph) -> Graph:
+    origin = Origin(profile=parent.origin.profile, parents=(*parent.origin.parents, parent.digest))
+    return replace(graph, origin=origin)
 
 
 def prune(graph: Graph, *, share: float) -> Graph:
@@ -50,10 +54,10 @@ def add_noise(graph: Graph, *, strength: float, rng: np.random.Generator) -> Gra
 
 def permute(graph: Graph, *, rng: np.random.Generator) -> Graph:
     """Shuffle hidden channels and units: the same function, under another digest."""
-    changed = reorder_units(graph, rng)
-    if not changed:
+    shuffled = reorder_units(graph, rng)
+    if shuffled.digest == graph.digest:
         raise FlareError("This network has no hidden layer whose units can be reordered.")
-    return derive(graph, changed)
+    return descendant(shuffled, graph)
 
 
 def _layer_weights(graph: Graph) -> dict[str, NDArray[np.float32]]:

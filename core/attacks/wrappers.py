@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.attacks.states import scores_of
 from core.policies.network import Network
 from core.policies.policy import Actions, Observations, Policy
+from core.rl.states import scores_of
 
 __all__ = ["Filtered", "PartlyRandom", "Remapped", "Sampled"]
 

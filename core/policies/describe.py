@@ -36,6 +36,8 @@ def architecture(graph: Graph) -> str:
             for kind, run in groupby(layers, key=lambda layer: layer[0])
         )
     activations = dict.fromkeys(_ACTIVATIONS[n.op] for n in graph.nodes if n.op in _ACTIVATIONS)
+    if graph.sigmas:
+        activations["noisy"] = None
     return (text or "no layers") + (f" ({', '.join(activations)})" if activations else "")
 
 

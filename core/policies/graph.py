@@ -41,6 +41,8 @@ class Origin(BaseModel):
     mean_return: float | None = None
     parents: tuple[str, ...] = ()
     """Digests of the weights that this agent descends from."""
+    wrappers: tuple[str, ...] = ()
+    """What `flare attack` put around the weights, such as `random:0.1`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +56,8 @@ class Graph:
     """Without the batch axis."""
     output: str
     origin: Origin = field(default_factory=Origin)
+    sigmas: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """For the weights and biases of noisy layers, the size of each one's noise."""
 
     @cached_property
     def layers(self) -> tuple[Node, ...]:

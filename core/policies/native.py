@@ -5,12 +5,13 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from core.policies.graph import Graph, Node, Origin
-from core.policies.limits import MAX_HEADER_BYTES, MAX_NODES
+from core.policies.limits import MAX_HEADER_BYTES
 from core.policies.refusal import EXPORT_ONNX, RefusalError, damaged, over_limit
-from core.policies.tracing import Tracer
+from core.policies.tracing import checked
 
 _KEY = "flare_policy"
 _VERSION = 1
+_SIGMA = "flare_sigma/"
 
 
 class _Container(BaseModel):
@@ -42,7 +43,8 @@ def write_native(graph: Graph) -> bytes:
         nodes=graph.nodes,
         origin=graph.origin,
     )
-    tensors = {name: np.asarray(value, order="C") for name, value in graph.tensors.items()}
+    arrays = graph.tensors | {_SIGMA + name: sigma for name, sigma in graph.sigmas.items()}
+    tensors = {name: np.asarray(value, order="C") for name, value in arrays.items()}
     return safetensors.numpy.save(tensors, metadata={_KEY: header.model_dump_json()})
 
 
@@ -54,16 +56,16 @@ def is_safetensors(data: bytes) -> bool:
 def read_native(data: bytes) -> Graph:
     """Raises RefusalError."""
     header = _read_header(data)
-    if len(header.nodes) > MAX_NODES:
-        raise over_limit("operators", MAX_NODES)
     try:
         tensors = safetensors.numpy.load(data)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise damaged("its tensors are not as its header describes them") from error
-    tracer = Tracer(tensors, header.input, header.input_shape)
-    for node in header.nodes:
-        tracer.add(node)
-    return tracer.graph(header.output, header.origin)
+    noisy = [name for name in tensors if name.startswith(_SIGMA)]
+    sigmas = {name.removeprefix(_SIGMA): tensors.pop(name) for name in noisy}
+    source, shape = header.input, header.input_shape
+    return checked(
+        Graph(header.nodes, tensors, source, shape, header.output, header.origin, sigmas)
+    )
 
 
 def _read_header(data: bytes) -> _Header:

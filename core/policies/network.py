@@ -1,6 +1,6 @@
 """Runs a graph in torch, so that it has gradients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,10 @@ from core.policies.policy import Actions, Observations
 _CHUNK_VALUES = 2**24
 """What `act` computes at once, summed over the graph."""
 _MAX_CHUNK_ROWS = 4096
+
+
+Noise = Mapping[str, Callable[[Tensor], Tensor]]
+"""By a layer's output: what to add to it, given the layer's input."""
 
 
 class _Step(NamedTuple):
@@ -40,15 +44,18 @@ class Network:
         self.name = name
         self.device = device
         self.weights = {key: to_tensor(array).to(device) for key, array in graph.tensors.items()}
+        self.sigmas = {key: to_tensor(array).to(device) for key, array in graph.sigmas.items()}
         self._steps, values_per_row = self._compile()
         self._plans: dict[tuple[str, ...], list[_Step]] = {}
         self._chunk_rows = min(max(_CHUNK_VALUES // values_per_row, 1), _MAX_CHUNK_ROWS)
 
-    def scores(self, observations: Tensor) -> Tensor:
+    def scores(self, observations: Tensor, noise: Noise | None = None) -> Tensor:
         """Raw observations, uint8 or float (frames are 0 to 255), to (batch, actions)."""
-        return self.run(observations, (self.graph.output,))[0]
+        return self.run(observations, (self.graph.output,), noise)[0]
 
-    def run(self, observations: Tensor, names: Sequence[str]) -> list[Tensor]:
+    def run(
+        self, observations: Tensor, names: Sequence[str], noise: Noise | None = None
+    ) -> list[Tensor]:
         """The named values of the graph, each with the batch as its first axis."""
         if observations.shape[1:] != self.graph.input_shape:
             raise ValueError(
@@ -57,9 +64,15 @@ class Network:
         values = {**self.weights, self.graph.input: observations.to(self.device).float()}
         for run, inputs, output, spent in self._plan(tuple(names)):
             values[output] = run(*[values[name] for name in inputs])
+            if noise and output in noise:
+                values[output] = values[output] + noise[output](values[inputs[0]])
             for name in spent:
                 del values[name]
         return [values[name] for name in names]
+
+    def operator(self, output: str) -> Callable[..., Tensor]:
+        """The function, on batches, of the node that makes `output`."""
+        return next(step.run for step in self._steps if step.output == output)
 
     def act(self, observations: Observations) -> Actions:
         """The action with the highest score for each observation.

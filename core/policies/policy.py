@@ -1,6 +1,7 @@
 """The black-box interface: all that verification may know of a suspect."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +13,13 @@ Actions = NDArray[np.int64]
 
 NO_ANSWER = -1
 """A failed query. It is left out for everyone, and never counts as a disagreement."""
+
+
+class Mode(StrEnum):
+    """How a network with noisy layers acts: on its mean weights, or on a new draw each time."""
+
+    MEAN = "mean"
+    SAMPLED = "sampled"
 
 
 @dataclass(frozen=True)

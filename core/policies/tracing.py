@@ -4,6 +4,7 @@ Every reader builds its graph through a `Tracer`, so all formats meet the same c
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -161,6 +162,42 @@ class Tracer:
                     "Its training may have diverged: export an earlier checkpoint."
                 )
             self._finite.add(name)
+
+
+def checked(graph: Graph) -> Graph:
+    """The part of an untrusted graph that leads to its output. Raises RefusalError."""
+    if len(graph.nodes) > limits.MAX_NODES:
+        raise over_limit("operators", limits.MAX_NODES)
+    tracer = Tracer(graph.tensors, graph.input, graph.input_shape)
+    for node in graph.nodes:
+        tracer.add(node)
+    traced = tracer.graph(graph.output, graph.origin)
+    dense = [n for n in traced.layers if n.op != "Conv" and tracer.value(n.inputs[0]).ndim == 2]
+    shapes = {
+        name: tuple(tracer.value(name).shape)
+        for layer in dense
+        for name in layer.inputs[1:]
+        if name in traced.tensors and (name == layer.inputs[1] or tracer.value(name).ndim == 1)
+    }
+    for name, sigma in graph.sigmas.items():
+        if (
+            sigma.shape != shapes.get(name)
+            or sigma.dtype.kind != "f"
+            or not np.isfinite(sigma).all()
+        ):
+            raise _malformed(f"the noise of {quoted(name)} does not fit a dense layer")
+    return replace(traced, sigmas=graph.sigmas)
+
+
+def cut_to(graph: Graph) -> Graph:
+    """A trusted graph, without what does not lead to its output."""
+    nodes = tuple(leading_to(graph.nodes, [graph.output]))
+    read = {name for node in nodes for name in node.inputs}
+    tensors, sigmas = (
+        {name: array for name, array in arrays.items() if name in read}
+        for arrays in (graph.tensors, graph.sigmas)
+    )
+    return replace(graph, nodes=nodes, tensors=tensors, sigmas=sigmas)
 
 
 def leading_to(nodes: Sequence[Node], names: Iterable[str]) -> list[Node]:

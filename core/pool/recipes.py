@@ -1,7 +1,8 @@
 """How the agents of a pool are trained. Needs no torch."""
 
 from core.envs.profile import Profile
-from core.rl.settings import Architecture, ppo_settings
+from core.rl.recipes import ppo_settings
+from core.rl.settings import Architecture
 from core.seeds import stream
 
 __all__ = ["pool_budget", "pool_overrides"]

@@ -4,22 +4,14 @@ from abc import ABC, abstractmethod
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from core.errors import FlareError
-from core.policies.graph import Attribute, Graph, Node
-from core.policies.policy import Observations, Spaces
-from core.rl.settings import Architecture
-
-_CONVOLUTIONS = {  # filters, kernel, stride
-    Architecture.SMALL: ((16, 8, 4), (32, 4, 2)),
-    Architecture.NATURE: ((32, 8, 4), (64, 4, 2), (64, 3, 1)),
-}
-_HIDDEN_UNITS = {Architecture.SMALL: 128, Architecture.NATURE: 512, Architecture.MLP: 64}
-_FRAME_SCALE = 32.0
+from core.policies.building import Builder
+from core.policies.graph import Graph
+from core.policies.policy import Spaces
+from core.rl.architectures import Plan
 
 
 class ActorCritic(nn.Module, ABC):
@@ -39,44 +31,32 @@ class ActorCritic(nn.Module, ABC):
 
 
 class FreshActorCritic(ActorCritic):
-    """Inputs are centred on `sample`, states of a random player.
-
-    On Pong, taking off the mean frame is worth millions of steps: it leaves only what moves.
-    """
-
     centre: Tensor
     scale: Tensor
 
-    def __init__(
-        self,
-        spaces: Spaces,
-        sample: Observations,
-        *,
-        architecture: Architecture,
-        hidden_units: int | None,
-        generator: torch.Generator,
-    ) -> None:
+    def __init__(self, spaces: Spaces, plan: Plan, generator: torch.Generator) -> None:
         super().__init__()
         self._shape = spaces.shape
-        spread = sample.std(axis=0, dtype=np.float32).clip(0.01) if not spaces.has_frames else None
-        self.register_buffer("centre", torch.tensor(sample.mean(axis=0)).half().float())
-        self.register_buffer(
-            "scale", torch.tensor(_FRAME_SCALE if spread is None else spread).half().float()
-        )
-        units = hidden_units or _HIDDEN_UNITS[architecture]
-        self.shares_trunk = architecture is not Architecture.MLP
+        self.register_buffer("centre", torch.tensor(plan.centre))
+        self.register_buffer("scale", torch.tensor(plan.scale))
+        self.shares_trunk = bool(plan.convolutions)
         if self.shares_trunk:
-            self.trunk = _convolutional(spaces, architecture, units)
-            self.critic = nn.Sequential(nn.Linear(units, 1))
+            layers: list[nn.Module] = []
+            for sizes in plan.convolutions:
+                layers += [nn.Conv2d(*sizes), nn.ReLU(inplace=True)]
+            dense = nn.Linear(plan.features, plan.units)
+            self.trunk = nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU())
+            self.critic = nn.Sequential(nn.Linear(plan.units, 1))
         else:
-            self.trunk = perceptron(spaces.shape, units)
-            self.critic = nn.Sequential(*perceptron(spaces.shape, units), nn.Linear(units, 1))
-        self.actor = nn.Linear(units, spaces.actions)
+            self.trunk = perceptron(plan.features, plan.units)
+            hidden = perceptron(plan.features, plan.units)
+            self.critic = nn.Sequential(*hidden, nn.Linear(plan.units, 1))
+        self.actor = nn.Linear(plan.units, spaces.actions)
         initialise(self, generator, gains={self.actor: 0.01, self.critic[-1]: 1.0})
         self.trunk.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def prepare(self, observations: Tensor) -> Tensor:
-        scaled = (observations - self.centre) / self.scale
+        scaled = (observations - self.centre).div_(self.scale)
         return scaled.contiguous(memory_format=torch.channels_last) if self.shares_trunk else scaled
 
     def forward(self, prepared: Tensor) -> tuple[Tensor, Tensor]:
@@ -85,35 +65,27 @@ class FreshActorCritic(ActorCritic):
         return self.actor(features), values.squeeze(1)
 
     def to_graph(self) -> Graph:
-        nodes: list[Node] = []
-        tensors: dict[str, NDArray[Any]] = {}
+        def stored(**tensors: Tensor) -> dict[str, NDArray[Any] | str]:
+            return {name: value.detach().cpu().half().numpy() for name, value in tensors.items()}
 
-        def add(op: str, operands: dict[str, Tensor], **attributes: Attribute) -> None:
-            named = {f"{len(nodes)}.{name}": value for name, value in operands.items()}
-            tensors.update({k: v.detach().cpu().half().numpy() for k, v in named.items()})
-            source = nodes[-1].outputs[0] if nodes else "obs"
-            outputs = (f"x{len(nodes)}",)
-            nodes.append(
-                Node(op=op, inputs=(source, *named), outputs=outputs, attributes=attributes)
-            )
-
-        add("Sub", {"centre": self.centre})
-        add("Div", {"scale": self.scale})
+        builder = Builder(self._shape)
+        builder.add("Sub", stored(centre=self.centre))
+        builder.add("Div", stored(scale=self.scale))
         for layer in (*self.trunk, self.actor):
-            operands: dict[str, Tensor] = dict(layer.named_parameters())
+            operands = stored(**dict(layer.named_parameters()))
             if isinstance(layer, nn.Conv2d):
-                add("Conv", operands, strides=layer.stride)
+                builder.add("Conv", operands, strides=layer.stride)
             elif isinstance(layer, nn.Linear):
-                add("Gemm", operands, transB=1)
+                builder.add("Gemm", operands, transB=1)
             else:
-                add({nn.ReLU: "Relu", nn.Tanh: "Tanh", nn.Flatten: "Flatten"}[type(layer)], {})
-        return Graph(tuple(nodes), tensors, "obs", self._shape, nodes[-1].outputs[0])
+                builder.add({nn.ReLU: "Relu", nn.Tanh: "Tanh", nn.Flatten: "Flatten"}[type(layer)])
+        return builder.graph()
 
 
-def perceptron(shape: tuple[int, ...], units: int) -> nn.Sequential:
+def perceptron(features: int, units: int) -> nn.Sequential:
     """Two tanh layers on the flattened input."""
     layers: list[nn.Module] = [nn.Flatten()]
-    for inputs, outputs in pairwise((int(np.prod(shape)), units, units)):
+    for inputs, outputs in pairwise((features, units, units)):
         layers += [nn.Linear(inputs, outputs), nn.Tanh()]
     return nn.Sequential(*layers)
 
@@ -123,23 +95,6 @@ def initialise(
 ) -> None:
     """Orthogonal weights with gain √2, or the one in `gains`, and zero biases."""
     for layer in module.modules():
-        if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+        if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear) and layer.bias is not None:
             nn.init.orthogonal_(layer.weight, gains.get(layer, 2**0.5), generator=generator)
             nn.init.zeros_(layer.bias)
-
-
-def _convolutional(spaces: Spaces, architecture: Architecture, units: int) -> nn.Sequential:
-    if len(spaces.shape) != 3 or min(spaces.shape[1:]) < 36:
-        raise FlareError(
-            f"The {architecture} network needs frames of at least 36×36, channels first, but the "
-            f"observations have shape {spaces.shape}. Use the mlp network."
-        )
-    channels, height, width = spaces.shape
-    layers: list[nn.Module] = []
-    for filters, kernel, stride in _CONVOLUTIONS[architecture]:
-        layers += [nn.Conv2d(channels, filters, kernel, stride), nn.ReLU()]
-        channels = filters
-        height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
-    return nn.Sequential(
-        *layers, nn.Flatten(), nn.Linear(channels * height * width, units), nn.ReLU()
-    )

@@ -4,6 +4,8 @@ import shlex
 from dataclasses import dataclass, field
 
 from core.envs.profile import Profile
+from core.rl.recipes import settings_for
+from core.rl.settings import Algorithm, Preset, Settings
 
 __all__ = ["Run"]
 
@@ -18,10 +20,27 @@ class Run:
     init_seed: int | None = None
     """For the first weights, where they should not follow from `seed`."""
     overrides: dict[str, object] = field(default_factory=dict)
+    algorithm: Algorithm = Algorithm.PPO
+    preset: Preset = Preset.RECIPE
+    start_file: str | None = None
+    """The policy that it fine-tunes, as the command names it."""
+
+    def settings(self) -> Settings:
+        """Raises FlareError. Fine-tuning cuts the rate, and explores as a trained agent does."""
+        settings = settings_for(self.algorithm, self.profile, self.overrides, self.preset)
+        if self.start_file is None:
+            return settings
+        tuning: dict[str, object] = {"learning_rate": settings.learning_rate / 100, "decay": False}
+        if self.algorithm is Algorithm.DQN:
+            tuning |= {"first_exploration": 0.01, "exploration": 0.01, "last_exploration": None}
+        return settings_for(self.algorithm, self.profile, tuning | self.overrides, self.preset)
 
     def command(self, *, with_limits: bool = True) -> str:
         """The command that makes this run."""
         words = ["flare", "train", "--env", self.profile.env, "--seed", str(self.seed)]
+        words += [] if self.algorithm is Algorithm.PPO else ["--algorithm", self.algorithm]
+        words += [] if self.preset is Preset.RECIPE else ["--preset", self.preset]
+        words += [] if self.start_file is None else ["--from", self.start_file]
         if with_limits:
             words += ["--steps", str(self.steps)]
             words += [] if self.stop_at is None else ["--stop-at", f"{self.stop_at:g}"]

@@ -1,4 +1,4 @@
-"""`flare train`: an agent from nothing, with PPO."""
+"""`flare train`: an agent from nothing, or from a stored policy."""
 
 import math
 import tempfile
@@ -9,6 +9,7 @@ import typer
 
 from core.errors import FlareError
 from core.files import write_atomically
+from core.rl.settings import Algorithm, Preset
 from flare.cli.options import Env, Json, ProfileSettings, Seed, pairs
 from flare.cli.terminal import json_line, progress_bar, show_fields, warn
 
@@ -19,12 +20,21 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _INTERRUPTED = 130
+_STEPS_BESIDE_PPO = {Algorithm.A2C: 4, Algorithm.DQN: 2, Algorithm.NOISY_DQN: 2}
 
 
 @app.command()
 def train(
     env: Env,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .safetensors file to write.")],
+    algorithm: Annotated[Algorithm, typer.Option(help="How it learns.")] = Algorithm.PPO,
+    preset: Annotated[
+        Preset, typer.Option(help="Our quick recipe, or a paper's settings for Atari.")
+    ] = Preset.RECIPE,
+    start: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="FILE", help="Fine-tune this policy, at 1/100 of the rate."),
+    ] = None,
     seed: Seed = 0,
     steps: Annotated[
         int | None,
@@ -40,26 +50,36 @@ def train(
     profile_settings: ProfileSettings = None,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Change a PPO setting. Repeatable."),
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable."),
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Train an agent with PPO. Repeat the command to resume an interrupted run."""
+    """Train an agent. Repeat the command to resume an interrupted run."""
     from core.envs.games import spaces_of
     from core.envs.profile import resolve_profile
     from core.pool.recipes import pool_budget
     from core.rl.run import Run
-    from core.rl.settings import ppo_settings
 
     profile = resolve_profile(env, pairs(profile_settings))
     spaces_of(profile)
-    ppo_settings(profile, pairs(settings))
     if stop_at is not None and not math.isfinite(stop_at):
         raise FlareError(f"--stop-at must be a finite return, but is {stop_at}.")
     if steps is None:
         steps, usual_stop = pool_budget(profile)
+        steps *= _STEPS_BESIDE_PPO.get(algorithm, 1)
         stop_at = usual_stop if stop_at is None else stop_at
-    run = Run(profile, seed, steps, stop_at, init_seed, pairs(settings))
+    run = Run(
+        profile,
+        seed,
+        steps,
+        stop_at,
+        init_seed,
+        pairs(settings),
+        algorithm,
+        preset,
+        str(start) if start else None,
+    )
+    run.settings()
     checkpoint, curve = _files_beside(out)
 
     trained = _train(run, checkpoint)
@@ -112,13 +132,17 @@ def _files_beside(out: Path) -> tuple[Path, Path]:
 def _train(run: "Run", checkpoint: Path) -> "Trained":
     from core.device import pick_device
     from core.rl import training
+    from flare.cli.policy_files import open_policy
 
+    device = pick_device()
+    start = open_policy(Path(run.start_file), run.profile).graph if run.start_file else None
     if checkpoint.exists():
         warn(f"Resuming from {checkpoint}.")
     try:
         with progress_bar(f"Training {run.profile}") as progress:
-            device = pick_device()
-            return training.train(run, device=device, checkpoint=checkpoint, progress=progress)
+            return training.train(
+                run, device=device, start=start, checkpoint=checkpoint, progress=progress
+            )
     except KeyboardInterrupt:
         saved = f" Repeat the command to resume from {checkpoint}." if checkpoint.exists() else ""
         warn(f"Interrupted.{saved}")

@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from core.attacks.catalog import ATTACKS, apply_attacks, split_attacks
-from core.attacks.states import watch
 from core.attacks.steps import Needs, Stage
 from core.envs.games import spaces_of
 from core.envs.profile import resolve_profile
@@ -11,6 +10,7 @@ from core.errors import FlareError
 from core.policies.network import Network
 from core.rl.actor_critic import FreshActorCritic
 from core.rl.settings import Architecture
+from core.rl.states import watch
 
 
 @pytest.fixture(scope="module")

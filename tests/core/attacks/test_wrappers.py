@@ -6,8 +6,8 @@ import torch
 
 from core.attacks import filters
 from core.attacks.impact import impact, measure_baseline
-from core.attacks.states import logit_scale
 from core.attacks.wrappers import PartlyRandom, Sampled
+from core.rl.states import logit_scale
 from tests.core.envs.toys import LENGTH
 
 rng = np.random.default_rng

@@ -1,4 +1,4 @@
-"""What a thief learns by watching the stolen policy play."""
+"""What can be learnt by watching a stored policy play."""
 
 import numpy as np
 import torch
@@ -9,13 +9,14 @@ from core.envs.profile import Profile
 from core.policies.network import Network
 from core.policies.policy import Observations, Policy
 
-__all__ = ["logit_scale", "scores_of", "watch"]
+__all__ = ["logit_scale", "playable_scale", "scores_of", "watch"]
 
 _GAMES = 4
 _STEPS = 256
 _KEEP_EVERY = 4
 _RANDOM_SHARE = 0.05
 _CHUNK_ROWS = 256
+_PLAYABLE_CONFIDENCE = 0.5
 
 
 def watch(policy: Policy, profile: Profile, rng: np.random.Generator) -> Observations:
@@ -52,3 +53,8 @@ def logit_scale(scores: Tensor, *, confidence: float) -> float:
         best = (scores.double() * 2**middle).softmax(1).amax(1).mean()
         low, high = (middle, high) if best < wanted else (low, middle)
     return float(2**high)
+
+
+def playable_scale(scores: Tensor) -> float:
+    """1 for logits. Scores too flat to sample from, as Q-values are, get sharpened."""
+    return max(1, logit_scale(scores, confidence=_PLAYABLE_CONFIDENCE))

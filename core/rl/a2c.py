@@ -1,0 +1,35 @@
+"""Advantage actor-critic: the synchronous form of Mnih et al., 2016."""
+
+import torch
+
+from core.rl.actor_critic import ActorCritic
+from core.rl.arena import Arena
+from core.rl.on_policy import OnPolicy
+from core.rl.settings import A2cSettings
+
+
+class A2c(OnPolicy):
+    def __init__(
+        self,
+        model: ActorCritic,
+        arena: Arena,
+        settings: A2cSettings,
+        *,
+        horizon: int,
+        generator: torch.Generator,
+        device: torch.device,
+    ) -> None:
+        super().__init__(
+            model, arena, settings, horizon=horizon, generator=generator, device=device
+        )
+        self.optimiser = torch.optim.RMSprop(
+            model.parameters(), settings.learning_rate, alpha=0.99, eps=1e-5
+        )
+
+    def iterate(self) -> None:
+        rollout = self._collect()
+        logits, values = self._evaluate(rollout.inputs)
+        log_probs = logits.log_softmax(1)
+        taken = log_probs.gather(1, rollout.actions[:, None]).squeeze(1)
+        gain = (taken * rollout.advantages).mean()
+        self._descend(self._loss(gain, log_probs, values - rollout.returns))
