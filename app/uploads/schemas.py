@@ -1,3 +1,5 @@
+from typing import Annotated
+
 from pydantic import BaseModel, Field
 
 from app.blobs import Blobs, Staged
@@ -7,6 +9,12 @@ from core.envs.profile import Profile
 
 class UploadIn(ProfileIn):
     name: Name = Field(default="the upload", description="What lists and messages call the file.")
+    read: list[Annotated[str, Field(max_length=8000)]] = Field(
+        default=[],
+        max_length=16,
+        description="How to read the file, in place of what is inferred, each as `KEY=VALUE`.",
+        examples=[[]],
+    )
 
 
 class Description(BaseModel):
@@ -31,6 +39,7 @@ class Unread(BaseModel):
     name: str
     profile: Profile
     file: Staged
+    read: list[str] = []
 
 
 class Upload(Unread):

@@ -42,7 +42,13 @@ def log_acceptance(
 
 
 def record_verdict(
-    db: Db, ring: KeyRing, verification: Verification, finding: Finding, *, transcript_sha256: str
+    db: Db,
+    ring: KeyRing,
+    verification: Verification,
+    finding: Finding,
+    *,
+    transcript_sha256: str,
+    device: str | None = None,
 ) -> None:
     """Store the finding and log it, so that there is never one without the other."""
     found = finding.model_dump(mode="json")
@@ -55,6 +61,7 @@ def record_verdict(
             controls=finding.controls,
             rule=finding.rule,
             software=f"flare-notary {software_version()}",
+            device=device,
             generation=verification.fingerprints.generation,
             transcript=transcript_sha256,
             time=db.now,

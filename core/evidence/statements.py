@@ -64,9 +64,19 @@ class Statement(Record):
         return statement
 
 
+def _is_absent(value: object) -> bool:
+    """An optional field is left out, not null, so a statement without it keeps its bytes."""
+    return value is None
+
+
 class PolicyDigests(Record):
     file: Hex32
     weights: Hex32 | None = Field(description="Of the network that the file holds, if it was read.")
+    reading: dict[Text, str] | None = Field(
+        default=None,
+        exclude_if=_is_absent,
+        description="The choices that make a network of the file. Absent if it needs none.",
+    )
 
 
 class Registration(Statement):
@@ -145,6 +155,8 @@ class Verdict(Statement):
     controls: tuple[Hex32, ...]
     rule: Text
     software: Text
+    device: Text | None = Field(default=None, exclude_if=_is_absent)
+    """`cpu`, or the name of the CUDA device that ran the networks."""
     generation: Count
     transcript: Hex32
     time: Time
