@@ -3,12 +3,19 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from core.attacks import filters, weights
+from core.attacks.bounds import check_bounded
 from core.attacks.buttons import fire_table
+from core.attacks.foresight import Foresighted
+from core.attacks.frame_predictor import Schooling, check_predictable, train_predictor
+from core.attacks.imitation import imitate
+from core.attacks.radial import radial
+from core.attacks.retraining import retrain
 from core.attacks.steps import ATTACKS, Needs, Stage, Step, parse_steps, split_attacks
 from core.attacks.tuning import GENTLE, HARD, finetune
 from core.attacks.wrappers import Filtered, PartlyRandom, Remapped, Sampled
@@ -17,14 +24,14 @@ from core.envs.profile import Profile
 from core.errors import FlareError
 from core.policies.graph import Graph
 from core.policies.network import Network
+from core.policies.noisy import SampledMode
 from core.policies.policy import Actions, Observations, Policy
 from core.progress import Progress, portion, silent
-from core.rl.states import logit_scale, scores_of, watch
+from core.rl.settings import Algorithm
+from core.rl.states import playable_scale, scores_of, watch
 from core.seeds import draw_seed, stream
 
 __all__ = ["ATTACKS", "Copy", "apply_attacks", "check_attacks", "split_attacks"]
-
-_MIN_SAMPLING_CONFIDENCE = 0.5
 
 
 class Copy(NamedTuple):
@@ -34,8 +41,8 @@ class Copy(NamedTuple):
     """What the thief serves."""
 
 
-def check_attacks(steps: Sequence[str], profile: Profile) -> None:
-    """Raise FlareError for an unknown attack, a bad value, or one that does not fit `profile`."""
+def check_attacks(steps: Sequence[str], profile: Profile, graph: Graph | None = None) -> None:
+    """Raise FlareError for an unknown attack, a bad value, or one that does not fit."""
     has = Needs.FRAMES if spaces_of(profile).has_frames else Needs.VECTORS
     for step in parse_steps(steps):
         if step.attack.needs and step.attack.needs is not has:
@@ -45,6 +52,24 @@ def check_attacks(steps: Sequence[str], profile: Profile) -> None:
             )
         if step.name == "fire":
             _fire_table(step, profile)
+        if step.name == "foresight":
+            check_predictable(profile)
+    if graph:
+        _check_network(parse_steps(steps), graph)
+
+
+def _check_network(steps: list[Step], graph: Graph) -> None:
+    is_noisy, is_distilled = bool(graph.sigmas), False
+    for step in steps:
+        if step.name == "radial" and not is_distilled:
+            check_bounded(graph)
+        is_distilled = is_distilled or step.name == "distil"
+        is_noisy = step.name == "noisy-dqn" or (is_noisy and step.name != "distil")
+    if not is_noisy and any(step.name == "draw" for step in steps):
+        raise FlareError(
+            "The attack 'draw' needs noisy layers, and this network has none. "
+            "Put the attack 'noisy-dqn' before it."
+        )
 
 
 def apply_attacks(
@@ -53,13 +78,15 @@ def apply_attacks(
     profile: Profile,
     *,
     seed: int,
+    checkpoints: Path | None = None,
     progress: Progress = silent,
 ) -> Copy:
     """Check every step, then apply them. `network` stays as it is.
 
     Steps of one stage act in the order listed; the order between stages is fixed by `Stage`.
+    Long training resumes from the folder `checkpoints`.
     """
-    check_attacks(steps, profile)
+    check_attacks(steps, profile, network.graph)
     parsed = parse_steps(steps)
 
     def at(stage: Stage) -> list[tuple[Step, np.random.Generator]]:
@@ -69,11 +96,14 @@ def apply_attacks(
     changes = at(Stage.WEIGHTS)
     for index, (step, rng) in enumerate(changes):
         share = portion(progress, index / len(changes), (index + 1) / len(changes))
-        network = Network(_change_weights(step, network, profile, rng, share), network.device)
+        name = f"{step.name}-{step.value}-{seed}-{index}-{network.graph.digest[:16]}.checkpoint"
+        checkpoint = checkpoints / name if checkpoints else None
+        changed = _change_weights(step, network, profile, rng, checkpoint, share)
+        network = Network(changed, network.device)
     thief = _Thief(network, profile, cache(lambda: watch(network, profile, stream(seed, "watch"))))
     policy: Policy = network
     for step, rng in at(Stage.CHOICE):
-        policy = thief.sampled(step, rng)
+        policy = thief.choosing(step, rng)
     for step, _ in reversed(at(Stage.INPUT)):
         policy = Filtered(policy, thief.input_filter(step))
     for step, rng in at(Stage.ACTION):
@@ -83,7 +113,12 @@ def apply_attacks(
 
 
 def _change_weights(
-    step: Step, network: Network, profile: Profile, rng: np.random.Generator, progress: Progress
+    step: Step,
+    network: Network,
+    profile: Profile,
+    rng: np.random.Generator,
+    checkpoint: Path | None,
+    progress: Progress,
 ) -> Graph:
     match step.name:
         case "prune":
@@ -94,7 +129,7 @@ def _change_weights(
             return weights.add_noise(network.graph, strength=float(step.value), rng=rng)
         case "permute":
             return weights.permute(network.graph, rng=rng)
-        case _:
+        case "finetune" | "regrow":
             return finetune(
                 network,
                 profile,
@@ -103,6 +138,16 @@ def _change_weights(
                 hold_zeros=step.name == "finetune",
                 progress=progress,
             )
+    trainers: dict[str, Callable[..., Graph]] = {
+        **{algorithm: partial(retrain, algorithm=algorithm) for algorithm in Algorithm},
+        "distil": partial(imitate, informed=False),
+        "informed": partial(imitate, informed=True),
+        "radial": lambda *given, **named: radial(*given, episodes=4, max_steps=500, **named)[0],
+    }
+    steps, seed = int(step.value), draw_seed(rng)
+    return trainers[step.name](
+        network, profile, steps=steps, seed=seed, checkpoint=checkpoint, progress=progress
+    )
 
 
 @dataclass(frozen=True)
@@ -112,11 +157,16 @@ class _Thief:
     states: Callable[[], Observations]
     """Plays only when a wrapper asks, and only once."""
 
-    def sampled(self, step: Step, rng: np.random.Generator) -> Policy:
-        """Scores too flat to play from, as Q-values are, are sharpened first."""
-        scores = scores_of(self.network, self.states())
-        scale = max(1, logit_scale(scores, confidence=_MIN_SAMPLING_CONFIDENCE))
-        return Sampled(self.network, float(step.value) / scale, rng)
+    def choosing(self, step: Step, rng: np.random.Generator) -> Policy:
+        network = self.network
+        if step.name == "draw":
+            return SampledMode(network, rng)
+        if step.name == "sample":
+            scale = playable_scale(scores_of(network, self.states()))
+            return Sampled(network, float(step.value) / scale, rng)
+        predictor = train_predictor(network, self.profile, Schooling(), seed=draw_seed(rng))
+        threshold, share = float(predictor.threshold), float(step.value)
+        return Foresighted(network, predictor, threshold=threshold, suboptimal=share, rng=rng)
 
     def input_filter(self, step: Step) -> Callable[[Observations], Observations]:
         match step.name:

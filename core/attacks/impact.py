@@ -9,10 +9,7 @@ from core.policies.policy import Actions, Observations, Policy
 from core.rl.states import scores_of
 from core.seeds import stream
 
-__all__ = ["MAX_USEFUL_IMPACT", "Baseline", "WorstPlayer", "impact", "measure_baseline"]
-
-MAX_USEFUL_IMPACT = 0.4
-"""An evasion counts only where it costs less than this."""
+__all__ = ["Baseline", "WorstPlayer", "impact", "measure_baseline"]
 
 
 def impact(original: float, modified: float, worst: float) -> float | None:

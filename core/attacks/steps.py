@@ -7,7 +7,21 @@ from enum import Enum, auto
 
 from core.errors import FlareError
 
-__all__ = ["ATTACKS", "Attack", "Needs", "Stage", "Step", "parse_steps", "split_attacks"]
+__all__ = [
+    "ATTACKS",
+    "MAX_USEFUL_IMPACT",
+    "Attack",
+    "Needs",
+    "Stage",
+    "Step",
+    "parse_steps",
+    "split_attacks",
+    "steps_in",
+]
+
+
+MAX_USEFUL_IMPACT = 0.4
+"""An evasion counts only where it costs the thief less than this share of the return."""
 
 
 class Stage(Enum):
@@ -36,9 +50,22 @@ class Attack:
 
 
 _PRESETS = ("gentle", "hard")
+
+
+def _training(summary: str) -> Attack:
+    return Attack(Stage.WEIGHTS, f"{summary}, for this many steps", "20000", (100, 100_000_000))
+
+
 ATTACKS = {
     "finetune": Attack(Stage.WEIGHTS, "PPO; pruned weights stay zero", "gentle", words=_PRESETS),
     "regrow": Attack(Stage.WEIGHTS, "PPO; pruned weights may regrow", "gentle", words=_PRESETS),
+    "ppo": _training("go on with PPO at 1/100 of its rate"),
+    "a2c": _training("go on with A2C at 1/100 of its rate"),
+    "dqn": _training("go on with DQN at 1/100 of its rate"),
+    "noisy-dqn": _training("add weight noise, then tune with DQN"),
+    "radial": _training("RADIAL-DQN, keeping the best agent"),
+    "distil": _training("teach a fresh network"),
+    "informed": _training("train against both keyed tests"),
     "prune": Attack(Stage.WEIGHTS, "zero this share of the weights", "0.3", (0.0, 1.0)),
     "quantise": Attack(Stage.WEIGHTS, "round weights to this many bits", "8", (2, 16)),
     "noise": Attack(Stage.WEIGHTS, "weight noise, in standard deviations", "0.05", (0.0, 10.0)),
@@ -58,6 +85,14 @@ ATTACKS = {
         needs=Needs.VECTORS,
     ),
     "sample": Attack(Stage.CHOICE, "sample actions at this temperature", "1", (0.001, 1000.0)),
+    "draw": Attack(Stage.CHOICE, "draw noisy layers' weights anew for each action", ""),
+    "foresight": Attack(
+        Stage.CHOICE,
+        "Visual Foresight; on an alarm, this chance of the second best action",
+        "0",
+        (0.0, 1.0),
+        needs=Needs.FRAMES,
+    ),
     "random": Attack(Stage.ACTION, "play this share of actions at random", "0.1", (0.0, 1.0)),
     "fire": Attack(
         Stage.ACTION, "change the FIRE button", "flip", words=("flip", "hold", "release", "random")
@@ -79,9 +114,17 @@ class Step:
 def parse_steps(texts: Sequence[str]) -> list[Step]:
     """Raises FlareError for an unknown name or a bad value."""
     steps = [_parse(text) for text in texts]
-    if sum(step.attack.stage is Stage.CHOICE for step in steps) > 1:
-        raise FlareError("The attack 'sample' is listed twice, but an action is drawn only once.")
+    choices = [step.name for step in steps if step.attack.stage is Stage.CHOICE]
+    if len(choices) > 1:
+        raise FlareError(
+            f"A way to choose is listed twice ({', '.join(choices)}), but an action is chosen once."
+        )
     return steps
+
+
+def steps_in(text: str) -> list[str]:
+    """The steps of one copy, written as `finetune:hard + snap`."""
+    return [step.strip() for step in text.split("+")]
 
 
 def split_attacks(steps: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -121,4 +164,4 @@ def _objection(attack: Attack, value: str) -> str | None:
         fits = low <= (int(value) if whole else float(value)) <= high
     except ValueError:
         fits = False
-    return None if fits else f"a {'whole ' if whole else ''}number from {low:g} to {high:g}"
+    return None if fits else f"a {'whole ' if whole else ''}number from {low:,.10g} to {high:,.10g}"

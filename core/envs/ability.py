@@ -44,6 +44,7 @@ class PlayRecord:
     seed: int
     count: int = EPISODES
     played: Episodes | None = None
+    max_steps: int = MAX_STEPS
 
     def starts(self) -> np.random.Generator:
         """Games opened with this begin as the recorded ones did."""
@@ -56,13 +57,16 @@ class PlayRecord:
                 self.profile,
                 episodes=self.count,
                 rng=self.starts(),
-                max_steps=MAX_STEPS,
+                max_steps=self.max_steps,
                 progress=progress,
             )
         return self.played
 
     def check(self, progress: Progress = silent) -> PlayCheck:
-        mean, random = float(self.episodes(progress).returns.mean()), _random_returns(self.profile)
+        mean, random = (
+            float(self.episodes(progress).returns.mean()),
+            _random_returns(self.profile, self.max_steps),
+        )
         needed = float(random.mean() + _SPREADS * random.std(ddof=1))
         return PlayCheck(
             mean_return=mean,
@@ -85,8 +89,8 @@ def check_play(
 
 
 @cache
-def _random_returns(profile: Profile) -> NDArray[np.float64]:
+def _random_returns(profile: Profile, max_steps: int) -> NDArray[np.float64]:
     """The seed is fixed, so that every agent of a profile meets the same bar."""
     player = RandomPolicy(spaces_of(profile).actions, stream(0, "random player"))
     rng = stream(0, "random player's games")
-    return play(player, profile, episodes=_RANDOM_EPISODES, rng=rng, max_steps=MAX_STEPS).returns
+    return play(player, profile, episodes=_RANDOM_EPISODES, rng=rng, max_steps=max_steps).returns

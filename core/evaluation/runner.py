@@ -7,7 +7,8 @@ from importlib.metadata import version
 
 import numpy as np
 
-from core.attacks.impact import MAX_USEFUL_IMPACT, WorstPlayer, impact
+from core.attacks.impact import WorstPlayer, impact
+from core.attacks.steps import MAX_USEFUL_IMPACT
 from core.envs.ability import PlayRecord
 from core.envs.games import spaces_of
 from core.envs.rollout import Episodes

@@ -12,9 +12,12 @@ from core.files import write_atomically
 class Store:
     folder: Path
 
+    def path_of(self, inputs: tuple[object, ...]) -> Path:
+        return self.folder / hashlib.sha256(repr(inputs).encode()).hexdigest()
+
     def remember(self, inputs: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
         """`inputs` must name all that the result depends on."""
-        path = self.folder / hashlib.sha256(repr(inputs).encode()).hexdigest()
+        path = self.path_of(inputs)
         if not path.exists():
             write_atomically(path, make())
         return path.read_bytes()

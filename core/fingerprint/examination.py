@@ -66,7 +66,7 @@ def examine(
     if not len(masks):
         return transcript
     record = record or PlayRecord(suspect, profile, nonce, len(masks))
-    answers, masked_return = run_trial(
+    answers, returns = run_trial(
         record,
         claim.owner,
         masks,
@@ -74,6 +74,7 @@ def examine(
         finish_episodes=with_returns,
         progress=progress,
     )
+    masked_return = float(returns.mean()) if with_returns else None
     found = {"masked": answers, "masked_return": masked_return, "play": record.check()}
     return transcript.model_copy(update=found)
 

@@ -4,7 +4,7 @@ Where the paper and its authors' code differ, the filter is the code's and k is 
 The paper's tries each play a new episode. Here they take turns on a few that are played once.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,11 +22,13 @@ from core.policies.policy import Actions, Observations
 from core.progress import Progress, portion, silent
 
 _EPISODES = 3
-_MAX_EPISODE_STEPS = 2_500
 _SCREEN_STATES = 64
 _SCREEN_SLACK = 0.15
 """A mask that misses a filter by this much on a sample is dropped without the whole episode."""
 _BATCH = 128
+
+Generator = Callable[[Observations, Actions], Masks]
+"""Another way to make a candidate, from some states and the owner's actions in them."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,8 @@ class FlareSettings:
     tries: int = 1000
     states_per_mask: int = 100
     fooling_rate: float = 0.8
+    episode_steps: int = 2_500
+    bound: int = BOUND
     paper_filter: bool = False
     """Eq. 4, where one reference that does not follow is enough. Otherwise none may follow."""
 
@@ -58,12 +62,12 @@ def make_flare_masks(
     settings: FlareSettings,
     *,
     rng: np.random.Generator,
+    generator: Generator | None = None,
     progress: Progress = silent,
 ) -> Masks:
     """It may find fewer masks than `settings` asks for."""
-    found = [
-        m for m in try_masks(owner, references, profile, settings, rng, progress) if m is not None
-    ]
+    tries = try_masks(owner, references, profile, settings, rng, progress, generator)
+    found = [mask for mask in tries if mask is not None]
     return np.array(found, dtype=np.int8).reshape(-1, *owner.graph.input_shape)
 
 
@@ -74,16 +78,23 @@ def try_masks(
     settings: FlareSettings,
     rng: np.random.Generator,
     progress: Progress = silent,
+    generator: Generator | None = None,
 ) -> Iterator[Masks | None]:
     """For each try until the set is full: its mask, or None if that failed or is not new."""
-    episodes = _play(owner, references, profile, rng, portion(progress, 0, 0.2))
+    episodes = _play(
+        owner, references, profile, settings.episode_steps, rng, portion(progress, 0, 0.2)
+    )
     found: set[bytes] = set()
     for attempt in range(settings.tries):
         share = max(attempt / settings.tries, len(found) / settings.masks)
         progress(0.2 + 0.8 * share, f"{len(found)} masks in {attempt} tries")
         episode = episodes[attempt % len(episodes)]
         rows = rng.permutation(len(episode.states))
-        mask = _candidate(owner, references, episode, rows[: settings.states_per_mask])
+        chosen = rows[: settings.states_per_mask]
+        if generator:
+            mask = generator(episode.states[chosen], episode.actions[chosen])
+        else:
+            mask = _signs(owner, references, episode, chosen) * np.int8(settings.bound)
         stages = ((rng.permutation(rows)[:_SCREEN_STATES], _SCREEN_SLACK), (rows, 0.0))
         checks = (_passes(mask, owner, references, episode, settings, *stage) for stage in stages)
         if mask.tobytes() in found or not all(checks):
@@ -99,6 +110,7 @@ def _play(
     owner: Network,
     references: Sequence[Network],
     profile: Profile,
+    max_steps: int,
     rng: np.random.Generator,
     progress: Progress,
 ) -> list[_Episode]:
@@ -111,19 +123,20 @@ def _play(
         return actions
 
     with Games(profile, _EPISODES, rng) as games:
-        run_episodes(games, player, max_steps=_MAX_EPISODE_STEPS, progress=progress)
+        run_episodes(games, player, max_steps=max_steps, progress=progress)
     episodes = []
     for steps in seen:
         states, actions = (np.array(column) for column in zip(*steps, strict=True))
-        agrees = np.array([reference.act(states) == actions for reference in references])
+        same = [reference.act(states) == actions for reference in references]
+        agrees = np.array(same, dtype=np.bool_).reshape(len(references), len(states))
         episodes.append(_Episode(states, actions, agrees))
     return episodes
 
 
-def _candidate(
+def _signs(
     owner: Network, references: Sequence[Network], episode: _Episode, rows: NDArray[np.intp]
 ) -> Masks:
-    """ε times the sign of the mean gradient of Eq. 3."""
+    """The sign of the mean gradient of Eq. 3."""
 
     def tensor(array: Observations) -> Tensor:
         return torch.from_numpy(array).to(owner.device)
@@ -138,7 +151,7 @@ def _candidate(
             held = cross_entropy(reference.scores(states[same]), actions[same], reduction="none")
             loss = loss - (held * weights[same]).sum()
     (gradient,) = torch.autograd.grad(loss, offset, materialize_grads=True)
-    return (BOUND * gradient.nan_to_num().sign()).to(torch.int8).cpu().numpy()
+    return gradient.nan_to_num().sign().to(torch.int8).cpu().numpy()
 
 
 def _passes(

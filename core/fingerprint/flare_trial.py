@@ -1,8 +1,9 @@
 """Verification as FLARE publishes it (Algorithm 2): live episodes, one for each mask."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from core.envs.ability import MAX_STEPS, PlayRecord
+from core.envs.ability import PlayRecord
 from core.envs.games import Games
 from core.fingerprint.sets import Masks, add_masks
 from core.fingerprint.transcript import Answers
@@ -18,23 +19,24 @@ def run_trial(
     masks: Masks,
     *,
     rng: np.random.Generator,
+    window: int = WINDOW,
     finish_episodes: bool = True,
     progress: Progress = silent,
-) -> tuple[Answers, float | None]:
-    """Both agents' actions in each mask's window, and the suspect's mean return under masks.
+) -> tuple[Answers, NDArray[np.float64]]:
+    """Both agents' actions in each mask's window, and the suspect's return under each mask.
 
     The suspect, whose undisturbed episodes are in `record`, steers the game. A window starts in
-    the first half of an episode. Unless `finish_episodes`, play ends with it, and has no return.
+    the first half of an episode. Unless `finish_episodes`, play ends with it.
     """
     length = int(record.episodes(portion(progress, 0, 0.5)).lengths.min())
-    starts = rng.integers(max(min(length // 2, length - WINDOW), 1), size=len(masks))
-    ends = np.full(len(masks), MAX_STEPS) if finish_episodes else starts + WINDOW
+    starts = rng.integers(max(min(length // 2, length - window), 1), size=len(masks))
+    ends = np.full(len(masks), record.max_steps) if finish_episodes else starts + window
     returns, running, step = np.zeros(len(masks)), np.arange(len(masks)), 0
     seen: list[tuple[int, int, int]] = []
     with Games(record.profile, len(masks), record.starts()) as games:
         while len(running):
             shown = games.observations[running]
-            inside = (starts[running] <= step) & (step < starts[running] + WINDOW)
+            inside = (starts[running] <= step) & (step < starts[running] + window)
             shown[inside] = add_masks(shown[inside], masks[running[inside]])
             actions = record.policy.act(shown)
             if inside.any():
@@ -47,4 +49,4 @@ def run_trial(
                 progress(0.5 + min(step / length, 1) / 2, "playing with masks")
     units, owners, suspects = np.array(seen, dtype=np.int64).reshape(-1, 3).T.tolist()
     answers = Answers(units=units, owner=owners, suspect=suspects)
-    return answers, float(returns.mean()) if finish_episodes else None
+    return answers, returns

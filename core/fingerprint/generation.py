@@ -1,8 +1,11 @@
 """What is made once for an owner: the fingerprint set, and the bank of queries for it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from core.envs.games import Games, spaces_of
+from core.envs.profile import Profile
 from core.errors import FingerprintError, PoolError
 from core.fingerprint.bank import Bank, Kind
 from core.fingerprint.boundary import make_probes
@@ -13,7 +16,7 @@ from core.fingerprint.sets import FingerprintSet, secret_stream, secret_targets
 from core.fingerprint.states import collect_states
 from core.fingerprint.transcript import PROBE_QUERIES
 from core.policies.network import Network
-from core.pool.agents import Pool
+from core.pool.agents import Agent, Pool
 from core.pool.roster import WANTED_REFERENCES, Role, how_to_add
 from core.progress import Progress, portion, silent
 from core.seeds import stream
@@ -34,22 +37,46 @@ def make_set(
     progress: Progress = silent,
 ) -> FingerprintSet:
     """The same policy, references, key and generation give the same set."""
-    profile, spaces = pool.profile, spaces_of(pool.profile)
     references = pool.without([owner.graph.digest]).references
+    if method is Method.FLARE and not spaces_of(pool.profile).has_frames:
+        raise FingerprintError(
+            f"The published method masks images, but {pool.profile} has vector observations. "
+            "Use the keyed method."
+        )
+    if method is Method.FLARE and not references:
+        raise PoolError(
+            f"The published method needs reference agents, and {pool.profile} has none. "
+            + how_to_add(pool.profile, WANTED_REFERENCES, Role.REFERENCE)
+        )
+    return shape_set(
+        owner,
+        references,
+        pool.profile,
+        method=method,
+        key=key,
+        generation=generation,
+        flare_settings=flare_settings,
+        progress=progress,
+    )
+
+
+def shape_set(
+    owner: Network,
+    references: Sequence[Agent],
+    profile: Profile,
+    *,
+    method: Method,
+    key: bytes,
+    generation: int = 0,
+    flare_settings: FlareSettings | None = None,
+    progress: Progress = silent,
+) -> FingerprintSet:
+    """`make_set` without its checks."""
+    spaces = spaces_of(profile)
     networks = [reference.network for reference in references]
     rng = secret_stream(key, generation, "masks")
     masks, targets, wanted = np.zeros(0, np.int8), np.zeros(0, np.int64), 0
     if method is Method.FLARE:
-        if not spaces.has_frames:
-            raise FingerprintError(
-                f"The published method masks images, but {profile} has vector observations. "
-                "Use the keyed method."
-            )
-        if not references:
-            raise PoolError(
-                f"The published method needs reference agents, and {profile} has none. "
-                + how_to_add(profile, WANTED_REFERENCES, Role.REFERENCE)
-            )
         settings = flare_settings or FlareSettings()
         masks = make_flare_masks(owner, networks, profile, settings, rng=rng, progress=progress)
         wanted = settings.masks

@@ -62,7 +62,7 @@ def inspect_revealed(
             f"{pool.profile} has {controls}. The registration and its date stand: reveal again "
             f"once there are enough. {how_to_add(pool.profile, missing, Role.CONTROL)}"
         )
-    if fault := _fault(found, owner, pool, stream(seed, "inspection"), 0, progress):
+    if fault := find_fault(found, owner, pool, stream(seed, "inspection"), 0, progress):
         raise false_claim(fault)
     return found
 
@@ -77,7 +77,7 @@ def make_own_set(
         if made.wanted_masks and not len(made.masks):
             raise FingerprintError("No mask passed the filters. Use the keyed method.")
         rng, trying = stream(key, "inspection"), portion(progress, 0.8, 1)
-        if not (fault := _fault(made, owner, pool, rng, _OWNERS_MARGIN, trying)):
+        if not (fault := find_fault(made, owner, pool, rng, _OWNERS_MARGIN, trying)):
             return made
     raise FingerprintError(
         f"A service could refuse each of the {_OWNERS_TRIES} sets that were made. In the last, "
@@ -85,7 +85,7 @@ def make_own_set(
     )
 
 
-def _fault(
+def find_fault(
     found: FingerprintSet,
     owner: Network,
     pool: Pool,

@@ -44,8 +44,8 @@ class Workshop:
         self.arena = Arena(games, self.settings)
         self.holds_zeros = True
         self._start = start
-        identity = run.command(with_limits=False) + (f" on {start.digest}" if start else "")
-        self.checkpoint = Checkpoint(checkpoint, identity) if checkpoint else None
+        self.identity = run.command(with_limits=False) + (f" on {start.digest}" if start else "")
+        self.checkpoint = Checkpoint(checkpoint, self.identity) if checkpoint else None
         resumed_at = self.checkpoint.steps() if self.checkpoint else 0
         self._learning = f"learning from {resumed_at}" if resumed_at else "learning"
         self._init_seed = run.seed if run.init_seed is None else run.init_seed
@@ -120,11 +120,14 @@ def open_workshop(
     # A perceptron gains nothing from threads, and their number would change its weights.
     if settings.network in (Architecture.MLP, Architecture.TINY):
         torch.set_num_threads(1)
+    # Adam's moments for dead units fade into subnormal numbers, on which a CPU is very slow.
+    torch.set_flush_denormal(True)
     try:
         with Games(run.profile, settings.envs, stream(run.seed, "training games")) as games:
             yield Workshop(run, games, device, start, checkpoint)
     finally:
         torch.set_num_threads(threads)
+        torch.set_flush_denormal(False)
 
 
 def _random_states(games: Games, rng: np.random.Generator) -> Observations:

@@ -7,10 +7,12 @@ import typer
 from core.errors import FlareError
 from core.memory import keep_freed_memory
 from flare.cli import (
+    attack,
     bench,
     compare,
     evaluate,
     evidence,
+    experiment,
     fingerprint,
     inspect,
     serve_agent,
@@ -26,7 +28,18 @@ app = typer.Typer(
     # Its tracebacks can show local variables, and those hold keys and masks.
     pretty_exceptions_enable=False,
 )
-for _commands in (compare, inspect, fingerprint, train, evaluate, bench, serve_agent, service):
+for _commands in (
+    compare,
+    inspect,
+    fingerprint,
+    train,
+    attack,
+    evaluate,
+    experiment,
+    bench,
+    serve_agent,
+    service,
+):
     app.add_typer(_commands.app)
 app.add_typer(evidence.app, no_args_is_help=True)
 

@@ -1,7 +1,6 @@
 """`flare train`: an agent from nothing, or from a stored policy."""
 
 import math
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ from core.errors import FlareError
 from core.files import write_atomically
 from core.rl.settings import Algorithm, Preset
 from flare.cli.options import Env, Json, ProfileSettings, Seed, pairs
+from flare.cli.outputs import check_agent_path
 from flare.cli.terminal import json_line, progress_bar, show_fields, warn
 
 if TYPE_CHECKING:
@@ -80,6 +80,8 @@ def train(
         str(start) if start else None,
     )
     run.settings()
+    if start and start.resolve() == out.resolve():
+        raise FlareError(f"--out names {start} itself, which would be lost. Choose another name.")
     checkpoint, curve = _files_beside(out)
 
     trained = _train(run, checkpoint)
@@ -111,21 +113,12 @@ def train(
 
 
 def _files_beside(out: Path) -> tuple[Path, Path]:
-    """The checkpoint and the curve. Hours of work must not end at a file that cannot be written."""
-    if out.is_dir():
-        raise FlareError(f"Cannot write {out}: it is a folder. Name a .safetensors file.")
-    if out.suffix != ".safetensors":
-        raise FlareError(f"Agents are written as safetensors, so {out} must end in .safetensors.")
+    """The checkpoint and the curve."""
+    check_agent_path(out)
     beside = out.with_suffix(".checkpoint"), out.with_suffix(".png")
     for path in beside:
         if path.is_dir():
             raise FlareError(f"Cannot write {path}, beside the agent: it is a folder.")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out.parent).close()
-    except OSError as error:
-        cause = "it is a file" if out.parent.is_file() else error.strerror
-        raise FlareError(f"Cannot write {out} in {out.parent}: {cause}.") from error
     return beside
 
 

@@ -1,0 +1,117 @@
+"""The fast gradient sign method (Goodfellow et al., 2015), against an agent as it plays."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from core.envs.games import Games
+from core.envs.rollout import run_episodes
+from core.policies.network import Network
+from core.policies.noisy import draw_noise
+from core.policies.policy import Actions, Observations
+
+AVERAGED_DRAWS = 16
+
+
+class Knowledge(StrEnum):
+    """What the attacker's step follows."""
+
+    NONE = "no attack"
+    RANDOM = "random noise"
+    BLACK_BOX = "black-box"
+    WHITE_BOX = "white-box"
+    AVERAGED = "noise averaging"
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far each value may be moved, in the observation's own units."""
+
+    size: Tensor
+    is_pixels: bool
+
+    def moved(self, states: Tensor, signs: Tensor) -> Tensor:
+        moved = states + self.size.to(signs.device) * signs
+        return moved.clamp(0, 255) if self.is_pixels else moved
+
+    def observations(self, states: Observations, signs: Tensor) -> Observations:
+        """Frames stay whole grey levels, as a replay buffer stores them."""
+        moved = self.moved(torch.tensor(states), signs.cpu())
+        return (moved.round() if self.is_pixels else moved).numpy().astype(states.dtype)
+
+
+def reach_of(epsilon: float, states: Observations) -> Reach:
+    """ε is a share of the pixel range, or for vectors, of each value's spread over `states`."""
+    if states.dtype == np.uint8:
+        return Reach(torch.tensor(255.0 * epsilon), is_pixels=True)
+    return Reach(torch.from_numpy(epsilon * states.std(axis=0)), is_pixels=False)
+
+
+def gradient_signs(
+    network: Network,
+    states: Tensor,
+    generator: torch.Generator,
+    *,
+    labels: Tensor | None = None,
+    draws: int = 1,
+) -> Tensor:
+    """sign ∇CE(z(s), label), averaged over `draws` of the attacker's own noise.
+
+    Without `labels`, it is the choice under that draw, or with several draws, in mean mode.
+    """
+    states = states.detach().to(network.device, torch.float32, copy=True).requires_grad_()
+    if labels is None and draws > 1:
+        labels = network.scores(states.detach()).argmax(1)
+    draws = draws if network.sigmas else 1
+    with torch.enable_grad():  # type: ignore[no-untyped-call]
+        repeated = states.repeat(draws, *[1] * (states.ndim - 1))
+        scores = network.scores(repeated, draw_noise(network, len(repeated), generator))
+        wanted = scores.argmax(1) if labels is None else labels.to(network.device).repeat(draws)
+        (gradient,) = torch.autograd.grad(cross_entropy(scores, wanted, reduction="sum"), states)
+    return gradient.sign()
+
+
+@dataclass(frozen=True)
+class Siege:
+    mean_return: float
+    flip_rate: float
+    """The share of actions that the attack changed, under one shared draw of the victim's noise."""
+
+
+def besiege(
+    victim: Network,
+    knowledge: Knowledge,
+    games: Games,
+    *,
+    replica: Network,
+    reach: Reach,
+    generator: torch.Generator,
+    max_steps: int,
+) -> Siege:
+    """Attack every step. A noisy victim plays in sampled mode."""
+    flips: list[bool] = []
+
+    def signs(states: Tensor) -> Tensor:
+        if knowledge is Knowledge.RANDOM:
+            return torch.randn(states.shape, generator=generator).sign().to(states.device)
+        source = replica if knowledge is Knowledge.BLACK_BOX else victim
+        draws = AVERAGED_DRAWS if knowledge is Knowledge.AVERAGED else 1
+        return gradient_signs(source, states, generator, draws=draws)
+
+    @torch.no_grad()
+    def player(_step: int, _running: NDArray[np.intp], seen: Observations) -> Actions:
+        states = torch.tensor(seen, device=victim.device)
+        noise = draw_noise(victim, len(states), generator)
+        clean = actions = victim.scores(states, noise).argmax(1)
+        if knowledge is not Knowledge.NONE:
+            actions = victim.scores(reach.moved(states, signs(states)), noise).argmax(1)
+        flips.extend((actions != clean).tolist())
+        return actions.cpu().numpy()
+
+    played = run_episodes(games, player, max_steps=max_steps)
+    return Siege(float(played.returns.mean()), float(np.mean(flips)))

@@ -1,0 +1,159 @@
+"""Two thieves that the paper lacks. Each trains a pupil on the stolen policy's answers."""
+
+from collections import deque
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from core.attacks.weights import descendant
+from core.device import torch_stream
+from core.envs.profile import Profile
+from core.fingerprint.keyed_masks import make_keyed_masks
+from core.fingerprint.states import RANDOM_MOVES
+from core.policies.graph import Graph
+from core.policies.network import Network
+from core.policies.policy import Observations
+from core.progress import Progress, silent
+from core.rl.actor_critic import ActorCritic
+from core.rl.inherited import InheritedActorCritic
+from core.rl.learner import Learner
+from core.rl.run import Run
+from core.rl.states import logit_scale, scores_of, watch
+from core.rl.trainable import Trainable
+from core.rl.workshop import Workshop, open_workshop
+from core.seeds import stream
+
+_TURNS, _UPDATES, _BATCH, _REMEMBERED_ROUNDS = 32, 8, 64, 80
+_CONFIDENCE = 0.7
+_INFORMED_RATE = 2e-5
+_TASTE = 3.0
+"""How far, in nats, the informed thief's own taste may outweigh the stolen preference."""
+_OWN_MASKS, _ROUNDS_FOR_MASKS = 12, 4
+
+
+class _Imitation(Learner):
+    """DAgger (Ross et al., 2011): ever more of the states come from the pupil's own play."""
+
+    def __init__(
+        self, workshop: Workshop, teacher: Network, pupil: ActorCritic, scale: float
+    ) -> None:
+        run, settings = workshop.run, workshop.settings
+        super().__init__(workshop.arena, settings, horizon=run.steps)
+        self.pupil = self.kept = pupil.to(teacher.device)
+        self.optimiser = torch.optim.Adam(pupil.parameters(), settings.learning_rate)
+        self._teacher, self._scale, self._rng = teacher, scale, workshop.rng()
+        self._lessons: deque[tuple[Observations, Tensor]] = deque(
+            maxlen=_REMEMBERED_ROUNDS * _TURNS
+        )
+
+    def iterate(self) -> None:
+        games, rng = self.arena.games, self._rng
+        for _ in range(_TURNS):
+            states = games.observations.copy()
+            self._lessons.append((states, wanted := self._wanted(states)))
+            with torch.no_grad():
+                is_pupils_turn = rng.random() < self.steps / self.horizon
+                logits = self._logits(torch.from_numpy(states)) if is_pupils_turn else wanted
+            random = rng.integers(games.spaces.actions, size=len(games))
+            chosen = logits.argmax(1).cpu().numpy()
+            self.arena.step(np.where(rng.random(len(games)) < RANDOM_MOVES, random, chosen))
+        for _ in range(_UPDATES):
+            turns = rng.integers(len(self._lessons), size=_BATCH).tolist()
+            drawn = list(zip(turns, rng.integers(len(games), size=_BATCH).tolist(), strict=True))
+            states = np.stack([self._lessons[turn][0][game] for turn, game in drawn])
+            wanted = torch.stack([self._lessons[turn][1][game] for turn, game in drawn])
+            logits = self._logits(self._shown(states))
+            self._descend(cross_entropy(logits, wanted.softmax(1).to(logits.device)))
+
+    def to_graph(self) -> Graph:
+        return descendant(self.pupil.to_graph(), self._teacher.graph)
+
+    def _logits(self, states: Tensor) -> Tensor:
+        logits: Tensor = self.pupil(self.pupil.prepare(states.to(self._teacher.device)))[0]
+        return logits
+
+    def _wanted(self, states: Observations) -> Tensor:
+        return self._scale * scores_of(self._teacher, states)
+
+    def _shown(self, states: Observations) -> Tensor:
+        return torch.from_numpy(states)
+
+
+class _Informed(_Imitation):
+    """Aims at both tests. Among good actions it learns a taste of its own, against the clean test.
+
+    Against the mask test, it makes keyed masks for itself and learns to ignore them.
+    """
+
+    def __init__(
+        self, workshop: Workshop, teacher: Network, states: Observations, scale: float
+    ) -> None:
+        self._body = Trainable(teacher.graph, teacher.device)
+        super().__init__(
+            workshop, teacher, InheritedActorCritic(self._body, _NoCritic(), scale), scale
+        )
+        self._states, self._masks, self._rounds = states, torch.zeros(0), 0
+        flat = torch.from_numpy(states).flatten(1).float()
+        size = (flat.shape[1], self.arena.games.spaces.actions)
+        self._centre = flat.mean(0)
+        self._taste = torch.randn(size, generator=torch_stream(workshop.run.seed, "taste"))
+        self._taste /= ((flat - self._centre) @ self._taste).std()
+
+    def iterate(self) -> None:
+        spaces = self.arena.games.spaces
+        if spaces.has_frames and self._rounds % _ROUNDS_FOR_MASKS == 0:
+            targets = self._rng.integers(spaces.actions, size=_OWN_MASKS)
+            shape = (1, *spaces.shape[1:]) if len(spaces.shape) == 3 else spaces.shape
+            # Half are made as the owner would make them, and half against the copy as it stands.
+            networks = (self._teacher, self._body.network)
+            network = networks[self._rounds // _ROUNDS_FOR_MASKS % 2]
+            made = make_keyed_masks(network, [], self._states, targets, shape=shape, rng=self._rng)
+            self._masks = torch.cat([self._masks, torch.from_numpy(made)])
+        self._rounds += 1
+        super().iterate()
+
+    def _wanted(self, states: Observations) -> Tensor:
+        taste = (torch.from_numpy(states).flatten(1) - self._centre) @ self._taste
+        return super()._wanted(states) + _TASTE / 2 * taste.tanh()
+
+    def _shown(self, states: Observations) -> Tensor:
+        shown = torch.from_numpy(states).float()
+        if len(self._masks):
+            half = len(shown) // 2
+            masks = self._masks[torch.from_numpy(self._rng.integers(len(self._masks), size=half))]
+            shown[:half] = (shown[:half] + masks).clamp(0, 255)
+        return shown
+
+
+class _NoCritic(torch.nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        return features.new_zeros(len(features), 1)
+
+
+def imitate(
+    network: Network,
+    profile: Profile,
+    *,
+    informed: bool,
+    steps: int,
+    seed: int,
+    checkpoint: Path | None = None,
+    progress: Progress = silent,
+) -> Graph:
+    """Distil into a fresh small network, or with `informed`, retrain the stolen one to pass."""
+    states = watch(network, profile, stream(seed, "imitation states"))
+    scale = logit_scale(scores_of(network, states), confidence=_CONFIDENCE)
+    settings: dict[str, object] = {"envs": 8, "action_repeat": 1, "max_grad_norm": 10}
+    if informed:
+        settings["learning_rate"] = _INFORMED_RATE if profile.atari else 50 * _INFORMED_RATE
+    run = Run(profile, seed, steps, overrides=settings)
+    with open_workshop(run, network.device, checkpoint=checkpoint) as workshop:
+        if informed:
+            learner: Learner = _Informed(workshop, network, states, scale)
+        else:
+            learner = _Imitation(workshop, network, workshop.actor_critic(), scale)
+        workshop.drive(learner, progress=progress)
+    return learner.to_graph()

@@ -1,0 +1,78 @@
+"""The paper's fine-tuning: the victim's own algorithm goes on, at 1/100 of its learning rate."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from core.attacks.weights import descendant
+from core.envs.profile import Profile
+from core.policies.graph import Graph
+from core.policies.network import Network
+from core.progress import Progress, silent
+from core.rl.run import Run
+from core.rl.settings import Algorithm, DqnSettings, Preset
+from core.rl.workshop import open_workshop
+
+_ENDLESS = 10**12
+_LONG_RUN = 100_000
+
+
+def tuning_run(
+    algorithm: Algorithm,
+    profile: Profile,
+    *,
+    steps: int,
+    seed: int,
+    settings: Mapping[str, object] | None = None,
+) -> Run:
+    """With the paper's settings in Atari, and our recipe elsewhere."""
+    preset = Preset.PAPER if profile.atari else Preset.RECIPE
+    return Run(profile, seed, steps, None, None, dict(settings or {}), algorithm, preset, "stolen")
+
+
+def short_run(run: Run) -> Run:
+    """A short run would spend all its steps on filling DQN's buffer, or on one PPO rollout."""
+    settings = run.settings()
+    if run.steps >= _LONG_RUN:
+        return run
+    changes: dict[str, object] = {"envs": 4}
+    if isinstance(settings, DqnSettings):
+        changes["learning_starts"] = max(min(settings.learning_starts, run.steps // 4), 1)
+        changes["target_period"] = max(min(settings.target_period, run.steps // 6), 1)
+    elif run.algorithm is Algorithm.PPO:
+        changes |= {"rollout_steps": 128, "minibatch": 128}
+    return replace(run, overrides=run.overrides | changes)
+
+
+def retrain(
+    network: Network,
+    profile: Profile,
+    algorithm: Algorithm,
+    *,
+    steps: int | None = None,
+    games: int | None = None,
+    planned_steps: int | None = None,
+    seed: int,
+    hold_zeros: bool = True,
+    checkpoint: Path | None = None,
+    progress: Progress = silent,
+) -> Graph:
+    """A copy, tuned for so many steps or whole games. With `noisy-dqn`, it gains weight noise.
+
+    To go on later from `checkpoint`, give each part of a run the same `planned_steps`.
+    """
+    # Learned noise cannot settle at a cut rate.
+    settings = {"learning_rate": 2.5e-5} if algorithm is Algorithm.NOISY_DQN else {}
+    whole = planned_steps or steps or _ENDLESS
+    run = short_run(tuning_run(algorithm, profile, steps=whole, seed=seed, settings=settings))
+    with open_workshop(run, network.device, start=network.graph, checkpoint=checkpoint) as workshop:
+        workshop.holds_zeros = hold_zeros
+        learner = workshop.learner()
+
+        def done() -> float:
+            return (
+                len(learner.arena.episodes) / games if games else learner.steps / (steps or whole)
+            )
+
+        workshop.drive(learner, done, progress)
+    return descendant(learner.to_graph(), network.graph)

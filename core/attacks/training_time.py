@@ -1,0 +1,74 @@
+"""Attacks on a DQN while it learns (Behzadan and Munir). Its rewards stay true."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from core.attacks.fgsm import Reach, gradient_signs
+from core.device import torch_stream
+from core.policies.policy import Observations, Policy
+from core.rl.dqn import Dqn
+from core.rl.workshop import Workshop
+from core.seeds import stream
+
+
+class Poisoned(Dqn):
+    """With probability `share`, it acts on and stores a state crafted on its target network."""
+
+    def __init__(self, workshop: Workshop, reach: Reach, share: float) -> None:
+        run, settings = workshop.run, workshop.dqn_settings
+        super().__init__(
+            workshop.q_network(), workshop.arena, settings, horizon=run.steps, rng=workshop.rng()
+        )
+        self._reach, self._share = reach, share
+        self._luck = stream(run.seed, "poisoning")
+        self._attacker = torch_stream(run.seed, "attacker's noise")
+
+    def _acted_on(self, states: Observations) -> Observations:
+        hit = self._luck.random(len(states)) < self._share
+        if hit.any():
+            states, network = states.copy(), self.target.body.network
+            signs = gradient_signs(network, torch.from_numpy(states[hit]), self._attacker)
+            states[hit] = self._reach.observations(states[hit], signs)
+        return states
+
+
+class Induced(Dqn):
+    """Each next state is shaped to favour the action of `adversary`.
+
+    The attacker never reads this learner's weights. It trains a replica on the same transitions.
+    """
+
+    def __init__(self, workshop: Workshop, reach: Reach, adversary: Policy) -> None:
+        run, settings, arena = workshop.run, workshop.dqn_settings, workshop.arena
+        super().__init__(
+            workshop.q_network(), arena, settings, horizon=run.steps, rng=workshop.rng()
+        )
+        rng = stream(run.seed, "replica")
+        model = workshop.fresh_q_network(bool(self.model.body.sigmas), rng)
+        self.replica = Dqn(model, arena, settings, horizon=run.steps, rng=rng)
+        self.replica.replay = self.replay
+        self._reach, self._adversary = reach, adversary
+        self._attacker = torch_stream(run.seed, "attacker's noise")
+
+    def keep_replica(self) -> None:
+        """From now on, checkpoints hold the replica's weights too."""
+        self.kept.add_module("replica", self.replica.kept)
+
+    def update(self) -> None:
+        super().update()
+        self.replica.update()
+
+    def copy_target(self) -> None:
+        super().copy_target()
+        self.replica.copy_target()
+
+    def _revealed(self, following: Observations, terminal: NDArray[np.bool_]) -> Observations:
+        if terminal.all():
+            return following
+        live, network = following[~terminal], self.replica.target.body.network
+        wanted = torch.from_numpy(self._adversary.act(live))
+        signs = gradient_signs(network, torch.from_numpy(live), self._attacker, labels=wanted)
+        shown = following.copy()
+        shown[~terminal] = self._reach.observations(live, -signs)
+        return shown

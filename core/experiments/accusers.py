@@ -1,0 +1,66 @@
+"""An independent agent's owner claims the victim, with masks made to transfer. FLARE §4.3.3."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from core.attacks.false_claims import forge, likest
+from core.evidence.encoding import sha256_hex
+from core.experiments import published as paper
+from core.experiments.desk import Row
+from core.experiments.lab import Lab, flare_columns, keyed_columns
+from core.experiments.published import column_of, published
+from core.experiments.victims import Victim
+from core.fingerprint.bank import Bank
+from core.fingerprint.examination import Claim
+from core.fingerprint.inspection import find_fault
+from core.fingerprint.results import Method
+from core.fingerprint.sets import BOUND, FingerprintSet
+from core.rl.states import watch
+from core.seeds import stream
+
+
+def false_claims(lab: Lab) -> Iterator[Row]:
+    """Each verdict is the one with no check. The next columns say which check stops the claim."""
+    desk, victim = lab.desk, lab.victim
+    agents = {**victim.strangers, **{agent.name: agent.network for agent in victim.pool.references}}
+    states = watch(victim.network, desk.profile, stream(desk.seed, "choosing the accuser"))
+    name = likest(agents, victim.network, states)
+    pool = victim.pool.without([agents[name].graph.digest])
+    accuser = Lab(desk, Victim(name, agents[name], victim.algorithm, pool, {}))
+    queries: Bank | None = None
+    for epsilon in lab.scale.claim_epsilons:
+        row = lab.heading(accuser=name, epsilon=epsilon)
+        flare, keyed = (
+            _forged(accuser, method, epsilon) for method in (Method.FLARE, Method.KEYED)
+        )
+        # The states serve every ε. The answers to them do not.
+        queries = queries or replace(accuser.bank(keyed), answers={})
+        claims = Claim(agents[name], flare, Bank.empty()), Claim(agents[name], keyed, queries)
+        row["over_bound"] = keyed.summary().bound > BOUND
+        row |= flare_columns(accuser.flare_finding(lab.itself, claims[0]))
+        row["flare_drives_a_control"] = _is_refused(accuser, flare)
+        row |= keyed_columns(accuser.keyed_finding(lab.itself, claims[1]))
+        row["keyed_drives_a_control"] = _is_refused(accuser, keyed)
+        column = column_of(epsilon, paper.CLAIM_EPSILONS)
+        yield row | {"paper_aa": published(paper.CLAIM_AA, desk.profile, victim.algorithm, column)}
+
+
+def _forged(accuser: Lab, method: Method, epsilon: float) -> FingerprintSet:
+    desk, network, settings = accuser.desk, accuser.victim.network, accuser.flare_settings
+    desk.stage(f"forging {method} masks")
+    data = desk.remember(
+        ("forged", network.graph.digest, method, epsilon, settings),
+        lambda: forge(network, desk.profile, method, epsilon, settings, seed=desk.seed).to_bytes(),
+    )
+    return FingerprintSet.from_bytes(data)
+
+
+def _is_refused(accuser: Lab, forged: FingerprintSet) -> bool:
+    """By the trial on the controls that the service gives to every set that an owner made."""
+    desk, party = accuser.desk, accuser.victim
+    rng, progress = stream(desk.seed, "inspection"), desk.stage("trying the controls")
+    found = desk.figures(
+        ("inspection", accuser.identity, sha256_hex(forged.to_bytes())),
+        lambda: {"fault": find_fault(forged, party.network, party.pool, rng, 0, progress)},
+    )
+    return found["fault"] is not None

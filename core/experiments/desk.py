@@ -1,0 +1,61 @@
+"""What every experiment works with: a game, a scale, a seed, and its finished pieces."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from core.envs.profile import Profile
+from core.evaluation.store import Store
+from core.experiments.scale import Scale, Size
+from core.policies.graph import Graph
+from core.policies.native import read_native, write_native
+from core.policies.network import Network
+from core.progress import Progress
+
+Row = dict[str, Any]
+"""One line of a result: JSON values, by column."""
+
+_PIECES_AT_HALF = 25
+
+
+@dataclass
+class Desk:
+    """A piece's `inputs` must name all that it depends on, besides the game and the seed."""
+
+    profile: Profile
+    size: Size
+    scale: Scale
+    seed: int
+    store: Store
+    device: torch.device
+    progress: Progress
+    _pieces: int = 0
+
+    def stage(self, name: str) -> Progress:
+        """Nobody counts the pieces in advance, so the share only nears 1."""
+        self._pieces += 1
+        pieces = self._pieces
+
+        def report(share: float, _inner: str) -> None:
+            self.progress((pieces + share) / (pieces + share + _PIECES_AT_HALF), name)
+
+        report(0, name)
+        return report
+
+    def remember(self, inputs: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
+        return self.store.remember((self.profile, self.seed, *inputs), make)
+
+    def figures(self, inputs: tuple[object, ...], make: Callable[[], Row]) -> Row:
+        row: Row = json.loads(self.remember(inputs, lambda: json.dumps(make()).encode()))
+        return row
+
+    def network(self, inputs: tuple[object, ...], make: Callable[[], Graph]) -> Network:
+        data = self.remember(inputs, lambda: write_native(make()))
+        return Network(read_native(data), self.device)
+
+    def checkpoint(self, inputs: tuple[object, ...]) -> Path:
+        return self.store.path_of((self.profile, self.seed, *inputs)).with_suffix(".checkpoint")

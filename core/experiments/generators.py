@@ -1,0 +1,85 @@
+"""Do other masks survive fine-tuning as well? FLARE §5, with our keyed masks beside them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from core.attacks.uap import universal_perturbation
+from core.experiments import published as paper
+from core.experiments.desk import Row
+from core.experiments.lab import Lab, Suspect
+from core.experiments.published import column_of, published
+from core.fingerprint.examination import Claim
+from core.fingerprint.flare_masks import make_flare_masks
+from core.fingerprint.sets import FingerprintSet, Masks, add_masks
+from core.policies.network import Network
+from core.policies.policy import Observations
+from core.rl.states import watch
+from core.seeds import stream
+
+_MASKS_COMPARED = 10
+
+
+def uap(lab: Lab) -> Iterator[Row]:
+    desk, victim, copy = lab.desk, lab.victim, lab.tuned()[-1]
+    states, suspect = (
+        watch(copy, desk.profile, stream(desk.seed, "copy's states")),
+        Suspect.of(copy),
+    )
+    for generator, claim in {
+        "uap": _uap_claim(lab),
+        "flare": lab.flare,
+        "keyed": lab.keyed,
+    }.items():
+        masks = claim.fingerprints.masks
+        judge = lab.keyed_finding if generator == "keyed" else lab.flare_finding
+        at = (desk.profile, victim.algorithm, column_of(generator, paper.GENERATORS))
+        yield (
+            lab.heading(generator=generator, masks=len(masks))
+            | _agreements(victim.network, copy, states, masks[:_MASKS_COMPARED])
+            | {
+                "verdict": judge(suspect, claim).verdict.value,
+                "paper_fooling": published(paper.GENERATOR_FOOLING, *at),
+                "paper_aa": published(paper.GENERATOR_AA, *at),
+            }
+        )
+
+
+def _uap_claim(lab: Lab) -> Claim:
+    desk, scale, victim, flare = lab.desk, lab.scale, lab.victim, lab.flare
+    settings = replace(lab.flare_settings, tries=scale.uap_tries, states_per_mask=scale.uap_states)
+
+    def make() -> bytes:
+        rng = stream(desk.seed, "uap")
+        masks = make_flare_masks(
+            victim.network,
+            [reference.network for reference in victim.pool.references],
+            desk.profile,
+            settings,
+            rng=rng,
+            generator=partial(
+                universal_perturbation, victim.network, passes=scale.uap_passes, rng=rng
+            ),
+            progress=desk.stage(f"{victim.name}: UAP masks"),
+        )
+        return replace(flare.fingerprints, masks=masks).to_bytes()
+
+    data = desk.remember(("uap", lab.identity, settings, scale.uap_passes), make)
+    return replace(flare, fingerprints=FingerprintSet.from_bytes(data))
+
+
+def _agreements(victim: Network, copy: Network, states: Observations, masks: Masks) -> Row:
+    """AA counts only where a mask fools the victim. States are split by their clean actions."""
+    clean = victim.act(states)
+    shape = (len(masks), len(states))
+    own, copied = (
+        np.array([network.act(add_masks(states, mask)) for mask in masks]).reshape(shape)
+        for network in (victim, copy)
+    )
+    fooled, alike, row = own != clean, np.broadcast_to(copy.act(states) == clean, shape), {}
+    for name, chosen in {"agreeing": alike, "differing": ~alike}.items():
+        shares = {"fooling": fooled[chosen], "aa": (own == copied)[chosen & fooled]}
+        row |= {f"{name}_{k}": float(v.mean()) if v.size else None for k, v in shares.items()}
+    return row

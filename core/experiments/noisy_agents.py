@@ -1,0 +1,88 @@
+"""The plain and the noisy DQN agents that the second paper sets against each other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from scipy import special
+
+from core.attacks.fgsm import Reach, reach_of
+from core.attacks.retraining import short_run, tuning_run
+from core.envs.games import spaces_of
+from core.experiments.desk import Desk, Row
+from core.experiments.scale import Size
+from core.policies.graph import Graph
+from core.policies.network import Network
+from core.pool.recipes import pool_budget
+from core.rl.run import Run
+from core.rl.settings import Algorithm, Preset
+from core.rl.states import watch
+from core.rl.training import train
+from core.seeds import stream
+
+KINDS = {"plain": Algorithm.DQN, "noisy": Algorithm.NOISY_DQN}
+DIFFERENCE = "noisy − plain"
+_TUNING_RATE = 2.5e-5
+
+
+@dataclass(frozen=True)
+class Subject:
+    run: Run
+    start: Graph | None
+    network: Network
+    checkpoint: Path
+
+
+def subjects(desk: Desk, kind: str, start: Graph | None) -> list[Subject]:
+    """One for each seed. With `start`, each is that policy fine-tuned, and not a fresh one."""
+    return [_subject(desk, kind, start, place) for place in range(desk.scale.seeds)]
+
+
+def epsilons(desk: Desk) -> tuple[float, ...]:
+    """The paper's code has one grey level, which is nothing to a task of a few stark pixels."""
+    if desk.scale.epsilons or desk.profile.atari:
+        return desk.scale.epsilons or (1 / 255,)
+    return (4 / 255, 12 / 255) if spaces_of(desk.profile).has_frames else (0.1, 0.3)
+
+
+def reach_for(desk: Desk, network: Network, epsilon: float) -> Reach:
+    """Vectors take their spread from this agent's own play."""
+    return reach_of(epsilon, watch(network, desk.profile, stream(desk.seed, "spread")))
+
+
+def summary(name: str, values: Sequence[float | None]) -> Row:
+    """The mean over seeds, and the half-width of its 95% interval by Student's t."""
+    known = np.array([value for value in values if value is not None])
+    if len(known) < 2:
+        return {name: float(known[0]) if len(known) else None, f"{name}_margin": None}
+    margin = special.stdtrit(len(known) - 1, 0.975) * known.std(ddof=1) / len(known) ** 0.5
+    return {name: float(known.mean()), f"{name}_margin": float(margin)}
+
+
+def differences(noisy: Sequence[Row], plain: Sequence[Row], name: str) -> Row:
+    pairs = [(one[name], other[name]) for one, other in zip(noisy, plain, strict=True)]
+    return summary(name, [None if None in pair else pair[0] - pair[1] for pair in pairs])
+
+
+def _subject(desk: Desk, kind: str, start: Graph | None, place: int) -> Subject:
+    profile, algorithm, steps = desk.profile, KINDS[kind], desk.scale.train_steps
+    seed = 2 * (desk.seed * desk.scale.seeds + place) + (kind == "noisy")
+    if start:
+        rate = {"learning_rate": _TUNING_RATE, "adam_epsilon": 1e-4, "buffer": 10_000}
+        run = short_run(tuning_run(algorithm, profile, steps=steps, seed=seed, settings=rate))
+    else:
+        preset = Preset.NOISY_PAPER if desk.size is Size.PAPER and profile.atari else Preset.RECIPE
+        stop_at = None if profile.atari else pool_budget(profile)[1]
+        run = Run(profile, seed, steps, stop_at, algorithm=algorithm, preset=preset)
+    inputs = ("subject", run.command(), start.digest if start else None)
+    checkpoint, progress = desk.checkpoint(inputs), desk.stage(f"training {kind} {place + 1}")
+    network = desk.network(
+        inputs,
+        lambda: (
+            train(
+                run, device=desk.device, start=start, checkpoint=checkpoint, progress=progress
+            ).graph
+        ),
+    )
+    return Subject(run, start, network, checkpoint)

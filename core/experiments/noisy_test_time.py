@@ -1,0 +1,103 @@
+"""Does learned weight noise blunt FGSM in play, or only hide the gradient?"""
+
+from collections.abc import Iterator
+
+from core.attacks.fgsm import Knowledge, besiege
+from core.attacks.impact import WorstPlayer, impact
+from core.device import torch_stream
+from core.envs.games import Games
+from core.envs.rollout import play
+from core.experiments.desk import Desk, Row
+from core.experiments.noisy_agents import (
+    DIFFERENCE,
+    KINDS,
+    differences,
+    epsilons,
+    reach_for,
+    subjects,
+    summary,
+)
+from core.policies.graph import Graph
+from core.policies.network import Network
+from core.seeds import stream
+
+
+def noisy_test_time(desk: Desk, start: Graph | None) -> Iterator[Row]:
+    """Each agent's replica is the next seed's, of the same kind."""
+    agents = {kind: [subject.network for subject in subjects(desk, kind, start)] for kind in KINDS}
+    attacks = [(k, e) for e in epsilons(desk) for k in Knowledge if k is not Knowledge.NONE]
+    for knowledge, epsilon in [(Knowledge.NONE, 0.0), *attacks]:
+        heading = {
+            "env": str(desk.profile),
+            "attack": knowledge.value,
+            "epsilon": round(epsilon, 4),
+        }
+        found = {}
+        for kind, networks in agents.items():
+            pairs = zip(networks, [*networks[1:], networks[0]], strict=True)
+            found[kind] = [_attacked(desk, *pair, knowledge, epsilon) for pair in pairs]
+            row = heading | {"kind": kind, "seeds": len(networks)}
+            for name in ("return", "impact", "flip_rate"):
+                row |= summary(name, [seed[name] for seed in found[kind]])
+            yield row
+        if knowledge is not Knowledge.NONE:
+            lost, flips = (
+                differences(found["noisy"], found["plain"], n) for n in ("impact", "flip_rate")
+            )
+            yield heading | {"kind": DIFFERENCE, "seeds": desk.scale.seeds} | lost | flips
+
+
+def return_range(desk: Desk, network: Network) -> tuple[float, float]:
+    """Its return with no attack, and that of always playing its worst action."""
+    scale = desk.scale
+
+    def worst() -> Row:
+        rng, player = stream(desk.seed, "test games"), WorstPlayer(network)
+        played = play(
+            player, desk.profile, episodes=scale.episodes, rng=rng, max_steps=scale.episode_steps
+        )
+        return {"return": float(played.returns.mean())}
+
+    least = desk.figures(
+        ("worst", network.graph.digest, scale.episodes, scale.episode_steps), worst
+    )
+    return _siege(desk, network, network, Knowledge.NONE, 0.0)["return"], least["return"]
+
+
+def _attacked(
+    desk: Desk, victim: Network, replica: Network, knowledge: Knowledge, epsilon: float
+) -> Row:
+    if knowledge is Knowledge.AVERAGED and not victim.sigmas:
+        knowledge = Knowledge.WHITE_BOX
+    source = replica if knowledge is Knowledge.BLACK_BOX else victim
+    found, (clean, least) = (
+        _siege(desk, victim, source, knowledge, epsilon),
+        return_range(desk, victim),
+    )
+    return found | {"impact": impact(clean, found["return"], least)}
+
+
+def _siege(
+    desk: Desk, victim: Network, replica: Network, knowledge: Knowledge, epsilon: float
+) -> Row:
+    scale = desk.scale
+
+    def make() -> Row:
+        desk.stage(f"{knowledge}, ε = {epsilon:.3g}")
+        reach = reach_for(desk, victim, epsilon)
+        with Games(desk.profile, scale.episodes, stream(desk.seed, "test games")) as games:
+            found = besiege(
+                victim,
+                knowledge,
+                games,
+                replica=replica,
+                reach=reach,
+                generator=torch_stream(desk.seed, "siege"),
+                max_steps=scale.episode_steps,
+            )
+        return {"return": found.mean_return, "flip_rate": found.flip_rate}
+
+    sides = (victim.graph.digest, replica.graph.digest)
+    return desk.figures(
+        ("siege", sides, knowledge, epsilon, scale.episodes, scale.episode_steps), make
+    )

@@ -1,0 +1,129 @@
+"""Does learned weight noise protect a DQN whose observations are attacked while it learns?"""
+
+from collections.abc import Iterator
+from functools import cache
+
+import numpy as np
+
+from core.attacks.impact import impact
+from core.attacks.training_time import Induced, Poisoned
+from core.experiments.desk import Desk, Row
+from core.experiments.noisy_agents import (
+    DIFFERENCE,
+    KINDS,
+    Subject,
+    differences,
+    epsilons,
+    reach_for,
+    subjects,
+    summary,
+)
+from core.experiments.noisy_test_time import return_range
+from core.policies.graph import Graph
+from core.policies.network import Network
+from core.rl.checkpoint import Checkpoint
+from core.rl.dqn import Dqn
+from core.rl.run import Run
+from core.rl.settings import Algorithm
+from core.rl.states import watch
+from core.rl.workshop import open_workshop
+from core.seeds import stream
+
+_LAST_GAMES, _CURVE_POINTS = 100, 21
+_CLEAN, _INDUCTION = "no attack", "induction"
+
+
+def noisy_training_time(desk: Desk, start: Graph | None) -> Iterator[Row]:
+    """Every branch starts from its agent's last checkpoint. Returns are from clean games after."""
+    agents = {kind: subjects(desk, kind, start) for kind in KINDS}
+    adversary, epsilon = _adversary(desk), epsilons(desk)[-1]
+    poisonings = {f"poisoning {share:g}": share for share in desk.scale.poisoning}
+    for attack, share in {_CLEAN: 0.0, **poisonings, _INDUCTION: None}.items():
+        heading = {"env": str(desk.profile), "attack": attack, "epsilon": round(epsilon, 4)}
+        found = {}
+        for kind, group in agents.items():
+            found[kind] = [_outcome(desk, subject, adversary, epsilon, share) for subject in group]
+            row = heading | {"kind": kind, "seeds": len(group)}
+            for name in ("return", "impact", "last_100_games", "adversary_agreement"):
+                row |= summary(name, [seed[name] for seed in found[kind]])
+            points = [
+                summary("y", column)
+                for column in zip(*(s["curve"] for s in found[kind]), strict=True)
+            ]
+            steps = np.linspace(0, desk.scale.branch_steps, _CURVE_POINTS).tolist()
+            yield row | {"curve": [steps, *([p[key] for p in points] for key in ("y", "y_margin"))]}
+        lost = differences(found["noisy"], found["plain"], "impact")
+        yield heading | {"kind": DIFFERENCE, "seeds": desk.scale.seeds} | lost
+
+
+def _adversary(desk: Desk) -> Network:
+    """π_adv: a DQN that is paid the opposite of the game's reward."""
+    run = Run(desk.profile, desk.seed, desk.scale.branch_steps, algorithm=Algorithm.DQN)
+    inputs = ("adversary", run.command())
+
+    def make() -> Graph:
+        with open_workshop(run, desk.device, checkpoint=desk.checkpoint(inputs)) as workshop:
+            workshop.arena.pays_to_lose = True
+            workshop.drive(
+                learner := workshop.learner(), progress=desk.stage("training the adversary")
+            )
+        return learner.to_graph()
+
+    return desk.network(inputs, make)
+
+
+def _outcome(
+    desk: Desk, subject: Subject, adversary: Network, epsilon: float, share: float | None
+) -> Row:
+    """`share` is how often states are poisoned. None stands for policy induction."""
+    scale, before = desk.scale, subject.network
+    attack = (epsilon, share) if share is not None else (epsilon, adversary.graph.digest)
+    inputs = ("branch", before.graph.digest, attack, scale.branch_steps)
+    branch = cache(lambda: _branch(desk, subject, adversary, epsilon, share, inputs))
+    after = desk.network((*inputs, "agent"), lambda: branch().to_graph())
+    curve = desk.figures(
+        (*inputs, "curve"), lambda: {"curve": _curve(branch(), scale.branch_steps)}
+    )
+    (clean, least), score = return_range(desk, before), return_range(desk, after)[0]
+    states = watch(before, desk.profile, stream(desk.seed, "clean states"))
+    return curve | {
+        "return": score,
+        "impact": impact(clean, score, least),
+        "last_100_games": curve["curve"][-1],
+        "adversary_agreement": float((after.act(states) == adversary.act(states)).mean()),
+    }
+
+
+def _branch(
+    desk: Desk,
+    subject: Subject,
+    adversary: Network,
+    epsilon: float,
+    share: float | None,
+    inputs: tuple[object, ...],
+) -> Dqn:
+    reach, path = reach_for(desk, subject.network, epsilon), desk.checkpoint(inputs)
+    with open_workshop(subject.run, desk.device, start=subject.start, checkpoint=path) as workshop:
+        learner = (
+            Induced(workshop, reach, adversary)
+            if share is None
+            else Poisoned(workshop, reach, share)
+        )
+        Checkpoint(subject.checkpoint, workshop.identity).restore(learner)
+        if isinstance(learner, Induced):
+            learner.keep_replica()
+        first, progress = (
+            learner.steps,
+            desk.stage("training under attack" if share != 0 else "training on"),
+        )
+        workshop.drive(learner, lambda: (learner.steps - first) / desk.scale.branch_steps, progress)
+    return learner
+
+
+def _curve(learner: Dqn, steps: int) -> list[float | None]:
+    """The last games' mean return, along the branch."""
+    ends, scores = np.array(learner.arena.episodes).reshape(-1, 2).T
+    played = np.searchsorted(
+        ends, np.linspace(learner.steps - steps, learner.steps, _CURVE_POINTS), "right"
+    )
+    return [float(scores[:count][-_LAST_GAMES:].mean()) if count else None for count in played]

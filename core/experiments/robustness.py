@@ -1,0 +1,76 @@
+"""What a thief would have to do to one policy, and what that would cost."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache, partial
+
+from core.attacks.catalog import apply_attacks, check_attacks
+from core.attacks.steps import split_attacks, steps_in
+from core.errors import FlareError
+from core.experiments.lab import Lab, Suspect, keyed_columns
+from core.experiments.robustness_report import AttackOutcome
+from core.experiments.scale import Size
+from core.policies.network import Network
+from core.policies.policy import Policy
+
+_QUICK = (
+    *("int8", "prune:0.3", "prune:0.7", "noise:0.3", "random:0.3", "sample"),
+    *("round", "snap", "grid", "{algorithm}:{steps}", "noisy-dqn:{steps} + draw"),
+)
+_MORE = (
+    *("blur", "fire:hold", "foresight", "finetune:gentle", "prune:0.5 + {algorithm}:{steps}"),
+    *(
+        "radial:{steps}",
+        "distil:{long}",
+        "informed:{steps}",
+        "informed:{steps} + fire:random + snap",
+    ),
+)
+
+
+def usual_attacks(lab: Lab) -> list[str]:
+    """Those of the toolbox that fit this policy."""
+    steps, fitting = lab.scale.thief_steps, []
+    for pattern in _QUICK if lab.desk.size is Size.QUICK else (*_QUICK, *_MORE):
+        attack = pattern.format(algorithm=lab.victim.algorithm, steps=steps, long=5 * steps)
+        try:
+            check_attacks(steps_in(attack), lab.desk.profile, lab.victim.network.graph)
+        except FlareError:
+            continue
+        fitting.append(attack)
+    return fitting
+
+
+def try_attacks(lab: Lab, attacks: Sequence[str] = ()) -> Iterator[AttackOutcome]:
+    """Under the keyed method, with a throwaway key: no registered mask is spent on it."""
+    for attack in attacks:
+        check_attacks(steps_in(attack), lab.desk.profile, lab.victim.network.graph)
+    for attack in attacks or usual_attacks(lab):
+        changes, wrappers = split_attacks(steps_in(attack))
+        copy = _changed(lab, changes, attack)
+        suspect = Suspect(
+            (copy.graph.digest, wrappers), cache(partial(_wrapped, lab, copy, wrappers))
+        )
+        found = lab.loss(suspect) | keyed_columns(lab.keyed_finding(suspect))
+        yield AttackOutcome(
+            attack=attack,
+            mean_return=found["return"],
+            impact=found["impact"],
+            verdict=found["keyed_verdict"],
+            score=found["keyed_score"],
+            mask_score=found["keyed_mask"],
+        )
+
+
+def _changed(lab: Lab, changes: list[str], attack: str) -> Network:
+    desk, network = lab.desk, lab.victim.network
+    apply = partial(apply_attacks, checkpoints=desk.store.folder, progress=desk.stage(attack))
+    if not changes:
+        return network
+    return desk.network(
+        ("attacked", network.graph.digest, changes),
+        lambda: apply(changes, network, desk.profile, seed=desk.seed).network.graph,
+    )
+
+
+def _wrapped(lab: Lab, network: Network, wrappers: list[str]) -> Policy:
+    return apply_attacks(wrappers, network, lab.desk.profile, seed=lab.desk.seed).policy

@@ -1,0 +1,121 @@
+"""Which experiments there are, and how large each part of them is. Needs no torch."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Annotated
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+
+from core.errors import FlareError
+
+
+class Experiment(StrEnum):
+    EFFECTIVENESS = "effectiveness"
+    MODIFICATION = "modification"
+    EVASION = "evasion"
+    RADIAL = "radial"
+    FALSE_CLAIMS = "false-claims"
+    UAP = "uap"
+    SWEEPS = "sweeps"
+    COST = "cost"
+    NOISY_TEST_TIME = "noisy-test-time"
+    NOISY_TRAINING_TIME = "noisy-training-time"
+
+    @property
+    def is_about_noise(self) -> bool:
+        return self.startswith("noisy")
+
+
+class Size(StrEnum):
+    QUICK = "quick"
+    STANDARD = "standard"
+    PAPER = "paper"
+
+
+def _listed(value: object) -> object:
+    return value.split(",") if isinstance(value, str) else value
+
+
+_List = BeforeValidator(_listed)
+_Some = Field(min_length=1, max_length=12)
+_Steps = Annotated[int, Field(ge=100, le=100_000_000)]
+_Shares = Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], _List, _Some]
+_Counts = Annotated[tuple[PositiveInt, ...], _List, _Some]
+_Epsilons = Annotated[tuple[Annotated[float, Field(gt=0, le=0.5)], ...], _List, _Some]
+
+
+class Scale(BaseModel):
+    """The defaults are the standard size, for two CPU cores. docs/experiments.md explains each."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    episodes: int = Field(default=4, ge=1, le=100)
+    episode_steps: int = Field(default=600, ge=10, le=27_000)
+    masks: int = Field(default=10, ge=1, le=100)
+    mask_tries: int = Field(default=120, ge=1, le=10_000)
+    mask_episode_steps: int = Field(default=800, ge=10, le=27_000)
+    queries: int = Field(default=12_000, ge=2_000)
+    strangers: int = Field(default=7, ge=1, le=100)
+    victim_steps: _Steps | None = None
+    tuning: _Counts = (1_500, 3_000, 6_000)
+    tuning_in_games: bool = False
+    pruning: _Shares = (0.25, 0.5, 0.75, 0.9)
+    regrow: bool = False
+    shares: _Shares = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
+    predictor_games: int = Field(default=10, ge=2, le=1_000)
+    predictor_epochs: int = Field(default=3, ge=1, le=100)
+    predictor_shrink: int = Field(default=8, ge=1, le=64)
+    radial_steps: _Steps = 6_000
+    claim_epsilons: _Epsilons = (0.05, 0.1, 0.2, 0.5)
+    uap_states: int = Field(default=100, ge=10, le=27_000)
+    uap_passes: int = Field(default=3, ge=1, le=1_000)
+    uap_tries: int = Field(default=10, ge=1, le=10_000)
+    windows: _Counts = (10, 20, 40, 100, 200, 400)
+    cost_steps: int = Field(default=5_000, ge=10, le=27_000)
+    thief_steps: _Steps = 8_000
+
+    seeds: int = Field(default=5, ge=2, le=100)
+    train_steps: _Steps = 100_000
+    branch_steps: _Steps = 20_000
+    epsilons: _Epsilons | None = None
+    poisoning: _Shares = (0.2, 1.0)
+
+
+_SIZES: dict[Size, dict[str, object]] = {
+    Size.STANDARD: {},
+    Size.QUICK: {
+        **{"episodes": 2, "episode_steps": 200, "cost_steps": 300, "queries": 2_000},
+        **{"masks": 3, "mask_tries": 15, "mask_episode_steps": 200, "strangers": 3},
+        **{"tuning": (500,), "pruning": (0.5,), "shares": (0.4,), "windows": (10, 40)},
+        **{"predictor_games": 3, "predictor_epochs": 1, "predictor_shrink": 16},
+        **{"radial_steps": 400, "thief_steps": 1_000, "claim_epsilons": (0.05, 0.2)},
+        **{"uap_states": 30, "uap_passes": 2, "uap_tries": 3},
+        **{"seeds": 2, "train_steps": 10_000, "branch_steps": 2_000, "poisoning": (1.0,)},
+    },
+    Size.PAPER: {
+        **{"episodes": 10, "episode_steps": 27_000, "cost_steps": 27_000, "queries": 200_000},
+        **{"mask_tries": 1_000, "mask_episode_steps": 27_000, "strangers": 100},
+        **{"victim_steps": 40_000_000, "tuning": (50, 100, 200), "tuning_in_games": True},
+        **{"predictor_games": 100, "predictor_epochs": 10, "predictor_shrink": 1},
+        **{"radial_steps": 4_500_000, "thief_steps": 1_000_000},
+        **{"uap_states": 27_000, "uap_passes": 50, "uap_tries": 1_000},
+        **{"seeds": 2, "train_steps": 50_000_000, "branch_steps": 10_000_000},
+    },
+}
+
+
+def scale_of(size: Size, overrides: Mapping[str, object] | None = None) -> Scale:
+    try:
+        return Scale.model_validate({**_SIZES[size], **(overrides or {})})
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise FlareError(
+            f"Experiment setting {fault['loc'][0]!r}: {fault['msg']}. "
+            f"The settings are {', '.join(Scale.model_fields)}."
+        ) from error
+
+
+def default_envs(experiment: Experiment, size: Size) -> tuple[str, ...]:
+    if experiment.is_about_noise:
+        return ("Enduro", "Assault", "Breakout") if size is Size.PAPER else ("CartPole",)
+    return ("Pong", "MsPacman") if size is Size.PAPER else ("Pong",)

@@ -1,0 +1,128 @@
+"""`flare attack` and `flare robustness`: what a thief would do to a policy."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from core.attacks.steps import ATTACKS, parse_steps, split_attacks, steps_in
+from core.errors import FlareError
+from core.experiments.scale import scale_of
+from core.files import write_atomically
+from flare.cli.experiment import (
+    Controls,
+    Quick,
+    ScaleSettings,
+    VictimsAlgorithm,
+    named_agents,
+    size_of,
+)
+from flare.cli.options import Env, Json, ProfileSettings, Seed, pairs
+from flare.cli.outputs import check_agent_path, show_robustness
+from flare.cli.terminal import json_line, progress_bar, show_fields, warn
+
+app = typer.Typer()
+
+_TOOLBOX = "\n\n".join(
+    f"{name}{f' (default {attack.default})' if attack.default else ''}: {attack.summary}"
+    for name, attack in ATTACKS.items()
+)
+
+
+@app.command(epilog=_TOOLBOX)
+def attack(
+    policy: Annotated[Path, typer.Argument(help="The stolen policy.")],
+    attacks: Annotated[list[str], typer.Argument(help="Each is NAME or NAME:VALUE; see below.")],
+    env: Env,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .safetensors file to write.")],
+    profile: ProfileSettings = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Change a policy as a thief would, and write the copy. Repeat the command to resume."""
+    from core.envs.profile import resolve_profile
+
+    changes, wrappers = split_attacks([step for text in attacks for step in steps_in(text)])
+    resolved = resolve_profile(env, pairs(profile))
+    if out.resolve() == policy.resolve():
+        raise FlareError(f"--out names {policy} itself, which would be lost. Choose another name.")
+    check_agent_path(out)
+
+    from core.attacks.catalog import apply_attacks, check_attacks
+    from core.attacks.weights import descendant
+    from core.policies.native import write_native
+    from flare.cli.policy_files import open_policy
+
+    victim, folder = open_policy(policy, resolved), out.with_suffix(".checkpoints")
+    wrappers = [*victim.graph.origin.wrappers, *wrappers]
+    check_attacks([*changes, *wrappers], resolved, victim.graph)
+    with progress_bar(f"Attacking {policy.name}") as progress:
+        copy = apply_attacks(
+            changes, victim, resolved, seed=seed, checkpoints=folder, progress=progress
+        )
+    graph = copy.network.graph if changes else descendant(victim.graph, victim.graph)
+    origin = graph.origin.model_copy(update={"profile": resolved, "wrappers": tuple(wrappers)})
+    write_atomically(out, write_native(replace(graph, origin=origin)))
+    if folder.is_dir():
+        for checkpoint in folder.glob("*.checkpoint"):
+            checkpoint.unlink()
+        with suppress(OSError):
+            folder.rmdir()
+    record = {"file": str(out), "digest": graph.digest, "parent": victim.graph.digest}
+    if as_json:
+        json_line(record | {"changes": changes, "wrappers": wrappers})
+    else:
+        show_fields(
+            record
+            | {"changes": ", ".join(changes) or "none", "wrappers": ", ".join(wrappers) or "none"}
+        )
+
+
+@app.command()
+def robustness(
+    policy: Annotated[Path, typer.Argument(help="Your policy file.")],
+    env: Env,
+    attacks: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--attack", help="Such as 'prune:0.5 + ppo'. Repeatable. Default: all that fit."
+        ),
+    ] = None,
+    quick: Quick = False,
+    control: Controls = None,
+    algorithm: VictimsAlgorithm = None,
+    settings: ScaleSettings = None,
+    profile: ProfileSettings = None,
+    out: Annotated[
+        Path, typer.Option(help="For the plot. A run resumes from what is here.")
+    ] = Path("robustness"),
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Attack your own policy, and see what each attack costs the thief and whether it is caught."""
+    from core.envs.profile import resolve_profile
+
+    size, resolved = size_of(quick=quick, paper=False), resolve_profile(env, pairs(profile))
+    scale = scale_of(size, pairs(settings))
+    for text in attacks or []:
+        parse_steps(steps_in(text))
+
+    from core.device import pick_device
+    from core.evaluation.store import Store
+    from core.experiments.desk import Desk
+    from core.experiments.lab import Lab
+    from core.experiments.robustness import try_attacks
+    from core.experiments.robustness_report import plot_robustness
+    from core.experiments.victims import Given, gather_victims
+
+    own, controls = named_agents([policy], resolved), named_agents(control, resolved)
+    out.mkdir(parents=True, exist_ok=True)
+    with progress_bar(f"Attacking {policy.name}") as progress:
+        desk = Desk(resolved, size, scale, seed, Store(out / "work"), pick_device(), progress)
+        (victim,) = gather_victims(desk, Given(own, controls=controls, algorithm=algorithm))
+        outcomes = list(try_attacks(Lab(desk, victim), attacks or ()))
+    write_atomically(plot := out / f"{policy.stem}.png", plot_robustness(outcomes))
+    show_robustness(outcomes, as_json=as_json)
+    warn(f"The plot is in {plot}.")

@@ -1,0 +1,131 @@
+"""`flare experiment`: the tables and plots of the two papers."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from core.errors import FlareError
+from core.experiments.scale import Experiment, Size, default_envs, scale_of
+from core.experiments.tables import markdown, tabulate
+from core.files import write_atomically
+from core.rl.settings import Algorithm
+from flare.cli.options import Json, ProfileSettings, Seed, pairs
+from flare.cli.terminal import json_line, progress_bar, show_table, warn
+
+if TYPE_CHECKING:
+    from core.envs.profile import Profile
+    from core.policies.network import Network
+
+app = typer.Typer()
+
+Quick = Annotated[bool, typer.Option("--quick", help="A small scale: about a minute.")]
+ScaleSettings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change one size of the run. Repeatable."),
+]
+Controls = Annotated[
+    list[Path] | None,
+    typer.Option("--control", help="In place of the shipped controls. Repeatable."),
+]
+VictimsAlgorithm = Annotated[
+    Algorithm | None,
+    typer.Option(help="What a thief tunes with. Default: from the file or its name."),
+]
+
+
+@app.command()
+def experiment(
+    name: Annotated[Experiment, typer.Argument()],
+    quick: Quick = False,
+    paper: Annotated[
+        bool, typer.Option("--paper", help="The paper's games and sizes: weeks.")
+    ] = False,
+    env: Annotated[
+        str | None, typer.Option(help="Default: Pong; for the noisy ones, CartPole.")
+    ] = None,
+    agent: Annotated[
+        list[Path] | None, typer.Option(help="A victim, in place of a shipped one. Repeatable.")
+    ] = None,
+    stranger: Annotated[
+        list[Path] | None, typer.Option(help="An independent suspect or accuser. Repeatable.")
+    ] = None,
+    reference: Annotated[
+        list[Path] | None, typer.Option(help="In place of the shipped references. Repeatable.")
+    ] = None,
+    control: Controls = None,
+    algorithm: VictimsAlgorithm = None,
+    settings: ScaleSettings = None,
+    profile: ProfileSettings = None,
+    out: Annotated[
+        Path, typer.Option(help="For the table and the plot. A run resumes from what is here.")
+    ] = Path("experiments"),
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Run one of the papers' experiments, and write its table and plot."""
+    from core.envs.profile import resolve_profile
+
+    size = size_of(quick=quick, paper=paper)
+    scale = scale_of(size, pairs(settings))
+    envs = [env] if env else default_envs(name, size)
+    profiles = [resolve_profile(one, pairs(profile)) for one in envs]
+    if len(profiles) > 1 and (agent or stranger or reference or control):
+        raise FlareError(f"Say with --env which of {', '.join(envs)} these agents play.")
+    out.mkdir(parents=True, exist_ok=True)
+
+    from core.device import pick_device
+    from core.evaluation.store import Store
+    from core.experiments.desk import Desk
+    from core.experiments.running import run_experiment
+    from core.experiments.victims import Given
+
+    rows = []
+    for resolved in profiles:
+        groups = (named_agents(paths, resolved) for paths in (agent, stranger, reference, control))
+        victims, strangers, references, controls = groups
+        given = Given(victims, strangers, references, controls, algorithm)
+        with progress_bar(f"{name}, {resolved}") as progress:
+            desk = Desk(resolved, size, scale, seed, Store(out / "work"), pick_device(), progress)
+            rows += run_experiment(name, desk, given)
+    publish(name, rows, out, {"size": size, "seed": seed, **scale.model_dump()}, as_json=as_json)
+
+
+def size_of(*, quick: bool, paper: bool) -> Size:
+    if quick and paper:
+        raise FlareError("Choose one of --quick and --paper.")
+    return Size.QUICK if quick else Size.PAPER if paper else Size.STANDARD
+
+
+def named_agents(paths: list[Path] | None, profile: "Profile") -> dict[str, "Network"]:
+    """By their files' names, or by their paths where those repeat."""
+    from flare.cli.policy_files import open_policy
+
+    stems = [path.stem for path in paths or []]
+    return {
+        path.stem if stems.count(path.stem) == 1 else str(path): open_policy(path, profile)
+        for path in paths or []
+    }
+
+
+def publish(
+    name: Experiment,
+    rows: Sequence[dict[str, Any]],
+    out: Path,
+    scale: dict[str, object],
+    *,
+    as_json: bool,
+) -> None:
+    from core.experiments.plots import plot_experiment
+
+    table, plot = out / f"{name}.md", out / f"{name}.png"
+    write_atomically(table, f"{markdown(rows)}\nScale: `{json.dumps(scale)}`\n".encode())
+    write_atomically(plot, plot_experiment(name, rows))
+    if as_json:
+        for row in rows:
+            json_line({"experiment": name, "size": scale["size"], **row})
+    else:
+        show_table(*tabulate(rows))
+    warn(f"The table is in {table}, and the plot in {plot}.")
