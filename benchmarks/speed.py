@@ -44,7 +44,8 @@ Record = dict[str, object]
 def run(name: str) -> Record:
     pool = shipped_pool(_PONG, pick_device())
     owner = next(agent.network for agent in pool.agents if agent.name == AGENT)
-    record = {"generate": _generate, "verify": _verify, "rollout": _rollout}[name](owner, pool)
+    timed = {"generate": _generate, "verify": _verify, "rollout": _rollout}
+    record = _train() if name == "train" else timed[name](owner, pool) | {"agent": AGENT}
     machine = {
         "system": f"{platform.system()} {platform.machine()}",
         "cores": os.cpu_count(),
@@ -52,7 +53,7 @@ def run(name: str) -> Record:
         "torch": torch.__version__,
     }
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-    return {"name": name, **record, "agent": AGENT, "peak_mb": peak_mb, "machine": machine}
+    return {"name": name, **record, "peak_mb": peak_mb, "machine": machine}
 
 
 def _generate(owner: Network, pool: Pool) -> Record:
@@ -115,6 +116,17 @@ def _rollout(owner: Network, _pool: Pool) -> Record:
     return _ratio(floor_seconds, seconds) | {
         "ratio": round(seconds / floor_seconds, 2),
         "baseline_scale": f"the floor; {_ROLLOUT_GAMES} games of {_ROLLOUT_STEPS} steps each side",
+    }
+
+
+def _train() -> Record:
+    from benchmarks.training import compare_speed
+
+    theirs, ours, steps = compare_speed()
+    return _ratio(theirs, ours) | {
+        "baseline_scale": f"Stable-Baselines3's PPO; {steps:,} steps each side",
+        "baseline_steps_per_second": round(steps / theirs),
+        "steps_per_second": round(steps / ours),
     }
 
 

@@ -49,15 +49,15 @@ class Scale(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    episodes: int = Field(default=4, ge=1, le=100)
-    episode_steps: int = Field(default=600, ge=10, le=27_000)
+    episodes: int = Field(default=3, ge=1, le=100)
+    episode_steps: int = Field(default=500, ge=10, le=27_000)
     masks: int = Field(default=10, ge=1, le=100)
-    mask_tries: int = Field(default=120, ge=1, le=10_000)
+    mask_tries: int = Field(default=60, ge=1, le=10_000)
     mask_episode_steps: int = Field(default=800, ge=10, le=27_000)
     queries: int = Field(default=12_000, ge=2_000)
     strangers: int = Field(default=7, ge=1, le=100)
     victim_steps: _Steps | None = None
-    tuning: _Counts = (1_500, 3_000, 6_000)
+    tuning: _Counts = (1_000, 2_000, 4_000)
     tuning_in_games: bool = False
     pruning: _Shares = (0.25, 0.5, 0.75, 0.9)
     regrow: bool = False
@@ -65,18 +65,18 @@ class Scale(BaseModel):
     predictor_games: int = Field(default=10, ge=2, le=1_000)
     predictor_epochs: int = Field(default=3, ge=1, le=100)
     predictor_shrink: int = Field(default=8, ge=1, le=64)
-    radial_steps: _Steps = 6_000
+    radial_steps: _Steps = 4_000
     claim_epsilons: _Epsilons = (0.05, 0.1, 0.2, 0.5)
     uap_states: int = Field(default=100, ge=10, le=27_000)
     uap_passes: int = Field(default=3, ge=1, le=1_000)
     uap_tries: int = Field(default=10, ge=1, le=10_000)
     windows: _Counts = (10, 20, 40, 100, 200, 400)
     cost_steps: int = Field(default=5_000, ge=10, le=27_000)
-    thief_steps: _Steps = 8_000
+    thief_steps: _Steps = 4_000
 
     seeds: int = Field(default=5, ge=2, le=100)
-    train_steps: _Steps = 100_000
-    branch_steps: _Steps = 20_000
+    train_steps: _Steps = 60_000
+    branch_steps: _Steps = 10_000
     epsilons: _Epsilons | None = None
     poisoning: _Shares = (0.2, 1.0)
 

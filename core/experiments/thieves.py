@@ -85,7 +85,9 @@ def evasion(lab: Lab) -> Iterator[Row]:
         for share in scale.shares:
             identity = (*lab.itself.identity, attack, share, make is foresight and schooling)
             expected = 1 - share + share / actions if make is random else None
-            found = lab.trial(Suspect(identity, partial(make, share)), f"{attack} {share:g}")
+            is_untouched = make is random and not share
+            suspect = lab.itself if is_untouched else Suspect(identity, partial(make, share))
+            found = lab.trial(suspect, f"{attack} {share:g}")
             yield lab.heading(attack=attack, share=share) | found | {"expected_aa": expected}
 
 

@@ -36,7 +36,7 @@ _ALGORITHMS_OUTSIDE_ATARI: dict[type[Settings], _Values] = {
         "hidden_units": 64,
         "dueling": False,
         "double": False,
-        "lookahead": 5,
+        "lookahead": 8,
         "learning_rate": 2e-3,
         "batch": 64,
         "steps_per_update": 16,
@@ -97,7 +97,6 @@ _PAPERS: dict[tuple[Preset, Algorithm], _Values] = {
     (Preset.NOISY_PAPER, Algorithm.NOISY_DQN): _NOISY_PAPER,
     (Preset.NOISY_PAPER, Algorithm.DQN): _NOISY_PAPER,
 }
-_NO_RANDOM_ACTIONS: _Values = {"first_exploration": 0, "exploration": 0, "last_exploration": None}
 
 
 def settings_for(
@@ -117,7 +116,10 @@ def settings_for(
     else:
         values = _PAPERS[preset, algorithm]
     if algorithm is Algorithm.NOISY_DQN:
-        values = values | _NO_RANDOM_ACTIONS
+        values = values | {"exploration": 0, "last_exploration": None}
+        # At a recipe's high rate the noise fades before it has tried every action, so a recipe
+        # keeps its opening of random play.
+        values |= {} if preset is Preset.RECIPE else {"first_exploration": 0}
     return _validated(kind, {**values, **(overrides or {})})
 
 

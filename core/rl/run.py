@@ -33,6 +33,8 @@ class Run:
         tuning: dict[str, object] = {"learning_rate": settings.learning_rate / 100, "decay": False}
         if self.algorithm is Algorithm.DQN:
             tuning |= {"first_exploration": 0.01, "exploration": 0.01, "last_exploration": None}
+        if self.algorithm is Algorithm.NOISY_DQN:
+            tuning["first_exploration"] = 0
         return settings_for(self.algorithm, self.profile, tuning | self.overrides, self.preset)
 
     def command(self, *, with_limits: bool = True) -> str:

@@ -19,6 +19,7 @@ class Benchmark(StrEnum):
     GENERATE = "generate"
     VERIFY = "verify"
     ROLLOUT = "rollout"
+    TRAIN = "train"
 
 
 @app.command()

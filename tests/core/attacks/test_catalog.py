@@ -1,38 +1,43 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 
 from core.attacks.catalog import ATTACKS, apply_attacks, split_attacks
+from core.attacks.frame_predictor import Schooling
 from core.attacks.steps import Needs, Stage
 from core.envs.games import spaces_of
 from core.envs.profile import resolve_profile
 from core.errors import FlareError
 from core.policies.network import Network
 from core.rl.actor_critic import FreshActorCritic
-from core.rl.settings import Architecture
+from core.rl.architectures import plan_network
+from core.rl.inherited import with_noisy_layers
+from core.rl.settings import Settings
 from core.rl.states import watch
 
 
 @pytest.fixture(scope="module")
 def atari_player():
-    profile = resolve_profile("Pong", {"frame_size": 36, "frame_skip": 1})
+    profile = resolve_profile("Pong", {"frame_skip": 1, "noop_max": 0})
     spaces = spaces_of(profile)
-    model = FreshActorCritic(
-        spaces,
-        np.zeros((1, *spaces.shape)),
-        architecture=Architecture.SMALL,
-        hidden_units=8,
-        generator=torch.Generator().manual_seed(0),
-    )
+    plan = plan_network(spaces, np.zeros((1, *spaces.shape)), Settings(hidden_units=8))
+    model = FreshActorCritic(spaces, plan, torch.Generator().manual_seed(0))
     return Network(model.to_graph(), torch.device("cpu")), profile
 
 
 @pytest.mark.parametrize("name", ATTACKS)
-def test_every_attack_keeps_the_contract(name, request):
-    attack = ATTACKS[name]
-    kind = "atari" if name == "fire" else "vector" if attack.needs is Needs.VECTORS else "frame"
+def test_every_attack_keeps_the_contract(name, request, monkeypatch):
+    attack, trains = ATTACKS[name], ATTACKS[name].default == "20000"
+    on_vectors = attack.needs is Needs.VECTORS or (trains and name != "informed")
+    kind = "atari" if name in ("fire", "foresight") else "vector" if on_vectors else "frame"
     victim, profile = request.getfixturevalue(f"{kind}_player")
+    if name == "draw":
+        victim = Network(with_noisy_layers(victim.graph), victim.device)
+    monkeypatch.setattr("core.attacks.catalog.Schooling", lambda: Schooling(2, 20, 1, 32))
     states = watch(victim, profile, np.random.default_rng(0))
+    name += ":2000" if name == "distil" else ":400" if trains else ""
     shown, weights = states.copy(), {k: v.clone() for k, v in victim.weights.items()}
     shares = []
 
@@ -54,7 +59,7 @@ def test_every_attack_keeps_the_contract(name, request):
         assert copy.network.graph.origin.command is None
     else:
         assert copy.network is victim is not copy.policy
-    if name != "fire":
+    if kind != "atari":
         assert (actions == victim.act(states)).mean() > 0.5
 
 
@@ -81,7 +86,7 @@ def test_fire_attacks_keep_the_direction(word, table, atari_player):
 
 
 def test_random_fire_flips_half_the_actions(atari_player):
-    frames = np.zeros((400, 4, 36, 36), dtype=np.uint8)
+    frames = np.zeros((400, 4, 84, 84), dtype=np.uint8)
     actions = apply_attacks(["fire:random"], *atari_player, seed=0).policy.act(frames)
     assert len(set(actions)) == 2
     assert (actions == atari_player[0].act(frames)).mean() == pytest.approx(0.5, abs=0.1)
@@ -98,12 +103,35 @@ def test_random_fire_flips_half_the_actions(atari_player):
         ("Pong", "finetune:soft", "gentle, hard"),
         ("Pong", "permute:2", "no value"),
         ("Pong", "sample:2", "listed twice"),
+        ("Pong", "foresight:2", "from 0 to 1"),
+        ("Pong", "radial:5", "from 100 to 100,000,000"),
         ("Pong", "grid", "needs vector"),
         ("CartPole", "blur", "needs image"),
         ("CartPole", "fire", "not an Atari game"),
         ("Freeway", "fire", "differ only in FIRE"),
     ],
 )
-def test_a_bad_step_is_refused_before_any_work(env, step, message):
+def test_a_bad_step_is_refused_before_any_work(env, step, message, vector_player):
     with pytest.raises(FlareError, match=message):
-        apply_attacks(["finetune", "sample", step], None, resolve_profile(env), seed=0)
+        apply_attacks(["finetune", "sample", step], vector_player[0], resolve_profile(env), seed=0)
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"),
+    [
+        (["foresight"], "needs image"),
+        (["draw"], "needs noisy layers"),
+        (["noisy-dqn", "distil", "draw"], "needs noisy layers"),
+    ],
+)
+def test_an_attack_that_does_not_fit_the_policy_is_refused(steps, message, vector_player):
+    with pytest.raises(FlareError, match=message):
+        apply_attacks(steps, *vector_player, seed=0)
+
+
+def test_shuffled_units_take_their_noise_along(vector_player):
+    victim, profile = vector_player
+    graph = with_noisy_layers(victim.graph)
+    graph = replace(graph, sigmas={name: np.abs(graph.tensors[name]) for name in graph.sigmas})
+    moved = apply_attacks(["permute"], Network(graph, victim.device), profile, seed=0).network.graph
+    assert all(np.array_equal(np.abs(moved.tensors[n]), moved.sigmas[n]) for n in graph.sigmas)

@@ -6,7 +6,7 @@ import pytest
 from core.envs.catalog import VECTOR_TASKS
 from core.envs.profile import resolve_profile
 from core.pool.recipes import pool_budget, pool_overrides
-from core.rl.settings import ppo_settings
+from core.rl.recipes import ppo_settings
 
 
 @pytest.mark.parametrize("env", ["Pong", "Enduro", "Cue", *VECTOR_TASKS])

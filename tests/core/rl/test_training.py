@@ -4,55 +4,51 @@ import numpy as np
 import pytest
 import torch
 
-from core.envs.games import Games
 from core.envs.profile import resolve_profile
 from core.errors import FlareError
 from core.policies.network import Network
 from core.policies.policy import Spaces
 from core.rl.actor_critic import FreshActorCritic
-from core.rl.checkpoint import restore_checkpoint, save_checkpoint
-from core.rl.ppo import Ppo, generalised_advantages
-from core.rl.settings import Architecture, ppo_settings
+from core.rl.architectures import plan_network
+from core.rl.checkpoint import Checkpoint
+from core.rl.on_policy import generalised_advantages
+from core.rl.settings import Algorithm, Architecture, Preset, Settings
 from core.rl.training import Run, train
+from core.rl.workshop import open_workshop
 from tests.core.envs.toys import LENGTH
+from tests.core.rl.runs import CPU, quick_run
 
-CPU = torch.device("cpu")
-QUICK = {"envs": 4, "rollout_steps": 32, "minibatch": 64, "hidden_units": 16, "reward_scale": 1}
-
-
-def quick_run(env="Cue", *, steps=256, stop_at=None, **overrides):
-    return Run(resolve_profile(env), 1, steps, stop_at, overrides=QUICK | overrides)
+PPO, A2C, DQN, NOISY = Algorithm
 
 
-def new_learner(env, **overrides):
-    profile = resolve_profile(env)
-    games = Games(profile, 4, np.random.default_rng(0))
-    generator = torch.Generator().manual_seed(0)
-    model = FreshActorCritic(
-        games.spaces,
-        games.observations,
-        architecture=Architecture.MLP,
-        hidden_units=8,
-        generator=generator,
-    )
-    settings = ppo_settings(profile, QUICK | overrides)
-    return Ppo(model, games, settings, generator=generator, device=CPU)
+def new_learner(env, algorithm=PPO, **overrides):
+    with open_workshop(quick_run(env, algorithm, hidden_units=8, **overrides), CPU) as workshop:
+        return workshop.learner()
 
 
 @pytest.mark.parametrize(
-    ("env", "network", "best"),
-    [("Cue", "mlp", LENGTH), ("LateCue", "mlp", LENGTH - 1), ("FrameCue", "small", LENGTH)],
+    ("env", "algorithm", "network", "best"),
+    [
+        *(("LateCue", algorithm, "mlp", LENGTH - 1) for algorithm in Algorithm),
+        ("FrameCue", PPO, "small", LENGTH),
+        ("FrameCue", DQN, "small", LENGTH),
+    ],
 )
-def test_ppo_learns_a_toy_and_stops_there(env, network, best):
-    run = quick_run(env, steps=20_000, stop_at=best, network=network, gamma=0.5, learning_rate=3e-3)
+def test_each_algorithm_learns_a_toy_and_stops_there(env, algorithm, network, best):
+    settings = {"network": network, "gamma": 0.5, "learning_rate": 3e-3}
+    run = quick_run(env, algorithm, steps=20_000, stop_at=best, **settings)
     trained = train(run, device=CPU)
     assert trained.mean_return == trained.graph.origin.mean_return == best
     assert trained.graph.origin.steps < run.steps
+    assert bool(trained.graph.sigmas) == (algorithm is NOISY)
 
 
-@pytest.mark.parametrize(("env", "network"), [("Cue", "mlp"), ("FrameCue", "small")])
-def test_one_seed_twice_gives_equal_weights(env, network):
-    run = quick_run(env, network=network)
+@pytest.mark.parametrize(
+    ("env", "algorithm", "network"),
+    [*(("Cue", algorithm, "mlp") for algorithm in Algorithm), ("FrameCue", PPO, "small")],
+)
+def test_one_seed_twice_gives_equal_weights(env, algorithm, network):
+    run = quick_run(env, algorithm, network=network)
     first, second, other = (train(r, device=CPU).graph for r in (run, run, replace(run, seed=2)))
     assert first.digest == second.digest != other.digest
 
@@ -70,13 +66,9 @@ def test_init_seed_decides_the_first_weights_only():
 @pytest.mark.parametrize("architecture", list(Architecture))
 def test_the_stored_graph_computes_what_the_model_does(architecture):
     frames = np.random.default_rng(0).integers(256, size=(5, 2, 36, 36), dtype=np.uint8)
-    model = FreshActorCritic(
-        Spaces((2, 36, 36), 3, True),
-        frames,
-        architecture=architecture,
-        hidden_units=16,
-        generator=torch.Generator().manual_seed(0),
-    )
+    spaces = Spaces((2, 36, 36), 3, True)
+    plan = plan_network(spaces, frames, Settings(network=architecture, hidden_units=16))
+    model = FreshActorCritic(spaces, plan, torch.Generator().manual_seed(0))
     logits = model(model.prepare(torch.from_numpy(frames)))[0].detach()
     stored = Network(model.to_graph(), CPU).scores(torch.from_numpy(frames))
     assert (stored - logits).abs().max() < 0.01 * logits.abs().max()
@@ -94,7 +86,7 @@ def test_advantages_do_not_cross_the_end_of_an_episode():
 
 
 def test_a_time_limit_is_not_learnt_as_the_end():
-    learner = new_learner("Endless", gamma=0.9, learning_rate=0.05)
+    learner = new_learner("Endless", gamma=0.9, learning_rate=0.05, centre_inputs=False)
     for _ in range(30):
         learner.iterate()
     value = learner.model(learner.model.prepare(torch.eye(4)[2:3]))[1]
@@ -105,21 +97,33 @@ def test_held_actions_count_every_step_and_keep_true_scores():
     learner = new_learner("Endless", action_repeat=5, reward_scale=0.1)
     learner.iterate()
     assert learner.steps == 4 * 32 * 5
-    assert {score for _, score in learner.episodes} == {20}
+    assert {score for _, score in learner.arena.episodes} == {20}
 
 
-def test_a_checkpoint_restores_weights_optimiser_and_curve(tmp_path):
-    saved, restored = new_learner("Cue"), new_learner("Cue")
-    saved.iterate()
-    save_checkpoint(tmp_path / "c", saved, run="a run")
-    restore_checkpoint(tmp_path / "c", restored, run="a run")
-    assert (restored.steps, restored.episodes) == (saved.steps, saved.episodes)
-    torch.testing.assert_close(restored.model.state_dict(), saved.model.state_dict())
-    torch.testing.assert_close(*(x.optimiser.state_dict()["state"] for x in (restored, saved)))
+def test_a_decaying_rate_ends_at_zero():
+    learner, rates = new_learner("Cue", decay=True, learning_rate=0.01), []
+    for _ in range(2):
+        learner.iterate()
+        rates.append(learner.optimiser.param_groups[0]["lr"])
+    assert rates == [0.005, 0]
+
+
+@pytest.mark.parametrize("algorithm", [PPO, A2C, NOISY])
+def test_a_checkpoint_restores_weights_optimiser_and_curve(algorithm, tmp_path):
+    saved, restored = (new_learner("FrameCue", algorithm, network="small") for _ in range(2))
+    while len(saved.optimiser.state) == 0:
+        saved.iterate()
+    checkpoint = Checkpoint(tmp_path / "c", "a run")
+    checkpoint.save(saved)
+    checkpoint.restore(restored)
+    assert (restored.steps, restored.arena.episodes) == (saved.steps, saved.arena.episodes)
+    torch.testing.assert_close(restored.kept.state_dict(), saved.kept.state_dict())
+    states = (learner.optimiser.state_dict()["state"] for learner in (restored, saved))
+    torch.testing.assert_close(*states, check_stride=True)
     with pytest.raises(FlareError, match="other settings"):
-        restore_checkpoint(tmp_path / "c", restored, run="another run")
+        replace(checkpoint, run="another run").restore(restored)
     with pytest.raises(FlareError, match="does not fit"):
-        restore_checkpoint(tmp_path / "c", new_learner("Endless"), run="a run")
+        checkpoint.restore(new_learner("Endless", algorithm))
 
 
 def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
@@ -136,14 +140,18 @@ def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("env", "overrides", "message"),
+    ("run", "message"),
     [
-        ("Cue", {"network": "nature"}, "needs frames"),
-        ("Cue", {"learning_rate": "-1"}, "learning_rate"),
-        ("Cue", {"speed": "1"}, "The settings are"),
-        ("NanCue", {}, "not finite"),
+        (lambda: quick_run(network="nature"), "needs frames"),
+        (lambda: quick_run(learning_rate="-1"), "learning_rate"),
+        (lambda: quick_run(speed="1"), "The settings are"),
+        (lambda: quick_run("Cue", DQN, clip=0.1), "'clip'"),
+        (lambda: quick_run("NanCue"), "not finite"),
+        (lambda: quick_run("NanCue", DQN), "not finite"),
+        (lambda: replace(quick_run(), preset=Preset.PAPER), "for Atari games"),
+        (lambda: Run(resolve_profile("Pong"), 0, 1, preset=Preset.NOISY_PAPER), "not for ppo"),
     ],
 )
-def test_a_run_that_cannot_work_says_why(env, overrides, message):
+def test_a_run_that_cannot_work_says_why(run, message):
     with pytest.raises(FlareError, match=message):
-        train(quick_run(env, **overrides), device=CPU)
+        train(run(), device=CPU)

@@ -1,0 +1,12 @@
+import pytest
+
+from core.envs.profile import resolve_profile
+from core.rl.settings import Algorithm
+from core.rl.training import Run, train
+from tests.core.rl.runs import CPU
+
+
+@pytest.mark.parametrize("algorithm", list(Algorithm))
+def test_each_recipe_solves_cartpole(algorithm):
+    run = Run(resolve_profile("CartPole"), 0, 200_000, 475, algorithm=algorithm)
+    assert train(run, device=CPU).mean_return >= 475
