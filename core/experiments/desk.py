@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +30,12 @@ class Desk:
     size: Size
     scale: Scale
     seed: int
-    store: Store
+    store: Store | None
+    """Without one, pieces are kept in memory, and nothing can resume."""
     device: torch.device
     progress: Progress
     _pieces: int = 0
+    _unsaved: dict[str, bytes] = field(default_factory=dict)
 
     def stage(self, name: str) -> Progress:
         """Nobody counts the pieces in advance, so the share only nears 1."""
@@ -47,7 +49,11 @@ class Desk:
         return report
 
     def remember(self, inputs: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
-        return self.store.remember((self.profile, self.seed, *inputs), make)
+        if self.store:
+            return self.store.remember((self.profile, self.seed, *inputs), make)
+        if repr(inputs) not in self._unsaved:
+            self._unsaved[repr(inputs)] = make()
+        return self._unsaved[repr(inputs)]
 
     def figures(self, inputs: tuple[object, ...], make: Callable[[], Row]) -> Row:
         row: Row = json.loads(self.remember(inputs, lambda: json.dumps(make()).encode()))
@@ -58,4 +64,6 @@ class Desk:
         return Network(read_native(data), self.device)
 
     def checkpoint(self, inputs: tuple[object, ...]) -> Path:
+        if not self.store:
+            raise ValueError("Long training needs a folder for its checkpoints.")
         return self.store.path_of((self.profile, self.seed, *inputs)).with_suffix(".checkpoint")

@@ -40,11 +40,11 @@ def usual_attacks(lab: Lab) -> list[str]:
     return fitting
 
 
-def try_attacks(lab: Lab, attacks: Sequence[str] = ()) -> Iterator[AttackOutcome]:
+def try_attacks(lab: Lab, attacks: Sequence[str]) -> Iterator[AttackOutcome]:
     """Under the keyed method, with a throwaway key: no registered mask is spent on it."""
     for attack in attacks:
         check_attacks(steps_in(attack), lab.desk.profile, lab.victim.network.graph)
-    for attack in attacks or usual_attacks(lab):
+    for attack in attacks:
         changes, wrappers = split_attacks(steps_in(attack))
         copy = _changed(lab, changes, attack)
         suspect = Suspect(
@@ -63,7 +63,8 @@ def try_attacks(lab: Lab, attacks: Sequence[str] = ()) -> Iterator[AttackOutcome
 
 def _changed(lab: Lab, changes: list[str], attack: str) -> Network:
     desk, network = lab.desk, lab.victim.network
-    apply = partial(apply_attacks, checkpoints=desk.store.folder, progress=desk.stage(attack))
+    folder = desk.store.folder if desk.store else None
+    apply = partial(apply_attacks, checkpoints=folder, progress=desk.stage(attack))
     if not changes:
         return network
     return desk.network(

@@ -39,12 +39,14 @@ class Given:
     references: Mapping[str, Network] = field(default_factory=dict)
     controls: Mapping[str, Network] = field(default_factory=dict)
     algorithm: Algorithm | None = None
+    pool: Pool | None = None
+    """A service's own, in place of `references` and `controls`."""
 
 
 def gather_victims(desk: Desk, given: Given) -> list[Victim]:
     if not given.victims and desk.scale.victim_steps:
         return _trained(desk, desk.scale.victim_steps)
-    pool = chosen_pool(
+    pool = given.pool or chosen_pool(
         desk.profile, desk.device, references=given.references, controls=given.controls
     )
     victims = given.victims or _shipped(desk, pool)

@@ -53,6 +53,7 @@ _TASKS: dict[str, _Values] = {
     "MountainCar-v0": {"gamma": 0.98, "action_repeat": 8},
     "LunarLander-v3": {"reward_scale": 0.02, "action_repeat": 3},
 }
+_DQN_TASKS: dict[str, _Values] = {"CartPole-v1": {"lookahead": 16}}
 _PPO_TASKS: dict[str, _Values] = {
     "CartPole-v1": {"epochs": 6, "learning_rate": 2e-3, "entropy_weight": 1e-3},
     "Acrobot-v1": {"epochs": 6, "learning_rate": 2e-3, "rollout_steps": 32},
@@ -134,7 +135,8 @@ def _recipe(kind: type[Settings], profile: Profile) -> _Values:
     spaces = spaces_of(profile)
     if spaces.has_frames and len(spaces.shape) == 3 and 3 <= min(spaces.shape[1:]) < 36:
         values |= {"network": Architecture.TINY, "reward_scale": None, "centre_inputs": False}
-    return values | (_PPO_TASKS.get(profile.env, {}) if kind is PpoSettings else {})
+    tasks = {PpoSettings: _PPO_TASKS, DqnSettings: _DQN_TASKS}.get(kind, {})
+    return values | tasks.get(profile.env, {})
 
 
 def _validated(kind: type[_Kind], values: _Values) -> _Kind:

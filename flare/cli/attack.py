@@ -113,8 +113,9 @@ def robustness(
     from core.evaluation.store import Store
     from core.experiments.desk import Desk
     from core.experiments.lab import Lab
-    from core.experiments.robustness import try_attacks
-    from core.experiments.robustness_report import plot_robustness
+    from core.experiments.robustness import try_attacks, usual_attacks
+    from core.experiments.robustness_plot import plot_robustness
+    from core.experiments.robustness_report import conclusion
     from core.experiments.victims import Given, gather_victims
 
     own, controls = named_agents([policy], resolved), named_agents(control, resolved)
@@ -122,7 +123,9 @@ def robustness(
     with progress_bar(f"Attacking {policy.name}") as progress:
         desk = Desk(resolved, size, scale, seed, Store(out / "work"), pick_device(), progress)
         (victim,) = gather_victims(desk, Given(own, controls=controls, algorithm=algorithm))
-        outcomes = list(try_attacks(Lab(desk, victim), attacks or ()))
+        lab = Lab(desk, victim)
+        outcomes = list(try_attacks(lab, attacks or usual_attacks(lab)))
     write_atomically(plot := out / f"{policy.stem}.png", plot_robustness(outcomes))
-    show_robustness(outcomes, as_json=as_json)
+    rows = [outcome.model_dump(mode="json") for outcome in outcomes]
+    show_robustness(rows, conclusion(outcomes), as_json=as_json)
     warn(f"The plot is in {plot}.")

@@ -3,14 +3,11 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from core.errors import FlareError
 from core.experiments.tables import tabulate
 from flare.cli.terminal import json_line, say, show_table
-
-if TYPE_CHECKING:
-    from core.experiments.robustness_report import AttackOutcome
 
 
 def check_agent_path(out: Path) -> None:
@@ -27,13 +24,10 @@ def check_agent_path(out: Path) -> None:
         raise FlareError(f"Cannot write {out} in {out.parent}: {cause}.") from error
 
 
-def show_robustness(outcomes: Sequence["AttackOutcome"], *, as_json: bool) -> None:
-    from core.experiments.robustness_report import conclusion
-
-    rows = [outcome.model_dump(mode="json") for outcome in outcomes]
+def show_robustness(rows: Sequence[dict[str, Any]], conclusion: str, *, as_json: bool) -> None:
     if as_json:
         for row in rows:
             json_line(row)
     else:
         show_table(*tabulate(rows))
-        say(conclusion(outcomes))
+        say(conclusion)

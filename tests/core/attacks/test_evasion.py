@@ -5,6 +5,8 @@ import torch
 from core.attacks.foresight import Foresighted
 from core.attacks.frame_predictor import FramePredictor
 from core.attacks.uap import deepfool, universal_perturbation
+from core.envs.ability import PlayRecord
+from core.fingerprint.flare_trial import run_trial
 from core.fingerprint.sets import BOUND, add_masks
 from core.rl.states import watch
 from tests.core.rl.runs import linear
@@ -52,6 +54,21 @@ def test_the_full_size_predictor_has_the_papers_layers():
         assert predictor(torch.zeros(2, 4, 84, 84), torch.tensor([0, 5])).shape == (2, 4, 84, 84)
     dense = [m.weight.shape for m in predictor.modules() if isinstance(m, torch.nn.Linear)]
     assert dense == [(2048, 1152), (2048, 2048), (2048, 2048), (1152, 2048)]
+
+
+@pytest.mark.parametrize("window", [1, 5])
+def test_a_window_masks_exactly_that_many_states(window, frame_player):
+    class Watched:
+        def act(self, observations):
+            masked.extend(observations[:, 0, 0, 0] != 80)
+            return network.act(observations)
+
+    (network, profile), masked = frame_player, []
+    masks, rng = np.full((3, 2, 36, 36), BOUND, np.int8), np.random.default_rng(0)
+    answers, _ = run_trial(
+        PlayRecord(Watched(), profile, 0), network, masks, rng=rng, window=window
+    )
+    assert sum(masked) == len(answers.units) == 3 * window
 
 
 def test_deepfool_overshoots_the_nearest_linear_boundary_by_a_fifth():

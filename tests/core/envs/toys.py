@@ -34,6 +34,20 @@ class Cue(gymnasium.Env):
         return frames
 
 
+class FaintCue(Cue):
+    """Small noisy frames whose cue is weaker than a mask."""
+
+    def __init__(self):
+        super().__init__()
+        self.observation_space = Box(0, 255, (2, 12), np.uint8)
+
+    def _show(self):
+        self._cue = int(self.np_random.integers(3))
+        frames = self.np_random.integers(100, 103, (2, 12), dtype=np.uint8)
+        frames[:, 4 * self._cue : 4 * self._cue + 4] += 10
+        return frames
+
+
 class Endless(gymnasium.Env):
     """Pays 1 a step, and ends only by a time limit."""
 
@@ -54,6 +68,7 @@ _TOYS = {
     "Cue-v0": (Cue, {}),
     "LateCue-v0": (Cue, {"delay": 1}),
     "FrameCue-v0": (Cue, {"frames": True}),
+    "FaintCue-v0": (FaintCue, {}),
     "ShiftedCue-v0": (Cue, {"first_action": -1}),
     "NanCue-v0": (Cue, {"reward": float("nan")}),
     "Endless-v0": (Endless, {}),
