@@ -1,10 +1,7 @@
 """The ASGI application."""
 
-from typing import Literal
-
 from fastapi import Depends, FastAPI
 from fastapi.responses import RedirectResponse
-from pydantic import BaseModel
 
 from app.accounts.routes import router as accounts
 from app.cases.routes import router as cases
@@ -13,8 +10,10 @@ from app.fingerprints.routes import router as fingerprints
 from app.http.callers import current_account
 from app.http.middleware import BodyLimit, RequestLog
 from app.http.problems import PROBLEM_RESPONSES, handle_problems
+from app.http.rates import Rates, count_keyless_request
 from app.jobs.routes import router as jobs
 from app.log.routes import router as log
+from app.monitoring import QueueCheck, monitoring_routes
 from app.policies.routes import router as policies
 from app.pools.routes import router as pools
 from app.registrations.routes import router as registrations
@@ -35,11 +34,7 @@ Long work answers 202 with a `job`: poll `/v1/jobs/{job_id}` until its state is 
 """
 
 
-class Health(BaseModel):
-    status: Literal["ok"] = "ok"
-
-
-def create_api(resources: Resources) -> FastAPI:
+def create_api(resources: Resources, *, has_queue: QueueCheck = lambda: True) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from other hosts.
     api = FastAPI(
         title="flare-notary",
@@ -50,25 +45,24 @@ def create_api(resources: Resources) -> FastAPI:
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.resources = resources
+    api.state.resources, api.state.rates = resources, Rates(resources.settings)
     handle_problems(api)
-    api.add_middleware(BodyLimit, max_bytes=resources.settings.max_json_bytes)
+    limits = resources.settings
+    api.add_middleware(BodyLimit, max_bytes=limits.max_json_bytes, max_depth=limits.max_json_depth)
     api.add_middleware(RequestLog)
 
-    @api.get("/healthz", tags=["health"])
-    async def get_health() -> Health:
-        """Whether the API is up. Needs no key."""
-        return Health()
+    api.include_router(monitoring_routes(resources, has_queue))
 
     @api.get("/", include_in_schema=False)
     @api.get(PREFIX, include_in_schema=False)
     async def go_to_dashboard() -> RedirectResponse:
         return RedirectResponse(f"{PREFIX}/cases", 303)
 
-    api.mount(PREFIX, create_dashboard(resources))
+    api.mount(PREFIX, create_dashboard(resources, api.state.rates))
     keyed = [Depends(current_account)]
     claims = policies, fingerprints, signing, registrations, suspects, verifications
     for router in *claims, cases, webhooks, jobs, pools, accounts:
         api.include_router(router, prefix="/v1", dependencies=keyed, responses=PROBLEM_RESPONSES)
-    api.include_router(log, prefix="/v1", responses=PROBLEM_RESPONSES)
+    keyless = [Depends(count_keyless_request)]
+    api.include_router(log, prefix="/v1", dependencies=keyless, responses=PROBLEM_RESPONSES)
     return api

@@ -12,14 +12,14 @@ from datetime import datetime
 from typing import IO
 
 import obstore
-from obstore.store import LocalStore, ObjectStore
+from obstore.store import ObjectStore
 from pydantic import BaseModel, ConfigDict
 
 from app.settings import Settings
+from app.stores import KEPT, STAGING, flush, open_store, paths_in
 from core.evidence.errors import SealError
 from core.evidence.sealing import KeyRing
 
-_STAGING = "staging"
 _CONTEXT = "A blob"
 """One name for all: a blob that was swapped for another fails the check of its digest."""
 
@@ -54,7 +54,7 @@ class Spool:
 
 class Blobs:
     def __init__(self, store: ObjectStore, ring: KeyRing) -> None:
-        self._store, self._ring = store, ring
+        self.store, self._ring = store, ring
 
     def spool(self, file: IO[bytes]) -> Spool:
         """For content that is too large to hold: write to the spool, then stage it."""
@@ -62,7 +62,7 @@ class Blobs:
 
     def stage(self, content: bytes | Spool, *, job_id: str) -> Staged:
         if isinstance(content, Spool):
-            return content._put(self._store, _staging_path(job_id))
+            return content._put(self.store, _staging_path(job_id))
         spool = self.spool(io.BytesIO())
         spool.write(content)
         return self.stage(spool, job_id=job_id)
@@ -70,27 +70,30 @@ class Blobs:
     def hand_over(self, staged: Staged, *, job_id: str) -> Staged:
         """Stage the same content for another job."""
         path = _staging_path(job_id)
-        obstore.copy(self._store, staged.path, path)
+        obstore.copy(self.store, staged.path, path)
+        flush(self.store, path)
         return staged.model_copy(update={"path": path})
 
     def keep(self, staged: Staged) -> str:
         """Return the SHA-256 to read it by. Copies, so that a failed commit can be retried."""
-        obstore.copy(self._store, staged.path, _kept_path(staged.sha256))
+        obstore.copy(self.store, staged.path, kept_path(staged.sha256))
+        flush(self.store, kept_path(staged.sha256))
         return staged.sha256
 
     def keep_bytes(self, content: bytes) -> str:
         """For a small secret that a request stores, in its own transaction."""
         sha256 = hashlib.sha256(content).hexdigest()
-        obstore.put(self._store, _kept_path(sha256), self._ring.seal(content, context=_CONTEXT))
+        obstore.put(self.store, kept_path(sha256), self._ring.seal(content, context=_CONTEXT))
+        flush(self.store, kept_path(sha256))
         return sha256
 
     def delete(self, sha256: str) -> None:
         with suppress(FileNotFoundError):
-            obstore.delete(self._store, _kept_path(sha256))
+            obstore.delete(self.store, kept_path(sha256))
 
     def write_notes(self, content: bytes, *, job_id: str) -> None:
         """What a job's next attempt should know. It is discarded with the job's staged blobs."""
-        obstore.put(self._store, _notes_path(job_id), self._ring.seal(content, context=_CONTEXT))
+        obstore.put(self.store, _notes_path(job_id), self._ring.seal(content, context=_CONTEXT))
 
     def read_notes(self, job_id: str) -> bytes | None:
         try:
@@ -101,7 +104,7 @@ class Blobs:
     def read(self, blob: str | Staged) -> bytes:
         """Take a kept blob's SHA-256, or a staged blob. Raise OSError if it has changed."""
         path, sha256 = (
-            (_kept_path(blob), blob) if isinstance(blob, str) else (blob.path, blob.sha256)
+            (kept_path(blob), blob) if isinstance(blob, str) else (blob.path, blob.sha256)
         )
         changed = OSError(f"The blob {sha256} does not have its digest.")
         try:
@@ -114,13 +117,13 @@ class Blobs:
 
     def reseal(self) -> int:
         """Put every blob, staged ones too, under the ring's newest key. Return their number."""
-        paths = [entry["path"] for entry in obstore.list(self._store).collect()]
+        paths = list(paths_in(self.store))
         for path in paths:
             try:
                 resealed = self._ring.reseal(self._sealed(path), context=_CONTEXT)
             except SealError as error:
                 raise SealError(f"Cannot encrypt the blob {path} again. {error}") from error
-            obstore.put(self._store, path, resealed, max_concurrency=2)
+            obstore.put(self.store, path, resealed, max_concurrency=2)
         return len(paths)
 
     def discard(self, job_id: str) -> None:
@@ -128,33 +131,33 @@ class Blobs:
         for path, holder, _ in self._staged():
             if holder == job_id:
                 with suppress(FileNotFoundError):
-                    obstore.delete(self._store, path)
+                    obstore.delete(self.store, path)
 
     def staging_jobs(self, *, before: datetime) -> set[str]:
         """The jobs that staged something before that time, and have not discarded it."""
         return {holder for _, holder, staged_at in self._staged() if staged_at < before}
 
     def _sealed(self, path: str) -> bytes:
-        return obstore.get(self._store, path).bytes().to_bytes()
+        return obstore.get(self.store, path).bytes().to_bytes()
 
     def _staged(self) -> list[tuple[str, str, datetime]]:
         return [
             (entry["path"], entry["path"].split("/")[1].split(".")[0], entry["last_modified"])
-            for entry in obstore.list(self._store, _STAGING).collect()
+            for entry in obstore.list(self.store, STAGING).collect()
         ]
 
 
 def open_blobs(settings: Settings, ring: KeyRing) -> Blobs:
-    return Blobs(LocalStore(settings.blob_folder), ring)
+    return Blobs(open_store(settings), ring)
 
 
-def _kept_path(sha256: str) -> str:
-    return f"sha256/{sha256[:2]}/{sha256}"
+def kept_path(sha256: str) -> str:
+    return f"{KEPT}/{sha256[:2]}/{sha256}"
 
 
 def _notes_path(job_id: str) -> str:
-    return f"{_STAGING}/{job_id}.notes"
+    return f"{STAGING}/{job_id}.notes"
 
 
 def _staging_path(job_id: str) -> str:
-    return f"{_STAGING}/{job_id}.{secrets.token_hex(8)}"
+    return f"{STAGING}/{job_id}.{secrets.token_hex(8)}"

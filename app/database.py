@@ -1,19 +1,21 @@
 """Transactions. Services never commit: the request or the job does, by leaving `writing`."""
 
-import sqlite3
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
-Clock = Callable[[], datetime]
+from app.engines import BUSY_SECONDS
+from app.jobs.tables import Lane
 
-_BUSY_SECONDS = 30
+Clock = Callable[[], datetime]
 
 
 def system_clock() -> datetime:
@@ -24,19 +26,23 @@ class Db(Session):
     """One transaction."""
 
     now: datetime
-    queued: list[str]
-    """The jobs to announce once it has committed."""
+    queued: list[Lane]
+    """For each job that it lets start, the lane to announce once it has committed."""
+    admit: Callable[[str], None] | None = None
+    """Takes an account's id before a job is made for it, and raises if that is over a limit."""
 
 
 class Database:
     def __init__(self, engine: Engine, *, clock: Clock = system_clock) -> None:
         self.engine = engine
-        self._writer = engine.execution_options(writes=True)
+        self._writer = engine.execution_options(writes=True, takes_turn=True)
+        self._row_writer = engine.execution_options(writes=True)
+        self._turn = threading.Lock()
         self._clock = clock
-        self._listeners: list[Callable[[str], None]] = []
+        self._listeners: list[Callable[[Lane], None]] = []
 
-    def on_queued(self, listener: Callable[[str], None]) -> None:
-        """Tell `listener` each queued job's id, after the commit. It is a hint: rows decide."""
+    def on_queued(self, listener: Callable[[Lane], None]) -> None:
+        """Tell `listener` each queued job's lane, after the commit. It is a hint: rows decide."""
         self._listeners.append(listener)
 
     @contextmanager
@@ -46,20 +52,37 @@ class Database:
 
     @contextmanager
     def writing(self) -> Iterator[Db]:
-        """Commit at the end, or roll back on an exception."""
-        with self._open(self._writer) as db:
+        """Wait for other writers. Commit at the end, or roll back on an exception."""
+        # Threads wait here, where they hold no connection and need not poll.
+        if not self._turn.acquire(timeout=BUSY_SECONDS):
+            raise TimeoutError("The database is busy.")
+        try:
+            with self._open(self._writer) as db:
+                yield db
+                db.commit()
+        finally:
+            self._turn.release()
+        for lane in db.queued:
+            for listener in self._listeners:
+                listener(lane)
+
+    @contextmanager
+    def updating(self) -> Iterator[Db]:
+        """For one conditional UPDATE. On PostgreSQL, no slow writer can hold it up."""
+        with self._open(self._row_writer) as db:
             yield db
             db.commit()
-        for job_id in db.queued:
-            for listener in self._listeners:
-                listener(job_id)
 
-    def migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", "migrations:.")
+    def migrate(self, revision: str = "head") -> None:
+        config = _alembic()
         with self._writer.begin() as connection:
             config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            command.upgrade(config, revision)
+
+    def revision(self) -> str | None:
+        """None where no migration has run."""
+        with self.engine.connect() as connection:
+            return MigrationContext.configure(connection).get_current_revision()
 
     @contextmanager
     def _open(self, engine: Engine) -> Iterator[Db]:
@@ -70,26 +93,12 @@ class Database:
             yield db
 
 
-def sqlite_engine(file: Path) -> Engine:
-    """Keeps the rollback journal: many SQLite builds in use lack the WAL-reset fix."""
-    engine = create_engine(
-        URL.create("sqlite", database=str(file)),
-        connect_args={"timeout": _BUSY_SECONDS},
-        hide_parameters=True,
-        max_overflow=-1,
-    )
+def known_revisions() -> list[str]:
+    """Newest first."""
+    return [script.revision for script in ScriptDirectory.from_config(_alembic()).walk_revisions()]
 
-    @event.listens_for(engine, "connect")
-    def prepare(connection: sqlite3.Connection, _record: object) -> None:
-        connection.isolation_level = None
-        connection.execute("PRAGMA foreign_keys = ON")
-        # A replaced service key must not linger in a free page.
-        connection.execute("PRAGMA secure_delete = ON")
 
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        # A reader that turns writer fails at once if it meets another, whatever the time-out.
-        writes = connection.get_execution_options().get("writes")
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-
-    return engine
+def _alembic() -> Config:
+    config = Config()
+    config.set_main_option("script_location", "migrations:.")
+    return config

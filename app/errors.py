@@ -27,5 +27,21 @@ class UnavailableError(FlareError):
     """The service cannot do this now. The same request may work later."""
 
 
+class TooManyError(FlareError):
+    """The caller is past a limit that time will lift."""
+
+    def __init__(self, message: str, *, retry_seconds: int) -> None:
+        super().__init__(message)
+        self.retry_seconds = retry_seconds
+
+
+class StorageFullError(FlareError):
+    """The account has stored all that it may."""
+
+
+class JobLimitError(FlareError):
+    """A job took more time or memory than it may."""
+
+
 class DamagedError(FlareError):
     """Something that the service stored is gone. Only its operator can put that right."""

@@ -21,6 +21,7 @@ def get_logger(name: str) -> structlog.stdlib.BoundLogger:
 
 def configure_logs(*, level: int = logging.INFO, stream: TextIO | None = None) -> None:
     processors: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
         structlog.processors.TimeStamper(fmt="iso", utc=True),
         _drop_exception_text,

@@ -2,29 +2,57 @@
 
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, HttpUrl, ValidationError, field_validator
+from pydantic import Field, HttpUrl, ValidationError, field_validator, model_validator
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from core.errors import FlareError
 from core.policies.limits import MAX_POLICY_BYTES
 
+_S3_FIELDS = ("s3_endpoint", "s3_bucket", "s3_access_key", "s3_secret_key")
+
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
-        env_prefix="FLARE_", frozen=True, allow_inf_nan=False, env_ignore_empty=True
+        env_prefix="FLARE_",
+        frozen=True,
+        allow_inf_nan=False,
+        env_ignore_empty=True,
+        hide_input_in_errors=True,
     )
 
     data: Path
+    encryption_key_file: Path | None = None
+    service_name: str = Field(default="flare-notary", pattern=r"^[!-*,-~]{1,200}$")
+
+    database_url: str | None = Field(default=None, repr=False)
+    redis_url: str | None = Field(default=None, repr=False)
+    s3_endpoint: HttpUrl | None = None
+    s3_bucket: str | None = Field(default=None, pattern=r"^[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]$")
+    s3_region: str = "us-east-1"
+    s3_access_key: str | None = Field(default=None, repr=False)
+    s3_secret_key: str | None = Field(default=None, repr=False)
+
     max_upload_bytes: int = Field(default=MAX_POLICY_BYTES, ge=1, le=MAX_POLICY_BYTES)
     max_json_bytes: int = Field(default=64 * 2**10, ge=1)
+    max_json_depth: int = Field(default=32, ge=8, le=200)
+    requests_per_minute: int = Field(default=6000, ge=1)
+    failed_sign_ins_per_minute: int = Field(default=20, ge=1)
+    max_queued_jobs: int = Field(default=1000, ge=2)
+    max_stored_bytes: int = Field(default=10 * 2**30, ge=1)
+
     upload_check_seconds: float = Field(default=120, gt=0)
     lease_seconds: float = Field(default=30, ge=5)
     max_attempts: int = Field(default=3, ge=1)
+    job_seconds: float = Field(default=3600, gt=0)
+    long_job_seconds: float = Field(default=24 * 3600, gt=0)
+    job_memory_bytes: int = Field(default=8 * 2**30, ge=1)
+    job_threads: int | None = Field(default=None, ge=1)
     child_idle_seconds: float = Field(default=60, ge=0)
-    service_name: str = Field(default="flare-notary", pattern=r"^[!-*,-~]{1,200}$")
-    encryption_key_file: Path | None = None
+
     tsa_url: HttpUrl | None = Field(default=None, repr=False)
     tsa_root: Path | None = None
     tsa_retry_seconds: float = Field(default=30, gt=0)
@@ -39,6 +67,27 @@ class Settings(BaseSettings):
     def _split(cls, value: object) -> object:
         return value.replace(",", " ").split() if isinstance(value, str) else value
 
+    @field_validator("database_url")
+    @classmethod
+    def _is_postgresql(cls, url: str | None) -> str | None:
+        form = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
+        return _checked_url(url, ("postgresql", "postgres", "postgresql+psycopg"), form)
+
+    @field_validator("redis_url")
+    @classmethod
+    def _is_redis(cls, url: str | None) -> str | None:
+        return _checked_url(url, ("redis", "rediss"), "redis://:PASSWORD@HOST:PORT/0")
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        # With a part left out, the S3 library would look for it on hosts that nobody named.
+        missing = [f"FLARE_{name.upper()}" for name in _S3_FIELDS if getattr(self, name) is None]
+        if 0 < len(missing) < len(_S3_FIELDS):
+            raise _fault(f"S3 also needs {' and '.join(missing)}")
+        if self.redis_url and not self.database_url:
+            raise _fault("FLARE_REDIS_URL needs FLARE_DATABASE_URL: workers cannot share SQLite")
+        return self
+
     @property
     def key_ring_file(self) -> Path:
         return self.encryption_key_file or self.data / "encryption.key"
@@ -48,18 +97,48 @@ class Settings(BaseSettings):
         return self.data / "flare.sqlite3"
 
     @property
+    def database_name(self) -> str:
+        """For messages."""
+        return (
+            "the database at FLARE_DATABASE_URL" if self.database_url else str(self.database_file)
+        )
+
+    @property
     def blob_folder(self) -> Path:
         return self.data / "blobs"
 
     @property
-    def checkpoint_folder(self) -> Path:
-        return self.data / "checkpoints"
+    def scratch_folder(self) -> Path:
+        return self.data / "scratch"
+
+
+SELF_CONTAINED: dict[str, Any] = dict.fromkeys(
+    ("database_url", "redis_url", *_S3_FIELDS, "encryption_key_file", "tsa_url", "tsa_root")
+)
+"""Overrides for a data folder that must touch nothing of a real service on this machine."""
 
 
 def load_settings(data: Path, **overrides: Any) -> Settings:
-    """Raise FlareError naming the variable that is wrong."""
+    """Raise FlareError naming the variable that is wrong, and never its value."""
     try:
         return Settings(data=data.absolute(), **overrides)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise FlareError(f"FLARE_{str(fault['loc'][0]).upper()}: {fault['msg']}.") from error
+        name = f"FLARE_{str(fault['loc'][0]).upper()}: " if fault["loc"] else ""
+        raise FlareError(f"{name}{fault['msg']}.") from error
+
+
+def _checked_url(url: str | None, schemes: tuple[str, ...], form: str) -> str | None:
+    if url is None:
+        return None
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in schemes and parts.port != 0 and (parts.hostname or parts.query):
+            return url
+    except ValueError:
+        pass
+    raise _fault(f"Write it as {form}, with signs in the password percent-encoded")
+
+
+def _fault(message: str) -> PydanticCustomError:
+    return PydanticCustomError("setting", "{message}", {"message": message})

@@ -21,7 +21,7 @@ from sqlalchemy import insert, update
 from app.log import service as log
 from app.log.tables import Head, LogEntry, Node
 from app.resources import Resources, open_resources
-from app.settings import load_settings
+from app.settings import SELF_CONTAINED, load_settings
 from core.evidence.encoding import sha256_hex
 from core.evidence.envelope import Envelope
 from core.evidence.merkle import hash_children, hash_leaf, verify_inclusion
@@ -70,7 +70,7 @@ def measure(sizes: tuple[int, int], *, repeats: int = _REPEATS) -> dict[str, dic
         logs = []
         for size in sizes:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            settings = load_settings(folder, encryption_key_file=None)
+            settings = load_settings(folder, **SELF_CONTAINED)
             logs.append(stack.enter_context(open_resources(settings)))
             fill(logs[-1], size)
         figures = {}

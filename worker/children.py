@@ -14,12 +14,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, cast
 
+import psutil
 from pydantic import TypeAdapter, ValidationError
 
 from app.settings import Settings
 from worker.tasks import Crashed, Done, Ending, Order, Refused, Report, Working
 
 _REPORT: TypeAdapter[Working | Ending] = TypeAdapter(Report)
+_WITHHELD = ("database_url", "redis_url")
+"""A child parses strangers' files, and needs neither."""
 
 
 def module_command(module: str) -> list[str]:
@@ -33,23 +36,31 @@ def module_environment() -> dict[str, str]:
 
 
 class Child:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, environment: dict[str, str]) -> None:
         self._process = subprocess.Popen(
             module_command("worker.child"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env=module_environment(),
+            env=environment,
             start_new_session=True,
         )
         self._orders = cast(IO[bytes], self._process.stdin)
         self._reports: queue.SimpleQueue[Working | Ending] = queue.SimpleQueue()
         self._is_free = True
         threading.Thread(target=self._listen, daemon=True).start()
-        self._write(settings.model_dump_json())
+        self._write(settings.model_dump_json(exclude=set(_WITHHELD)))
 
     @property
     def pid(self) -> int:
         return self._process.pid
+
+    @property
+    def memory_bytes(self) -> int:
+        """What is resident. A limit on its address space would break CUDA."""
+        try:
+            return psutil.Process(self.pid).memory_info().rss
+        except psutil.Error:
+            return 0
 
     @property
     def is_reusable(self) -> bool:
@@ -95,8 +106,19 @@ class Child:
 class Children:
     """Lends out children. All lanes share the idle ones, so steps in a row use one process."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Settings, *, threads: int | None = None, hides_gpu: bool = False
+    ) -> None:
+        """`threads` is torch's count, unless the settings or OMP_NUM_THREADS give one."""
+        self._settings, self._environment = settings, module_environment()
+        for name in _WITHHELD:
+            self._environment.pop(f"FLARE_{name.upper()}", None)
+        if settings.job_threads:
+            self._environment["OMP_NUM_THREADS"] = str(settings.job_threads)
+        elif threads:
+            self._environment.setdefault("OMP_NUM_THREADS", str(threads))
+        if hides_gpu:
+            self._environment["CUDA_VISIBLE_DEVICES"] = ""
         self._idle: list[tuple[Child, float]] = []
         self._lock = threading.Lock()
 
@@ -126,4 +148,4 @@ class Children:
                 if child.is_reusable:
                     return child
                 child.kill()
-        return Child(self._settings)
+        return Child(self._settings, self._environment)

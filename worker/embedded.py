@@ -1,8 +1,10 @@
-"""The whole service in one process: the API and the runner, on one data folder."""
+"""`flare serve`: the API, and the runner too unless Celery's workers do the jobs."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
 
 import filelock
 
@@ -29,13 +31,25 @@ def serving(settings: Settings, *, host: str = LOOPBACK, port: int = 0) -> Itera
     with ExitStack() as stack:
         listener = stack.enter_context(listen(host, port))
         prepare_folder(settings)
-        # The lock comes before the key ring is read, since a rotation holds it too.
-        stack.enter_context(sole_server(settings))
+        is_alone = settings.database_url is None
+        if is_alone:
+            # The lock comes before the key ring is read, since a rotation holds it too.
+            stack.enter_context(sole_server(settings))
         resources = stack.enter_context(open_resources(settings))
-        # No other server has this folder, so there is no need to wait for leases to run out.
-        sweep(resources, alone=True)
-        stack.enter_context(running_jobs(resources))
-        stack.enter_context(answering(create_api(resources), listener))
+        if settings.redis_url:
+            from worker.broker import announcing, celery_app, is_reachable
+
+            stack.enter_context(announcing(resources, celery_app(settings.redis_url)))
+            api = create_api(resources, has_queue=partial(is_reachable, settings.redis_url))
+        elif find_spec("torch") is None:
+            raise FlareError("Jobs need torch. Install it, or set FLARE_REDIS_URL and run workers.")
+        else:
+            # With no other server, there is no need to wait for leases to run out.
+            if is_alone:
+                sweep(resources, alone=True)
+            stack.enter_context(running_jobs(resources))
+            api = create_api(resources)
+        stack.enter_context(answering(api, listener))
         yield Service(url_of(host, listener), resources)
 
 

@@ -11,7 +11,7 @@ from app.cases.access import case_of
 from app.database import Db
 from app.fingerprints.service import commit_to, get_finished_set
 from app.fingerprints.tables import SetRow
-from app.jobs.tables import Job, JobKind
+from app.jobs.tables import Job, JobKind, Lane
 from app.policies.tables import PolicyRow
 from app.pools.schemas import Candidate, Training
 from app.pools.service import add_agent, added_agents
@@ -36,8 +36,17 @@ class Kind:
     store: Callable[[Db, Resources, Job, Json], None]
 
 
-def checkpoint_file(settings: Settings, job_id: str) -> Path:
-    return settings.checkpoint_folder / f"{job_id}.checkpoint"
+def scratch_of(settings: Settings, job_id: str) -> Path:
+    """For a job of the training lane. It lasts until the job has ended, and is not encrypted."""
+    return settings.scratch_folder / job_id
+
+
+def time_limit(settings: Settings, job: Job) -> tuple[float, str]:
+    """The seconds that one attempt may take, and the setting that says so."""
+    if job.lane is Lane.TRAINING:
+        return settings.long_job_seconds, "long_job_seconds"
+    waiting = settings.remote_job_seconds if job.lane is Lane.REMOTE else 0
+    return settings.job_seconds + waiting, "job_seconds"
 
 
 def _plan_read(db: Db, resources: Resources, job: Job) -> tasks.Task:
@@ -87,6 +96,7 @@ def _store_set(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     fingerprints = get_row(db, SetRow, str(job.subject_id))
     fingerprints.masks_sha256 = resources.blobs.keep(made.masks)
     fingerprints.bank_sha256 = resources.blobs.keep(made.bank)
+    fingerprints.size_bytes += made.masks.size_bytes + made.bank.size_bytes
     fingerprints.summary = made.summary.model_dump(mode="json")
     if fingerprints.registration_id is None:
         commit_to(db, resources.blobs, fingerprints, masks=resources.blobs.read(made.masks))
@@ -116,8 +126,16 @@ def _store_finding(db: Db, resources: Resources, job: Job, outcome: Json) -> Non
     examined = tasks.Examined.model_validate(outcome)
     verification = get_row(db, Verification, str(job.subject_id))
     kept = resources.blobs.keep(examined.transcript)
-    record_verdict(db, resources.ring, verification, examined.finding, transcript_sha256=kept)
+    record_verdict(
+        db,
+        resources.ring,
+        verification,
+        examined.finding,
+        transcript_sha256=kept,
+        device=examined.device,
+    )
     verification.exhibits = examined.exhibits
+    verification.size_bytes = examined.transcript.size_bytes
     case = case_of(db, verification)
     data = {
         "verification_id": verification.id,
@@ -139,7 +157,7 @@ def _plan_training(db: Db, resources: Resources, job: Job) -> tasks.Task:
         pool=_pool(db, training.profile),
         role=training.role,
         steps=training.steps,
-        checkpoint=checkpoint_file(resources.settings, job.id),
+        checkpoint=scratch_of(resources.settings, job.id) / "training.checkpoint",
     )
 
 

@@ -1,98 +1,162 @@
-"""One attempt at one job. Every kind of worker calls `run_job`, with nothing but the job's id."""
+"""One attempt at one job. Every kind of worker calls `run_next`."""
 
 import threading
 import time
+from contextlib import suppress
 
+from app import metrics
+from app.errors import JobLimitError
+from app.health import OUTAGES, storage_state
 from app.http.problems import Problem
 from app.jobs import leases
 from app.jobs.leases import Lease
-from app.jobs.tables import Job
+from app.jobs.tables import Job, Lane
+from app.jobs.turns import next_queued
 from app.logs import get_logger, trace
 from app.records import get_row
 from app.resources import Resources
 from core.errors import FlareError
 from worker.children import Child, Children
-from worker.kinds import KINDS
+from worker.kinds import KINDS, scratch_of, time_limit
 from worker.sweeper import clear_leftovers
 from worker.tasks import Crashed, Done, Ending, Order, Refused, Working
 
 _RENEW_SECONDS = 0.5
-"""Also how soon progress shows, and a cancellation takes effect."""
+"""Also how soon progress shows, and a cancellation or a limit takes effect."""
+_OUTAGE_PAUSE_SECONDS = 1
 
 _log = get_logger("jobs")
 
 
-def run_job(
-    resources: Resources, job_id: str, *, children: Children, stopping: threading.Event
-) -> None:
-    """Do nothing unless the job is queued. Once `stopping` is set, put it back in the queue."""
-    with resources.database.writing() as db:
-        lease = leases.claim(db, job_id, lease_seconds=resources.settings.lease_seconds)
-    if lease is None:
-        return
-    try:
-        order = _plan(resources, lease)
-        with children.borrow() as child:
-            _log.info("job started", job_id=job_id, attempt=lease.attempt, pid=child.pid)
-            child.start(order)
-            ending = _follow(resources, lease, child, stopping)
-        _finish(resources, lease, ending)
-    except FlareError as error:
-        _finish(resources, lease, Refused(problem=Problem.of(error)))
-    except Exception as error:
-        cause = f"its worker raised {type(error).__name__}"
-        _finish(resources, lease, Crashed(cause=cause, trace=trace(error)))
-    clear_leftovers(resources, job_id)
+def run_next(
+    resources: Resources, lane: Lane, *, children: Children, stopping: threading.Event
+) -> bool:
+    """Run the job whose turn it is. False if none can start.
 
-
-def _plan(resources: Resources, lease: Lease) -> Order:
+    Once `stopping` is set, the job goes back to the queue.
+    """
     with resources.database.reading() as db:
-        job = get_row(db, Job, lease.job_id)
-        task = KINDS[job.kind].plan(db, resources, job)
-        return Order(job_id=job.id, seed=int(job.seed), task=task)
-
-
-def _follow(
-    resources: Resources, lease: Lease, child: Child, stopping: threading.Event
-) -> Ending | None:
-    """Relay progress and renew the lease. None if the worker stops, or loses the job."""
-    latest, renewed_at = Working(progress=0, stage="starting"), time.monotonic()
-    while not stopping.is_set():
-        report = child.next_report(timeout_seconds=_RENEW_SECONDS)
-        if isinstance(report, Ending):
-            return report
-        latest = report or latest
-        if time.monotonic() - renewed_at < _RENEW_SECONDS:
-            continue
-        with resources.database.writing() as db:
-            held = leases.renew(
-                db,
-                lease,
-                lease_seconds=resources.settings.lease_seconds,
-                progress=latest.progress,
-                stage=latest.stage,
-            )
-        if not held:
-            break
-        renewed_at = time.monotonic()
-    return None
-
-
-def _finish(resources: Resources, lease: Lease, ending: Ending | None) -> None:
-    """The job's new state and its result are one transaction."""
+        if next_queued(db, lane) is None:
+            return False
     with resources.database.writing() as db:
-        match ending:
-            case Done(outcome=outcome):
-                if leases.succeed(db, lease):
-                    job = get_row(db, Job, lease.job_id)
-                    KINDS[job.kind].store(db, resources, job, outcome)
-            case Refused(problem=problem):
-                leases.fail(db, lease, problem)
-            case Crashed(cause=cause, trace=places):
-                _log.error("job crashed", job_id=lease.job_id, cause=cause, trace=places)
-                max_attempts = resources.settings.max_attempts
-                leases.record_crash(db, lease, cause=cause, max_attempts=max_attempts)
-            case None:
-                leases.release(db, lease)
-    outcome_name = ending.kind if ending else "stopped"
-    _log.info("attempt ended", job_id=lease.job_id, attempt=lease.attempt, outcome=outcome_name)
+        job_id, seconds = next_queued(db, lane), resources.settings.lease_seconds
+        lease = None if job_id is None else leases.claim(db, job_id, lease_seconds=seconds)
+    if lease is not None:
+        _Attempt(resources, lease, children, stopping).run(lane)
+    return lease is not None
+
+
+class _Attempt:
+    def __init__(
+        self, resources: Resources, lease: Lease, children: Children, stopping: threading.Event
+    ) -> None:
+        self._resources, self._settings, self._lease = resources, resources.settings, lease
+        self._children, self._stopping = children, stopping
+        self._log = _log.bind(job_id=lease.job_id, attempt=lease.attempt)
+        self._latest = Working(progress=0, stage="starting")
+
+    def run(self, lane: Lane) -> None:
+        started = time.monotonic()
+        try:
+            ending = self._settle(self._compute())
+        except FlareError as error:
+            ending = self._settle(Refused(problem=Problem.of(error)))
+        except Exception as error:
+            cause = f"its worker raised {type(error).__name__}"
+            ending = self._settle(Crashed(cause=cause, trace=trace(error)))
+        outcome, seconds = ending.kind if ending else "stopped", time.monotonic() - started
+        self._log.info("attempt ended", outcome=outcome, seconds=round(seconds, 3))
+        metrics.ATTEMPT_SECONDS.labels(lane, outcome).observe(seconds)
+        with suppress(*OUTAGES):  # The sweeper does it later.
+            clear_leftovers(self._resources, self._lease.job_id)
+
+    def _compute(self) -> Ending | None:
+        with self._resources.database.reading() as db:
+            job = get_row(db, Job, self._lease.job_id)
+            task = KINDS[job.kind].plan(db, self._resources, job)
+        if job.lane is Lane.TRAINING:
+            scratch_of(self._settings, job.id).mkdir(exist_ok=True)
+        with self._children.borrow() as child:
+            self._log.info("job started", kind=job.kind, pid=child.pid)
+            child.start(Order(job_id=job.id, seed=int(job.seed), task=task))
+            return self._follow(child, *time_limit(self._settings, job))
+
+    def _follow(self, child: Child, seconds: float, setting: str) -> Ending | None:
+        """Relay progress and renew the lease. None if the worker stops, or loses the job."""
+        started = renewed_at = time.monotonic()
+        max_bytes = self._settings.job_memory_bytes
+        while not self._stopping.is_set():
+            report = child.next_report(timeout_seconds=_RENEW_SECONDS)
+            if isinstance(report, Ending):
+                return report
+            self._latest = report or self._latest
+            if time.monotonic() - renewed_at < _RENEW_SECONDS:
+                continue
+            if time.monotonic() - started > seconds:
+                return _over(f"ran for over {seconds:g} seconds", setting)
+            if child.memory_bytes > max_bytes:
+                return _over(f"took over {max_bytes:,} bytes of memory", "job_memory_bytes")
+            if not self._renew():
+                break
+            renewed_at = time.monotonic()
+        return None
+
+    def _renew(self) -> bool:
+        """While the database is away the work goes on. If the job is lost, a later call says so."""
+        progress, stage = self._latest.progress, self._latest.stage
+        seconds = self._settings.lease_seconds
+        with suppress(*OUTAGES), self._resources.database.updating() as db:
+            return leases.renew(
+                db, self._lease, lease_seconds=seconds, progress=progress, stage=stage
+            )
+        return True
+
+    def _settle(self, ending: Ending | None) -> Ending | None:
+        """Store the ending, waiting out an outage. The fence makes a repeat harmless."""
+        if isinstance(ending, Crashed) and self._waited_for_storage():
+            ending = None  # The fault was not the job's, so it uses up no attempt.
+        has_retried = False
+        while True:
+            try:
+                self._finish(ending)
+            except OUTAGES:
+                # A brief outage may be over by now, so a failure with sound storage gets a retry.
+                has_waited = self._waited_for_storage()
+                if self._stopping.is_set():
+                    return None  # The job returns when its lease ends.
+                if has_retried and not has_waited:
+                    raise
+                has_retried = not has_waited
+            else:
+                return ending
+
+    def _waited_for_storage(self) -> bool:
+        if all((state := storage_state(self._resources)).values()):
+            return False
+        self._log.warning("waiting for storage", **state)
+        while self._renew() and not self._stopping.wait(_OUTAGE_PAUSE_SECONDS):
+            if all(storage_state(self._resources).values()):
+                break
+        return True
+
+    def _finish(self, ending: Ending | None) -> None:
+        """The job's new state, its result, its log entry and its webhooks are one transaction."""
+        with self._resources.database.writing() as db:
+            match ending:
+                case Done(outcome=outcome):
+                    if leases.succeed(db, self._lease):
+                        job = get_row(db, Job, self._lease.job_id)
+                        KINDS[job.kind].store(db, self._resources, job, outcome)
+                case Refused(problem=problem):
+                    leases.fail(db, self._lease, problem)
+                case Crashed(cause=cause, trace=places):
+                    self._log.error("job crashed", cause=cause, trace=places)
+                    max_attempts = self._settings.max_attempts
+                    leases.record_crash(db, self._lease, cause=cause, max_attempts=max_attempts)
+                case None:
+                    leases.release(db, self._lease)
+
+
+def _over(what: str, setting: str) -> Refused:
+    detail = f"The job {what}. The operator sets that limit with FLARE_{setting.upper()}."
+    return Refused(problem=Problem.of(JobLimitError(detail)))

@@ -1,17 +1,19 @@
 """Putting right what a crash or a cancellation left."""
 
+import shutil
 from datetime import timedelta
 
-from sqlalchemy import delete
+from sqlalchemy import delete, select
 
 from app.dashboard.sessions import forget_old_sessions
 from app.http.idempotency import forget_old_replies
 from app.jobs import leases
-from app.jobs.tables import ACTIVE_STATES, Job, JobKind
+from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
 from app.logs import get_logger
 from app.policies.erasure import shred
+from app.policies.tables import DoomedBlob
 from app.resources import Resources
-from worker.kinds import checkpoint_file
+from worker.kinds import scratch_of
 
 _GRACE = timedelta(hours=1)
 """A request stages its file before any job row names it."""
@@ -27,23 +29,42 @@ def sweep(resources: Resources, *, alone: bool = False) -> None:
         waited = timedelta(seconds=0 if alone else settings.upload_check_seconds)
         abandoned = Job.kind == JobKind.READ_UPLOAD, Job.created_at < before - waited
         db.execute(delete(Job).where(*abandoned))
-        reclaimed = leases.reclaim(db, max_attempts=settings.max_attempts, unexpired_too=alone)
         forget_old_replies(db)
         forget_old_sessions(db)
-        shred(db, resources.blobs)
-    if reclaimed:
-        _log.warning("jobs reclaimed", count=reclaimed)
-    with_checkpoints = {file.stem for file in settings.checkpoint_folder.glob("*.checkpoint")}
-    for job_id in resources.blobs.staging_jobs(before=before) | with_checkpoints:
+    reclaim(resources, unexpired_too=alone)
+    finish_erasures(resources)
+    with_scratch = {folder.name for folder in settings.scratch_folder.iterdir()}
+    for job_id in resources.blobs.staging_jobs(before=before) | with_scratch:
         clear_leftovers(resources, job_id)
 
 
+def reclaim(resources: Resources, *, unexpired_too: bool = False) -> None:
+    """Queue the jobs of vanished workers again, or fail those that have lost too many."""
+    with resources.database.reading() as db:
+        expired = select(Job.id).where(Job.state == JobState.RUNNING, Job.lease_ends_at < db.now)
+        if not (unexpired_too or db.scalar(expired.limit(1))):
+            return
+    with resources.database.writing() as db:
+        max_attempts = resources.settings.max_attempts
+        count = leases.reclaim(db, max_attempts=max_attempts, unexpired_too=unexpired_too)
+    if count:
+        _log.warning("jobs reclaimed", count=count)
+
+
+def finish_erasures(resources: Resources) -> None:
+    with resources.database.reading() as db:
+        if db.scalar(select(DoomedBlob.sha256).limit(1)) is None:
+            return
+    with resources.database.writing() as db:
+        shred(db, resources.blobs)
+
+
 def clear_leftovers(resources: Resources, job_id: str) -> None:
-    """Delete an ended job's staged blobs and its checkpoint."""
+    """Delete an ended job's staged blobs and its scratch folder."""
     with resources.database.reading() as db:
         job = db.get(Job, job_id)
     # The request that waits on an upload's reading still needs the file, and discards it itself.
     if job is not None and (job.state in ACTIVE_STATES or job.kind is JobKind.READ_UPLOAD):
         return
     resources.blobs.discard(job_id)
-    checkpoint_file(resources.settings, job_id).unlink(missing_ok=True)
+    shutil.rmtree(scratch_of(resources.settings, job_id), ignore_errors=True)

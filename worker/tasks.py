@@ -12,6 +12,7 @@ from app.records import Json
 from app.uploads.schemas import Unread
 from core.envs.profile import Profile
 from core.fingerprint.results import Finding, Method, SetSummary
+from core.policies.reading import Reading
 from core.policies.remote.endpoint import Endpoint
 from core.pool.roster import Role
 
@@ -19,6 +20,7 @@ from core.pool.roster import Role
 class StoredPolicy(BaseModel):
     name: str
     file_sha256: str
+    reading: Reading | None = None
 
 
 class AddedAgent(StoredPolicy):
@@ -114,6 +116,7 @@ class Examined(BaseModel):
     transcript: Staged
     finding: Finding
     exhibits: list[Json]
+    device: str | None = None
 
 
 class Admitted(BaseModel):

@@ -81,6 +81,7 @@ class RulingRow(Owned):
     """`account_id` is the judge. What was ruled is in the log entry, and only there."""
 
     __tablename__ = "case_rulings"
+    __table_args__ = (Index(None, "account_id", "case_id"),)
     noun = "ruling"
 
     case_id: Mapped[str] = mapped_column(ForeignKey("cases.id"), index=True)
@@ -102,15 +103,17 @@ class Case(Owned):
     """`account_id` is the accuser."""
 
     __tablename__ = "cases"
-    __table_args__ = (Index(None, "account_id", "id"),)
+    __table_args__ = tuple(
+        Index(None, column, "id") for column in ("account_id", "accused_id", "judge_id", "state")
+    )
     noun = "case"
 
     title: Mapped[str]
     state: Mapped[CaseState]
     set_id: Mapped[str] = mapped_column(ForeignKey("fingerprint_sets.id"), index=True)
     suspect_id: Mapped[str] = mapped_column(ForeignKey("suspects.id"))
-    judge_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"), index=True)
-    accused_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"), index=True)
+    judge_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
+    accused_id: Mapped[str | None] = mapped_column(ForeignKey("accounts.id"))
     invitation_sha256: Mapped[str | None] = mapped_column(String(64), unique=True)
     invitation_ends_at: Mapped[datetime | None]
     offered_id: Mapped[str | None] = mapped_column(ForeignKey("suspects.id"))

@@ -12,6 +12,7 @@ from app.dashboard import sessions
 from app.dashboard.rendering import PREFIX
 from app.dashboard.visits import Visit, Visiting
 from app.errors import UnauthenticatedError
+from app.http.rates import rates_of
 from app.records import get_row
 from core.errors import FlareError
 
@@ -30,13 +31,15 @@ def sign_in_page(visit: Visiting, then: str = "") -> Response:
 
 @router.post("/sign-in")
 def sign_in(visit: Visiting) -> Response:
-    then = visit.form.get("then", "")
+    then, rates = visit.form.get("then", ""), rates_of(visit.request)
+    rates.require_sign_in_allowed(visit.request)
     try:
         with visit.shared.database.writing() as db:
             key = authenticate(db, visit.form.get("key", "").strip())
             sessions.end_session(db, visit.cookie)
             visit.cookie = sessions.start_session(db, key.id)
     except UnauthenticatedError as refusal:
+        rates.count_failed_sign_in(visit.request)
         return visit.page("sign_in.html", refusal=refusal, then=then)
     own_page = re.fullmatch(rf"{PREFIX}((?:/[\w-]+)+)", then, re.ASCII)
     return visit.go(own_page[1] if own_page else "/cases")

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, RedirectResponse
+from sqlalchemy.exc import DataError
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
@@ -13,9 +14,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.dashboard import admin_pages, case_actions, case_pages, entrance, owner_pages
 from app.dashboard.rendering import PREFIX
-from app.dashboard.visits import SignInNeededError, Visit, checked_visit, identify
+from app.dashboard.visits import SignInNeededError, Visit, checked_visit, cookie_of, identify
 from app.errors import UnauthenticatedError
-from app.http.problems import Problem
+from app.health import OUTAGES
+from app.http.problems import UNSTORABLE, Problem, advice, outage
+from app.http.rates import Rates
 from app.resources import Resources
 from core.errors import FlareError
 
@@ -29,9 +32,9 @@ _HEADERS = {
 }
 
 
-def create_dashboard(resources: Resources) -> ASGIApp:
+def create_dashboard(resources: Resources, rates: Rates) -> ASGIApp:
     site = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(checked_visit)])
-    site.state.resources = resources
+    site.state.resources, site.state.rates = resources, rates
     for pages in entrance, case_pages, case_actions, owner_pages, admin_pages:
         site.include_router(pages.router)
     site.mount("/static", StaticFiles(packages=[(__package__ or "", "static")]))
@@ -44,7 +47,21 @@ def create_dashboard(resources: Resources) -> ASGIApp:
 
     @site.exception_handler(FlareError)
     def expected(request: Request, error: FlareError) -> Response:
-        return error_page(request, Problem.of(error))
+        response = error_page(request, Problem.of(error))
+        response.headers.update(advice(error))
+        return response
+
+    @site.exception_handler(DataError)
+    def unstorable(request: Request, _: DataError) -> Response:
+        return expected(request, FlareError(UNSTORABLE))
+
+    def storage(request: Request, error: Exception) -> Response:
+        if not hasattr(request.state, "visit"):
+            request.state.visit = Visit(request, resources, cookie_of(request), None)
+        return expected(request, outage(error))
+
+    for kind in OUTAGES:
+        site.add_exception_handler(kind, storage)
 
     @site.exception_handler(HTTPException)
     def plain(request: Request, error: HTTPException) -> Response:

@@ -16,6 +16,7 @@ from app.errors import ForbiddenError
 from app.http.callers import Shared
 from app.http.middleware import allow_body
 from app.http.problems import Problem
+from app.http.rates import rates_of
 from app.resources import Resources
 from core.errors import FlareError
 
@@ -90,9 +91,13 @@ class Visit:
             response.set_cookie(COOKIE, self.cookie, path=PREFIX, httponly=True, secure=secure)
 
 
-def identify(request: Request, shared: Resources) -> Visit:
+def cookie_of(request: Request) -> str:
     """A visitor gets a cookie before signing in, so that the sign-in form has a token too."""
-    cookie = request.cookies.get(COOKIE) or sessions.new_cookie()
+    return request.cookies.get(COOKIE) or sessions.new_cookie()
+
+
+def identify(request: Request, shared: Resources) -> Visit:
+    cookie = cookie_of(request)
     with shared.database.reading() as db:
         return Visit(request, shared, cookie, sessions.signed_in(db, cookie))
 
@@ -100,6 +105,7 @@ def identify(request: Request, shared: Resources) -> Visit:
 async def checked_visit(request: Request, shared: Shared) -> Visit:
     visit = await run_in_threadpool(identify, request, shared)
     request.state.visit = visit
+    rates_of(request).count_request(request, visit.visitor.id if visit.visitor else None)
     if request.method == "POST":
         if visit.visitor:
             allow_body(request.scope, _MAX_FORM_BYTES)

@@ -1,7 +1,6 @@
 """Opening the key ring at a start, and rotating it."""
 
 import os
-from pathlib import Path
 
 from sqlalchemy import select
 
@@ -10,6 +9,7 @@ from app.database import Database, Db
 from app.log.tables import Head
 from app.settings import Settings
 from app.signing.tables import ServiceKey
+from app.stores import naming_the_store, open_store, paths_in
 from app.webhooks.service import reseal_secrets
 from core.evidence.errors import SealError
 from core.evidence.files import replace_secret_file
@@ -20,10 +20,10 @@ def open_ring(db: Db, settings: Settings) -> KeyRing:
     """Raise SealError unless the ring opens the data. Make one only where there is no data."""
     file = settings.key_ring_file
     if not file.exists():
-        if db.scalar(select(Head.size)) is None and not _holds_files(settings.blob_folder):
+        if db.scalar(select(Head.size)) is None and not holds_blobs(settings):
             return create_key_ring(file)
         raise SealError(
-            f"The encryption key {file} is missing, and {settings.data} holds encrypted data. "
+            f"The encryption key {file} is missing, and the service holds encrypted data. "
             "Restore the file, or point FLARE_ENCRYPTION_KEY_FILE at it. A new key could not read "
             "the data, so none was made."
         )
@@ -54,5 +54,6 @@ def rotate_ring(database: Database, settings: Settings) -> int:
     return count
 
 
-def _holds_files(folder: Path) -> bool:
-    return any(path.is_file() for path in folder.rglob("*"))
+def holds_blobs(settings: Settings) -> bool:
+    with naming_the_store(settings):
+        return any(paths_in(open_store(settings)))

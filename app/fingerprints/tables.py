@@ -1,6 +1,6 @@
 from datetime import datetime
 
-from sqlalchemy import ForeignKey, Index, String
+from sqlalchemy import BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.errors import DamagedError
@@ -31,6 +31,8 @@ class SetRow(MadeByJob, Owned):
     """The set as its owner sent it. Only its inspection reads that."""
     masks_sha256: Mapped[str | None] = mapped_column(String(64))
     bank_sha256: Mapped[str | None] = mapped_column(String(64))
+    size_bytes: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
+    """Of those blobs together."""
     summary: Mapped[Json | None]
     exposed_at: Mapped[datetime | None]
 

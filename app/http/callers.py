@@ -9,6 +9,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from app.accounts.service import authenticate
 from app.accounts.tables import Account, AccountRole
 from app.errors import ForbiddenError, UnauthenticatedError
+from app.http.rates import rates_of
 from app.resources import Resources
 
 _bearer = HTTPBearer(auto_error=False, description="A key from `flare keys create`.")
@@ -23,12 +24,22 @@ Shared = Annotated[Resources, Depends(_resources)]
 
 
 def current_account(
-    shared: Shared, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+    request: Request,
+    shared: Shared,
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)],
 ) -> Account:
-    if bearer is None:
-        raise UnauthenticatedError("Send an API key, as the header `Authorization: Bearer KEY`.")
-    with shared.database.reading() as db:
-        return authenticate(db, bearer.credentials).account
+    try:
+        if bearer is None:
+            raise UnauthenticatedError(
+                "Send an API key, as the header `Authorization: Bearer KEY`."
+            )
+        with shared.database.reading() as db:
+            account = authenticate(db, bearer.credentials).account
+    except UnauthenticatedError:
+        rates_of(request).count_request(request)
+        raise
+    rates_of(request).count_request(request, account.id)
+    return account
 
 
 Caller = Annotated[Account, Depends(current_account)]

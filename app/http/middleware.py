@@ -1,16 +1,22 @@
 """What surrounds every request: a limit on its body, its log line, and the last-resort problem."""
 
+import re
 import secrets
 import time
+from http import HTTPMethod
+from itertools import accumulate
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from structlog.contextvars import bound_contextvars
 
 from app.http.problems import Problem
 from app.logs import get_logger, trace
+from app.metrics import REQUEST_SECONDS
 
 _LIMIT = "flare.max_body_bytes"
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|([][{}])', re.DOTALL)
 
 _log = get_logger("http")
 
@@ -23,15 +29,16 @@ def allow_body(scope: Scope, max_bytes: int) -> None:
 class BodyLimit:
     """FastAPI reads a JSON body before it authenticates, so every body starts with a low limit."""
 
-    def __init__(self, app: ASGIApp, *, max_bytes: int) -> None:
-        self._app, self._max_bytes = app, max_bytes
+    def __init__(self, app: ASGIApp, *, max_bytes: int, max_depth: int | None = None) -> None:
+        self._app, self._max_bytes, self._max_depth = app, max_bytes, max_depth
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        declared = int(Headers(scope=scope).get("content-length", 0))
-        received = 0
+        headers = Headers(scope=scope)
+        declared, received, json = int(headers.get("content-length", 0)), 0, bytearray()
+        is_json = "json" in headers.get("content-type", "json").lower()
 
         def check(size_bytes: int) -> None:
             limit = scope.get(_LIMIT, self._max_bytes)
@@ -44,9 +51,19 @@ class BodyLimit:
             message = await receive()
             received += len(message.get("body", b""))
             check(received)
+            if is_json and self._max_depth and _LIMIT not in scope:
+                json.extend(message.get("body", b""))
+                if not message.get("more_body") and _depth(json) > self._max_depth:
+                    raise HTTPException(413, f"The body nests over the limit of {self._max_depth}.")
             return message
 
         await self._app(scope, limited, send)
+
+
+def _depth(json: bytearray) -> int:
+    """Found without parsing, which recurses."""
+    brackets = b"".join(_STRING_OR_BRACKET.findall(json))
+    return max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0)
 
 
 class RequestLog:
@@ -72,17 +89,21 @@ class RequestLog:
             await send(message)
 
         try:
-            await self._app(scope, receive, marked)
+            with bound_contextvars(request_id=request_id):
+                await self._app(scope, receive, marked)
         except Exception as error:
             _log.error("request crashed", request_id=request_id, trace=trace(error))
             if status is None:
                 problem = Problem.plain(500, f"The service failed. Its log says why: {request_id}.")
                 await problem.response()(scope, receive, marked)
+        method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "OTHER"
+        route, seconds = getattr(scope.get("route"), "path", None), time.monotonic() - started
+        REQUEST_SECONDS.labels(method, route or "", status).observe(seconds)
         _log.info(
             "request",
             request_id=request_id,
-            method=scope["method"],
-            route=getattr(scope.get("route"), "path", None),
+            method=method,
+            route=route,
             status=status,
-            seconds=round(time.monotonic() - started, 3),
+            seconds=round(seconds, 3),
         )

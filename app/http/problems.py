@@ -7,13 +7,13 @@ from typing import Any
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
-from obstore.exceptions import BaseError as BlobStoreError
 from pydantic import BaseModel, Field
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app import errors
+from app.health import OUTAGES
 from app.logs import get_logger, trace
 from app.outbound.addresses import AddressError
 from core.errors import (
@@ -34,6 +34,7 @@ from core.evidence.errors import (
 from core.fingerprint.set_form import FalseClaimError
 
 MEDIA_TYPE = "application/problem+json"
+UNSTORABLE = "The request holds a value that cannot be stored, such as a NUL character."
 
 _TYPE_PREFIX = "urn:flare-notary:problem:"
 _KINDS: dict[type[FlareError], tuple[int, str, str]] = {
@@ -42,6 +43,9 @@ _KINDS: dict[type[FlareError], tuple[int, str, str]] = {
     errors.NotFoundError: (404, "not-found", "Not found"),
     errors.ConflictError: (409, "conflict", "Not possible in this state"),
     errors.IdempotencyError: (422, "idempotency-key-reused", "Idempotency key reused"),
+    errors.StorageFullError: (413, "storage-full", "The account's storage is full"),
+    errors.TooManyError: (429, "too-many", "Too many for now"),
+    errors.JobLimitError: (422, "job-limit", "The job is over a limit"),
     errors.UnavailableError: (503, "unavailable", "Unavailable for now"),
     errors.DamagedError: (500, "damaged", "Stored data is damaged"),
     SealError: (500, "damaged", "Stored data is damaged"),
@@ -93,6 +97,18 @@ class RelayedError(FlareError):
         self.problem = problem
 
 
+def advice(error: FlareError) -> dict[str, str]:
+    """The headers that say when to come back."""
+    if isinstance(error, errors.TooManyError):
+        return {"Retry-After": str(error.retry_seconds)}
+    return _HEADERS[503] if isinstance(error, errors.UnavailableError) else {}
+
+
+def outage(error: Exception) -> errors.UnavailableError:
+    _log.error("storage failed", trace=trace(error))
+    return errors.UnavailableError("Storage is busy, full or down.")
+
+
 def _describe(description: str) -> dict[str, Any]:
     schema = {"$ref": "#/components/schemas/Problem"}
     return {"description": description, "content": {MEDIA_TYPE: {"schema": schema}}}
@@ -111,7 +127,8 @@ def _place(parts: tuple[int | str, ...]) -> str:
 def handle_problems(api: FastAPI) -> None:
     @api.exception_handler(FlareError)
     async def expected(_: Request, error: FlareError) -> JSONResponse:
-        return (error.problem if isinstance(error, RelayedError) else Problem.of(error)).response()
+        problem = error.problem if isinstance(error, RelayedError) else Problem.of(error)
+        return problem.response(advice(error))
 
     @api.exception_handler(HTTPException)
     async def plain(_: Request, error: HTTPException) -> JSONResponse:
@@ -127,9 +144,12 @@ def handle_problems(api: FastAPI) -> None:
     async def cut_off(_: Request, _error: ClientDisconnect) -> JSONResponse:
         return Problem.plain(400, "The connection closed before the body ended.").response()
 
-    @api.exception_handler(OperationalError)
-    @api.exception_handler(BlobStoreError)
-    @api.exception_handler(OSError)
+    @api.exception_handler(DataError)
+    async def unstorable(_: Request, _error: DataError) -> JSONResponse:
+        return Problem.of(FlareError(UNSTORABLE)).response()
+
     async def storage(_: Request, error: Exception) -> JSONResponse:
-        _log.error("storage failed", trace=trace(error))
-        return Problem.of(errors.UnavailableError("Storage is busy, full or down.")).response()
+        return Problem.of(outage(error)).response()
+
+    for kind in OUTAGES:
+        api.add_exception_handler(kind, storage)

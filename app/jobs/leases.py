@@ -7,12 +7,12 @@ matches no row and so changes nothing.
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, exists, select, update
-from sqlalchemy.orm import aliased
+from sqlalchemy import ColumnElement, select, update
 
 from app.database import Db
 from app.http.problems import Problem
-from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState, Lane
+from app.jobs.tables import Job, JobKind, JobState
+from app.jobs.turns import announce_followers, is_free
 from app.records import get_row
 from app.webhooks.outbox import emit
 from app.webhooks.tables import Event
@@ -24,16 +24,11 @@ class Lease:
     attempt: int
 
 
-def next_queued(db: Db, lane: Lane) -> str | None:
-    queued = select(Job.id).where(Job.state == JobState.QUEUED, Job.lane == lane)
-    return db.scalar(queued.where(_is_free()).order_by(Job.id).limit(1))
-
-
 def claim(db: Db, job_id: str, *, lease_seconds: float) -> Lease | None:
-    """None if the job is not waiting: a second delivery of its id is harmless."""
+    """None if the job is not waiting, or another holds it."""
     attempt = db.scalar(
         update(Job)
-        .where(Job.id == job_id, Job.state == JobState.QUEUED, _is_free())
+        .where(Job.id == job_id, Job.state == JobState.QUEUED, is_free())
         .values(
             state=JobState.RUNNING,
             attempt=Job.attempt + 1,
@@ -70,7 +65,7 @@ def release(db: Db, lease: Lease) -> bool:
     """Put the job back in the queue, through no fault of its own."""
     released = _fenced(db, lease, state=JobState.QUEUED, lease_ends_at=None, progress=0, stage=None)
     if released:
-        db.queued.append(lease.job_id)
+        db.queued += db.scalars(select(Job.lane).filter_by(id=lease.job_id))
     return released
 
 
@@ -99,13 +94,8 @@ def reclaim(db: Db, *, max_attempts: int, unexpired_too: bool = False) -> int:
     return len(leases)
 
 
-def _is_free() -> ColumnElement[bool]:
-    earlier = aliased(Job)
-    return ~exists().where(earlier.id == Job.after_id, earlier.state.in_(ACTIVE_STATES))
-
-
 def _end(db: Db, lease: Lease, **values: object) -> bool:
-    db.queued += db.scalars(select(Job.id).filter_by(after_id=lease.job_id))
+    announce_followers(db, lease.job_id)
     return _fenced(db, lease, finished_at=db.now, lease_ends_at=None, stage=None, **values)
 
 

@@ -10,10 +10,19 @@ from app.accounts.tables import Account, AccountRole
 from app.database import Db
 from app.errors import ConflictError
 from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState, Lane
+from app.jobs.turns import announce_followers, next_turn
+from app.logs import get_logger
 from app.records import new_id, not_found
 
-_LANES = {JobKind.READ_UPLOAD: Lane.UPLOADS, JobKind.POOL_TRAIN: Lane.TRAINING}
+_LANES = {
+    JobKind.READ_UPLOAD: Lane.UPLOADS,
+    JobKind.PLAY_CHECK: Lane.CHECKS,
+    JobKind.POOL_ADD: Lane.CHECKS,
+    JobKind.POOL_TRAIN: Lane.TRAINING,
+}
 _POOL_KINDS = (JobKind.POOL_ADD, JobKind.POOL_TRAIN)
+
+_log = get_logger("jobs")
 
 
 def submit(
@@ -24,14 +33,21 @@ def submit(
     subject_id: str | None = None,
     arguments: BaseModel | None = None,
     job_id: str | None = None,
+    lane: Lane | None = None,
+    after_id: str | None = None,
 ) -> Job:
     """Accept work and fix its seed. Workers hear of it after the commit."""
+    if db.admit:
+        db.admit(account_id)
+    lane = lane or _LANES.get(kind, Lane.WORK)
     job = Job(
         id=job_id or new_id("job"),
         created_at=db.now,
         account_id=account_id,
         kind=kind,
-        lane=_LANES.get(kind, Lane.WORK),
+        lane=lane,
+        turn=next_turn(db, lane, account_id=account_id),
+        after_id=after_id,
         state=JobState.QUEUED,
         subject_id=subject_id,
         arguments={} if arguments is None else arguments.model_dump(mode="json"),
@@ -41,7 +57,8 @@ def submit(
         progress=0,
     )
     db.add(job)
-    db.queued.append(job.id)
+    db.queued.append(lane)
+    _log.info("job submitted", job_id=job.id, kind=kind)
     return job
 
 
@@ -74,6 +91,7 @@ def cancel(db: Db, caller: Account, job_id: str) -> Job:
 
 def stop(db: Db, job_id: str) -> None:
     """Cancel it if it is active. That is final: the worker's next write is fenced off."""
+    announce_followers(db, job_id)
     db.execute(
         update(Job)
         .where(Job.id == job_id, Job.state.in_(ACTIVE_STATES))

@@ -1,7 +1,7 @@
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import ForeignKey, Index, String
+from sqlalchemy import BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
 from app.records import Json, Owned
@@ -29,25 +29,34 @@ class JobKind(StrEnum):
 
 
 class Lane(StrEnum):
-    """Jobs wait only for others in their lane."""
+    """Jobs wait only for others in their lane. The most urgent lane comes first."""
 
     UPLOADS = "uploads"
     """Seconds, with a request waiting."""
     WORK = "work"
+    CHECKS = "checks"
+    """Mostly playing episodes, which a GPU does not speed up."""
     REMOTE = "remote"
     """Mostly waiting for someone else's server."""
     TRAINING = "training"
-    """Up to hours."""
+    """Up to hours. Each job has a scratch folder, which outlasts its attempts."""
 
 
 class Job(Owned):
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "account_id", "id"), Index(None, "state", "lane", "id"))
+    __table_args__ = (
+        Index(None, "account_id", "id"),
+        Index(None, "account_id", "state"),
+        Index(None, "kind", "id"),
+        Index(None, "state", "lane", "turn", "id"),
+    )
     noun = "job"
 
     kind: Mapped[JobKind]
     lane: Mapped[Lane]
     state: Mapped[JobState]
+    turn: Mapped[int] = mapped_column(BigInteger, server_default="0")
+    """The lowest in a lane starts first. See `turns`."""
     subject_id: Mapped[str | None] = mapped_column(String(40))
     after_id: Mapped[str | None] = mapped_column(String(40), index=True)
     """The job that must have ended before this one starts."""

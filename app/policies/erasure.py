@@ -35,6 +35,7 @@ def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
     stop(db, policy.job_id)
     for fingerprints in db.scalars(select(SetRow).filter_by(policy_id=policy.id)).all():
         stop(db, fingerprints.job_id)
+        fingerprints.size_bytes = 0
         doomed |= {getattr(fingerprints, column.key) for column in _SET_BLOBS}
     concerned = or_(SetRow.policy_id == policy.id, Suspect.policy_id == policy.id)
     verifications = select(Verification).join(SetRow).join(Suspect).where(concerned)
@@ -42,6 +43,7 @@ def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
         stop(db, verification.job_id)
         doomed.add(verification.transcript_sha256)
         verification.transcript_sha256 = verification.exhibits = None
+        verification.size_bytes = 0
     for sha256 in doomed - {None}:
         db.merge(DoomedBlob(sha256=sha256))
 

@@ -12,10 +12,11 @@ from core.envs.profile import Profile
 
 def add_policy(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> PolicyRow:
     """Store the policy and queue its play check."""
+    policy_id = new_id("pol")
+    job = submit(db, JobKind.PLAY_CHECK, account_id=account_id, subject_id=policy_id)
     policy = PolicyRow(
-        id=new_id("pol"), created_at=db.now, account_id=account_id, **upload.keep(blobs)
+        id=policy_id, created_at=db.now, account_id=account_id, job=job, **upload.keep(blobs)
     )
-    policy.job = submit(db, JobKind.PLAY_CHECK, account_id=account_id, subject_id=policy.id)
     db.add(policy)
     return policy
 

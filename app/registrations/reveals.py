@@ -17,6 +17,7 @@ from core.evidence.kit import Kit
 from core.evidence.statements import Registration
 from core.fingerprint.results import Method
 from core.fingerprint.set_form import FalseClaimError
+from core.policies.reading import spelled
 
 
 def reveal(
@@ -43,6 +44,7 @@ def reveal(
         blobs.keep_bytes(secret)
         for secret in (kit.opening.secret_key, kit.opening.to_bytes(), kit.fingerprint_set)
     )
+    fingerprints.size_bytes = len(kit.fingerprint_set)
     db.add(fingerprints)
     return fingerprints
 
@@ -57,6 +59,11 @@ def _require_registered(policy: PolicyRow, signed: Registration) -> None:
         raise CommitmentError(f"{policy.name} was uploaded under another profile than registered.")
     if signed.policy.weights not in (None, policy.digest):
         raise CommitmentError(f"The registration names other weights than those of {policy.name}.")
+    if signed.policy.reading != policy.digests.reading:
+        raise CommitmentError(
+            f"{policy.name} was read otherwise than registered. Upload it again with "
+            f"--read '{spelled(signed.policy.reading or {})}'."
+        )
 
 
 def _require_first_judgement(db: Db, registration_id: str) -> None:

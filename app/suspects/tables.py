@@ -4,6 +4,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from app.accounts.tables import Account
 from app.records import Json, Owned
 from core.evidence import statements
+from core.policies.reading import choices_of
 
 
 class Suspect(Owned):
@@ -24,6 +25,7 @@ class Suspect(Owned):
     format: Mapped[str | None]
     architecture: Mapped[str | None]
     parameters: Mapped[int | None]
+    reading: Mapped[Json | None]
     policy_id: Mapped[str | None] = mapped_column(ForeignKey("policies.id"), index=True)
     """Set where a counter-claim made a suspect of a registered policy. It is erased with that."""
 
@@ -37,5 +39,7 @@ class Suspect(Owned):
         """What evidence says of it."""
         if self.file_sha256 is None:
             return statements.Suspect(endpoint=self.identity, supplied_by=self.supplier.identity)
-        digests = statements.PolicyDigests(file=self.file_sha256, weights=self.digest)
+        digests = statements.PolicyDigests(
+            file=self.file_sha256, weights=self.digest, reading=choices_of(self.reading)
+        )
         return statements.Suspect(policy=digests, supplied_by=self.supplier.identity)

@@ -6,6 +6,7 @@ that long jobs do not use, so that a bad file is refused by the request that bro
 
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import anyio
@@ -15,9 +16,11 @@ from sqlalchemy import delete
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
+from app.accounts.quotas import require_room
 from app.blobs import Staged
 from app.database import Db
 from app.errors import UnavailableError
+from app.health import OUTAGES
 from app.http.idempotency import Once
 from app.http.middleware import allow_body
 from app.http.problems import Problem, RelayedError
@@ -30,7 +33,8 @@ from app.uploads.schemas import Description, Unread, Upload, UploadIn
 FILE_BODY: dict[str, Any] = {
     "requestBody": {
         "required": True,
-        "description": "The policy file's bytes, as they are: ONNX, or a file from `flare train`.",
+        "description": "The policy file's bytes, as training saved them. Zip it together with any "
+        "file that it needs beside it.",
         "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
     }
 }
@@ -51,19 +55,34 @@ async def accept_upload(
     shared = once.shared
     profile = await run_sync(query.resolved)
     job_id = new_id("job")
+    await run_sync(_refuse_early, once)
+
+    def admit(db: Db, upload: Upload) -> object:
+        require_room(db, shared.settings, once.caller.id, new_bytes=upload.file.size_bytes)
+        return record(db, upload)
+
     try:
         staged = await _receive(once.request, shared, job_id)
         if earlier := await run_sync(lambda: once.recall(shape, body=staged.sha256)):
             return earlier
-        unread = Unread(name=query.name, profile=profile, file=staged)
+        unread = Unread(name=query.name, profile=profile, file=staged, read=query.read)
         description = await _describe(shared, unread, job_id=job_id, account_id=once.caller.id)
         upload = Upload(**dict(unread), description=description)
         return await run_sync(
-            lambda: once.write(shape, lambda db: record(db, upload), body=staged.sha256)
+            lambda: once.write(shape, lambda db: admit(db, upload), body=staged.sha256)
         )
     finally:
         with anyio.CancelScope(shield=True):
             await run_sync(_forget, shared, job_id)
+
+
+def _refuse_early(once: Once) -> None:
+    """Before the body is read. A repeat stores nothing, so no quota refuses it."""
+    settings = once.shared.settings
+    declared = int(once.request.headers.get("content-length", 0))
+    with once.shared.database.reading() as db:
+        if declared <= settings.max_upload_bytes and not once.is_repeat(db):
+            require_room(db, settings, once.caller.id, new_bytes=declared)
 
 
 async def _receive(request: Request, shared: Resources, job_id: str) -> Staged:
@@ -102,6 +121,8 @@ async def _describe(
 
 
 def _forget(shared: Resources, job_id: str) -> None:
-    with shared.database.writing() as db:
+    """A failure here must not change the reply. The sweeper removes what stays."""
+    with suppress(*OUTAGES), shared.database.writing() as db:
         db.execute(delete(Job).where(Job.id == job_id))
-    shared.blobs.discard(job_id)
+    with suppress(*OUTAGES):
+        shared.blobs.discard(job_id)

@@ -3,6 +3,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from app.records import Json
 from core.evidence.statements import PolicyDigests
+from core.policies.reading import choices_of
 
 
 class FileColumns:
@@ -16,8 +17,11 @@ class FileColumns:
     format: Mapped[str]
     architecture: Mapped[str]
     parameters: Mapped[int]
+    reading: Mapped[Json | None]
 
     @property
     def digests(self) -> PolicyDigests:
         """`digest` covers only the layers' weights, so evidence names the file as well."""
-        return PolicyDigests(file=self.file_sha256, weights=self.digest)
+        return PolicyDigests(
+            file=self.file_sha256, weights=self.digest, reading=choices_of(self.reading)
+        )

@@ -48,8 +48,14 @@ def accept(
     if suspect.endpoint:
         fingerprints.exposed_at = db.now
     verification_id = new_id("ver")
-    job = submit(db, JobKind.VERIFICATION, account_id=requester.id, subject_id=verification_id)
-    job.after_id, job.lane = fingerprints.job_id, Lane.REMOTE if suspect.endpoint else job.lane
+    job = submit(
+        db,
+        JobKind.VERIFICATION,
+        account_id=requester.id,
+        subject_id=verification_id,
+        lane=Lane.REMOTE if suspect.endpoint else Lane.WORK,
+        after_id=fingerprints.job_id,
+    )
     registration = fingerprints.registered
     index = log_acceptance(db, ring, registration, suspect, by=requester, nonce=int(job.seed))
     verification = Verification(

@@ -1,4 +1,4 @@
-from sqlalchemy import JSON, ForeignKey, Index, String
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.fingerprints.tables import SetRow
@@ -20,6 +20,8 @@ class Verification(MadeByJob, Owned):
     acceptance_index: Mapped[int] = mapped_column(Position, ForeignKey("log_entries.position"))
     verdict_index: Mapped[int | None] = mapped_column(Position, ForeignKey("log_entries.position"))
     transcript_sha256: Mapped[str | None] = mapped_column(String(64))
+    size_bytes: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
+    """Of the transcript."""
     finding: Mapped[Json | None]
     exhibits: Mapped[list[Json] | None] = mapped_column(JSON(none_as_null=True))
 

@@ -48,7 +48,7 @@ def make_key(resources, role="owner", name=None):
 
 
 def stored_files(settings):
-    folders = settings.blob_folder, settings.checkpoint_folder
+    folders = settings.blob_folder, settings.scratch_folder
     return {file for folder in folders for file in folder.rglob("*") if file.is_file()}
 
 

@@ -9,7 +9,7 @@ import pytest
 from app.api import create_api
 from tests.app.harness import COPY, ENV, GOOD, assert_problem
 
-PUBLIC = ("/healthz", "/v1/log")
+PUBLIC = ("/healthz", "/readyz", "/metrics", "/v1/log")
 ADMIN_ONLY = ("/v1/keys", "/v1/pool")
 
 
@@ -133,7 +133,7 @@ def test_times_are_utc(owner):
         ("POST", "/v1/fingerprint-sets", b'{"policy_id": "\\ud800"}', 422, "policy_id"),
         ("POST", "/v1/fingerprint-sets", b'{"policy_id": "a", "\\ud800": 1}', 422, "body"),
         ("POST", "/v1/fingerprint-sets", b'{"policy_id": "a", "method": "x"}', 422, "keyed"),
-        pytest.param("POST", "/v1/fingerprint-sets", b"[" * 60_000, 400, "body", id="deep"),
+        pytest.param("POST", "/v1/fingerprint-sets", b"[" * 60_000, 413, "nests", id="deep"),
         pytest.param("POST", "/v1/fingerprint-sets", b" " * 2**17, 413, "limit", id="long"),
     ],
 )

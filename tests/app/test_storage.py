@@ -35,9 +35,9 @@ def test_foreign_keys_are_enforced(resources):
 def test_job_is_announced_only_after_its_commit(resources):
     account_id, heard = make_key(resources).account.id, []
 
-    def listen(job_id):
+    def listen(lane):
         with resources.database.reading() as db:
-            heard.append(db.get(Job, job_id).id)
+            heard.append(db.scalar(select(Job.id).filter_by(lane=lane)))
 
     def submit_then_fail():
         with resources.database.writing() as db:

@@ -10,7 +10,7 @@ from app.jobs.tables import Job, JobKind, JobState
 from app.resources import open_resources
 from app.settings import load_settings
 from tests.app.harness import make_key, stored_files
-from worker.kinds import checkpoint_file
+from worker.kinds import scratch_of
 from worker.sweeper import sweep
 
 
@@ -103,11 +103,13 @@ def test_sweeper_clears_only_what_no_job_needs(world):
     resources = world.resources
     for job_id in world.job_id, "job_abandoned":
         resources.blobs.stage(b"weights", job_id=job_id)
-    checkpoint_file(resources.settings, world.job_id).touch()
+    scratch = scratch_of(resources.settings, world.job_id)
+    scratch.mkdir()
+    (scratch / "checkpoint").touch()
     world.sweep_after(minutes=10)
     assert len(stored_files(resources.settings)) == 3
     world.sweep_after(hours=2)
-    assert [world.job_id in file.name for file in stored_files(resources.settings)] == [True] * 2
+    assert [world.job_id in str(file) for file in stored_files(resources.settings)] == [True] * 2
     world.do(leases.succeed, world.claim())
     world.sweep_after(seconds=1)
     assert stored_files(resources.settings) == set()

@@ -8,6 +8,7 @@ from flare.cli.service import (
     jobs,
     keys,
     log,
+    operations,
     policies,
     pool,
     registrations,
@@ -18,6 +19,7 @@ from flare.cli.service import (
     suspects,
     verifications,
     webhooks,
+    worker,
 )
 
 __all__ = ["app"]
@@ -28,6 +30,11 @@ app = typer.Typer()
 app.command(rich_help_panel=_PANEL)(demo.demo)
 app.command(rich_help_panel=_PANEL)(serve.serve)
 app.command(rich_help_panel=_PANEL)(verifications.verify)
+for _command in (
+    worker.worker,
+    operations.migrate,
+):
+    app.command(rich_help_panel="For operators")(_command)
 for _group in (
     keys.app,
     policies.app,

@@ -14,19 +14,13 @@ from app.accounts.schemas import KeyIn
 from app.accounts.service import create_key
 from app.logs import configure_logs
 from app.serving import answering, listen, url_of
-from app.settings import load_settings
+from app.settings import SELF_CONTAINED, load_settings
 from core.errors import FlareError
 from flare.client import Client
 from worker.children import module_command, module_environment
 from worker.embedded import LOOPBACK, Service, serving
 
-_SELF_CONTAINED = {
-    "encryption_key_file": None,
-    "tsa_url": None,
-    "tsa_root": None,
-    "allowed_networks": [LOOPBACK],
-}
-"""The demo must not use the key or the authority of a real server on this machine."""
+_SELF_CONTAINED = SELF_CONTAINED | {"allowed_networks": [LOOPBACK]}
 
 
 @dataclass

@@ -1,0 +1,45 @@
+"""How many jobs an account may have waiting, and how much it may store."""
+
+from sqlalchemy import func, select
+
+from app.database import Db
+from app.errors import StorageFullError, TooManyError
+from app.fingerprints.tables import SetRow
+from app.jobs.tables import ACTIVE_STATES, Job
+from app.policies.tables import PolicyRow
+from app.settings import Settings
+from app.suspects.tables import Suspect
+from app.verifications.tables import Verification
+
+_RETRY_SECONDS = 10
+
+
+def require_room(db: Db, settings: Settings, account_id: str, *, new_bytes: int = 0) -> None:
+    """Raise unless the account may queue one more job, and store that much more.
+
+    A job's result is not known in advance, so jobs that are under way can overshoot the limit.
+    """
+    active = select(func.count()).where(Job.account_id == account_id, Job.state.in_(ACTIVE_STATES))
+    if db.execute(active).scalar_one() >= settings.max_queued_jobs:
+        raise TooManyError(
+            f"An account may have {settings.max_queued_jobs:,} jobs queued or running. Wait for "
+            "some to end, or cancel them.",
+            retry_seconds=_RETRY_SECONDS,
+        )
+    if (stored := stored_bytes(db, account_id)) + new_bytes > settings.max_stored_bytes:
+        raise StorageFullError(
+            f"An account may store {settings.max_stored_bytes:,} bytes, and this one has "
+            f"{stored:,}. Erase a policy, or ask the operator to raise FLARE_MAX_STORED_BYTES."
+        )
+
+
+def stored_bytes(db: Db, account_id: str) -> int:
+    """Policies, suspects, sets and transcripts. Equal files count each time."""
+    sums = (
+        select(func.sum(PolicyRow.size_bytes)).filter_by(erased_at=None),
+        select(func.sum(Suspect.size_bytes)).filter_by(policy_id=None),
+        select(func.sum(SetRow.size_bytes)),
+        select(func.sum(Verification.size_bytes)),
+    )
+    parts = (each.filter_by(account_id=account_id).scalar_subquery() for each in sums)
+    return sum(int(part or 0) for part in db.execute(select(*parts)).one())

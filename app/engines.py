@@ -1,0 +1,85 @@
+"""The two databases, set up so that code sees no difference between them.
+
+On both, a reader sees one moment, and writers take turns. So a check and the write that rests on it
+need no further lock.
+"""
+
+import sqlite3
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+
+from app.settings import Settings
+
+APPLICATION = "flare-notary"
+BUSY_SECONDS = 30
+
+_WRITERS_LOCK = int.from_bytes(b"flare")
+_LOST_SECONDS = 120
+"""PostgreSQL then ends the transaction of a frozen process, which frees its locks."""
+
+
+def open_engine(settings: Settings) -> Engine:
+    """A transaction's kind is in its execution options: `writes`, and then `takes_turn`."""
+    if settings.database_url:
+        return _postgresql(settings.database_url)
+    return _sqlite(settings.database_file)
+
+
+def _sqlite(file: Path) -> Engine:
+    """Keeps the rollback journal: many SQLite builds in use lack the WAL-reset fix."""
+    engine = create_engine(
+        URL.create("sqlite", database=str(file)),
+        connect_args={"timeout": BUSY_SECONDS},
+        hide_parameters=True,
+        max_overflow=-1,
+    )
+
+    @event.listens_for(engine, "connect")
+    def prepare(connection: sqlite3.Connection, _record: object) -> None:
+        connection.isolation_level = None
+        connection.execute("PRAGMA foreign_keys = ON")
+        # A replaced service key must not linger in a free page.
+        connection.execute("PRAGMA secure_delete = ON")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A reader that turns writer fails at once if it meets another, whatever the time-out.
+        writes = connection.get_execution_options().get("writes")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    return engine
+
+
+def _postgresql(url: str) -> Engine:
+    limits = (
+        f"-c lock_timeout={BUSY_SECONDS}s -c idle_in_transaction_session_timeout={_LOST_SECONDS}s"
+    )
+    engine = create_engine(
+        make_url(url).set(drivername="postgresql+psycopg"),
+        connect_args={
+            "application_name": APPLICATION,
+            "connect_timeout": 5,
+            "keepalives_idle": 30,
+            "tcp_user_timeout": BUSY_SECONDS * 1000,
+            "options": limits,
+            # A prepared statement keeps the plan that suited an empty table.
+            "prepare_threshold": None,
+        },
+        hide_parameters=True,
+        isolation_level="READ COMMITTED",
+        pool_size=10,
+        max_overflow=0,
+        pool_timeout=BUSY_SECONDS,
+        pool_pre_ping=True,
+    )
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        options = connection.get_execution_options()
+        if not options.get("writes"):
+            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        elif options.get("takes_turn"):
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
+
+    return engine

@@ -1,0 +1,76 @@
+"""Where the encrypted blobs lie: in a folder, or in an S3 bucket."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+
+import obstore
+from obstore.exceptions import BaseError as BlobStoreError
+from obstore.store import LocalStore, ObjectStore, S3Store
+
+from app.settings import Settings
+from core.errors import FlareError
+
+STAGING = "staging"
+KEPT = "sha256"
+
+
+def open_store(settings: Settings) -> ObjectStore:
+    if settings.s3_endpoint is None:
+        return LocalStore(settings.blob_folder)
+    return S3Store(
+        settings.s3_bucket,
+        endpoint=str(settings.s3_endpoint).rstrip("/"),
+        region=settings.s3_region,
+        access_key_id=str(settings.s3_access_key),
+        secret_access_key=str(settings.s3_secret_key),
+        client_options={
+            "allow_http": settings.s3_endpoint.scheme == "http",
+            "connect_timeout": timedelta(seconds=3),
+            "timeout": timedelta(seconds=60),
+        },
+        # The library's own retries last three minutes, and a request is waiting.
+        retry_config={"max_retries": 2, "retry_timeout": timedelta(seconds=10)},
+    )
+
+
+@contextmanager
+def naming_the_store(settings: Settings) -> Iterator[None]:
+    """For commands. The library's text is left out, since it can quote a signed request."""
+    try:
+        yield
+    except BlobStoreError as error:
+        place = f"the bucket {settings.s3_bucket}" if settings.s3_bucket else settings.blob_folder
+        advice = "Check that it exists, and the FLARE_S3_* settings." if settings.s3_bucket else ""
+        raise FlareError(
+            f"Cannot use {place} for blobs: it is down, full or closed to us "
+            f"({type(error).__name__}). {advice}".rstrip()
+        ) from error
+
+
+def probe(store: ObjectStore) -> None:
+    """Raise as a real write would."""
+    path = f"{STAGING}/probe.{secrets.token_hex(8)}"
+    obstore.put(store, path, b"probe")
+    obstore.delete(store, path)
+
+
+def paths_in(store: ObjectStore) -> Iterator[str]:
+    """The service's own objects. A bucket may hold others."""
+    for prefix in STAGING, KEPT:
+        for batch in obstore.list(store, prefix, chunk_size=1000):
+            yield from (entry["path"] for entry in batch)
+
+
+def flush(store: ObjectStore, path: str) -> None:
+    """Make a blob outlast a power cut, as the row that names it will. S3 does so by itself."""
+    if isinstance(store, LocalStore) and store.prefix is not None:
+        for part in Path(path), *Path(path).parents:
+            descriptor = os.open(store.prefix / part, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

@@ -1,0 +1,137 @@
+"""Celery on Redis, as the sender sees it.
+
+A message says only that its queue has work. The worker then takes the job whose turn it is from
+the database, so a lost message costs seconds, a repeated one nothing, and Redis's order decides
+nothing.
+"""
+
+import queue
+import ssl
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+
+from celery import Celery
+from kombu.exceptions import KombuError
+from redis import Redis, RedisError
+
+from app.jobs.tables import Lane
+from app.logs import get_logger
+from app.resources import Resources
+
+TASK = "flare.work"
+
+_SOCKET_SECONDS = 3
+_REST_SECONDS = 2
+
+_log = get_logger("broker")
+
+
+class Queue(StrEnum):
+    GPU = "gpu"
+    CPU = "cpu"
+    IO = "io"
+
+
+QUEUES = {
+    Lane.UPLOADS: Queue.CPU,
+    Lane.WORK: Queue.GPU,
+    Lane.CHECKS: Queue.CPU,
+    Lane.REMOTE: Queue.IO,
+    Lane.TRAINING: Queue.GPU,
+}
+
+
+def celery_app(redis_url: str) -> Celery:
+    app = Celery("flare", set_as_current=False, fixups=[])
+    app.conf.update(
+        # Unlike `broker_url`, these two yield to no CELERY_BROKER_URL of another program.
+        broker_read_url=redis_url,
+        broker_write_url=redis_url,
+        broker_use_ssl=redis_url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
+        broker_transport_options={
+            "global_keyprefix": "flare:",
+            "socket_timeout": _SOCKET_SECONDS,
+            "socket_connect_timeout": _SOCKET_SECONDS,
+            "socket_keepalive": True,
+        },
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_channel_error_retry=True,
+        accept_content=["json"],
+        task_serializer="json",
+        task_ignore_result=True,
+        # The lease in the job's row takes the place of a late acknowledgement.
+        task_acks_late=False,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_disable_prefetch=True,
+        worker_enable_prefetch_count_reduction=False,
+        worker_enable_remote_control=False,
+        worker_prefetch_multiplier=1,
+    )
+    return app
+
+
+def is_reachable(redis_url: str) -> bool:
+    try:
+        with Redis.from_url(redis_url, socket_timeout=1, socket_connect_timeout=1) as redis:
+            return bool(redis.ping())
+    except RedisError:
+        return False
+
+
+class Announcer:
+    """Sends from a thread of its own, so that nothing waits for Redis."""
+
+    def __init__(self, app: Celery) -> None:
+        self._app, self._link = app, app.connection_for_write()
+        self._lanes: queue.SimpleQueue[Lane | None] = queue.SimpleQueue()
+        self._failed_at: float | None = None
+        self._thread = threading.Thread(target=self._send_all, daemon=True)
+        self._thread.start()
+
+    @property
+    def is_cut_off(self) -> bool:
+        """Whether the last message failed."""
+        return self._failed_at is not None
+
+    def announce(self, lane: Lane) -> None:
+        self._lanes.put(lane)
+
+    def close(self) -> None:
+        self._lanes.put(None)
+        self._thread.join(_SOCKET_SECONDS)
+
+    def _send_all(self) -> None:
+        while (lane := self._lanes.get()) is not None:
+            if self._failed_at is None or time.monotonic() - self._failed_at > _REST_SECONDS:
+                self._send(lane)
+        self._link.collect()
+
+    def _send(self, lane: Lane) -> None:
+        try:
+            self._link.ensure_connection(max_retries=0)
+            producer = self._app.amqp.Producer(self._link)
+            self._app.send_task(
+                TASK, queue=QUEUES[lane].value, producer=producer, retry=False, ignore_result=True
+            )
+        except (KombuError, RedisError, OSError) as error:
+            if not self.is_cut_off:
+                _log.warning("redis is away; jobs wait", cause=type(error).__name__)
+            self._link.collect()
+            self._link, self._failed_at = self._app.connection_for_write(), time.monotonic()
+        else:
+            self._failed_at = None
+
+
+@contextmanager
+def announcing(resources: Resources, app: Celery) -> Iterator[Announcer]:
+    """Tell the workers of each job that this process queues."""
+    announcer = Announcer(app)
+    resources.database.on_queued(announcer.announce)
+    try:
+        yield announcer
+    finally:
+        announcer.close()
