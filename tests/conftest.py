@@ -11,6 +11,20 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--services",
+        action="store_true",
+        help="Use PostgreSQL, S3, Redis and Celery, all started on loopback.",
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    if collection_path == Path(__file__).parent / "services" and not config.getoption("services"):
+        return True
+    return None
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of other people's agents and test vectors, which the project does not hold."""

@@ -2,15 +2,17 @@
 
 import os
 
-from sqlalchemy import select
+from sqlalchemy import select, text
 
 from app.blobs import open_blobs
 from app.database import Database, Db
+from app.engines import APPLICATION
 from app.log.tables import Head
 from app.settings import Settings
 from app.signing.tables import ServiceKey
 from app.stores import naming_the_store, open_store, paths_in
 from app.webhooks.service import reseal_secrets
+from core.errors import FlareError
 from core.evidence.errors import SealError
 from core.evidence.files import replace_secret_file
 from core.evidence.sealing import KeyRing, create_key_ring, load_key_ring
@@ -20,7 +22,7 @@ def open_ring(db: Db, settings: Settings) -> KeyRing:
     """Raise SealError unless the ring opens the data. Make one only where there is no data."""
     file = settings.key_ring_file
     if not file.exists():
-        if db.scalar(select(Head.size)) is None and not holds_blobs(settings):
+        if db.scalar(select(Head.size)) is None and not _holds_blobs(settings):
             return create_key_ring(file)
         raise SealError(
             f"The encryption key {file} is missing, and the service holds encrypted data. "
@@ -41,6 +43,7 @@ def rotate_ring(database: Database, settings: Settings) -> int:
 
     The file holds the old keys until the last step, so a rotation that is cut short loses nothing.
     """
+    _require_alone(database, settings)
     ring = load_key_ring(settings.key_ring_file).rotated()
     replace_secret_file(settings.key_ring_file, ring.to_text().encode())
     count = open_blobs(settings, ring).reseal()
@@ -54,6 +57,19 @@ def rotate_ring(database: Database, settings: Settings) -> int:
     return count
 
 
-def holds_blobs(settings: Settings) -> bool:
+def _require_alone(database: Database, settings: Settings) -> None:
+    """A process that holds the old ring would go on writing what the new one cannot read."""
+    if settings.database_url is None:
+        return  # The caller holds the data folder's lock.
+    others = text(
+        "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() "
+        "AND application_name = :name AND pid <> pg_backend_pid()"
+    )
+    with database.reading() as db:
+        if db.scalar(others, {"name": APPLICATION}):
+            raise FlareError("A server or a worker is using the database. Stop them all first.")
+
+
+def _holds_blobs(settings: Settings) -> bool:
     with naming_the_store(settings):
         return any(paths_in(open_store(settings)))

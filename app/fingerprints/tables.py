@@ -45,3 +45,12 @@ class SetRow(MadeByJob, Owned):
         if self.registration is None:
             raise DamagedError(f"{self.id} has lost its registration.")
         return self.registration
+
+
+SET_BLOBS = (
+    SetRow.key_sha256,
+    SetRow.opening_sha256,
+    SetRow.revealed_sha256,
+    SetRow.masks_sha256,
+    SetRow.bank_sha256,
+)

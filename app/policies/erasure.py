@@ -6,21 +6,13 @@ from app.blobs import Blobs
 from app.cases.access import open_case_on
 from app.database import Db
 from app.errors import ConflictError
-from app.fingerprints.tables import SetRow
+from app.fingerprints.tables import SET_BLOBS, SetRow
 from app.jobs.service import stop
 from app.policies.tables import DoomedBlob, PolicyRow
 from app.pools.tables import PoolAgent
 from app.records import get_owned
 from app.suspects.tables import Suspect
 from app.verifications.tables import Verification
-
-_SET_BLOBS = (
-    SetRow.key_sha256,
-    SetRow.opening_sha256,
-    SetRow.revealed_sha256,
-    SetRow.masks_sha256,
-    SetRow.bank_sha256,
-)
 
 
 def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
@@ -36,7 +28,7 @@ def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
     for fingerprints in db.scalars(select(SetRow).filter_by(policy_id=policy.id)).all():
         stop(db, fingerprints.job_id)
         fingerprints.size_bytes = 0
-        doomed |= {getattr(fingerprints, column.key) for column in _SET_BLOBS}
+        doomed |= {getattr(fingerprints, column.key) for column in SET_BLOBS}
     concerned = or_(SetRow.policy_id == policy.id, Suspect.policy_id == policy.id)
     verifications = select(Verification).join(SetRow).join(Suspect).where(concerned)
     for verification in db.scalars(verifications).all():
@@ -62,7 +54,7 @@ def _is_needed(db: Db, sha256: str) -> bool:
         select(PolicyRow.id).where(present, PolicyRow.file_sha256 == sha256),
         select(Suspect.id).filter_by(file_sha256=sha256, policy_id=None),
         select(PoolAgent.id).filter_by(file_sha256=sha256),
-        select(SetRow.id).join(PolicyRow).where(present, or_(*(c == sha256 for c in _SET_BLOBS))),
+        select(SetRow.id).join(PolicyRow).where(present, or_(*(c == sha256 for c in SET_BLOBS))),
         select(Verification.id).filter_by(transcript_sha256=sha256),
     )
     return any(db.scalar(use.limit(1)) for use in uses)

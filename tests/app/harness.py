@@ -1,18 +1,25 @@
 """Fixtures and tiny agents, for every test that needs a server."""
 
 import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import httpx
 import numpy as np
+import obstore
 import pytest
+from sqlalchemy import select
 
 from app.accounts.schemas import KeyIn
 from app.accounts.service import create_key
 from app.resources import open_resources
-from app.settings import load_settings
+from app.settings import SELF_CONTAINED, load_settings
+from app.stores import open_store, paths_in
+from app.tables import Base
 from core.policies.graph import Graph, Node
 from core.policies.native import write_native
 from flare.client import Client
+from scripts.cluster import running_cluster
 from worker.embedded import serving
 
 ENV = "CartPole-v1"
@@ -48,8 +55,35 @@ def make_key(resources, role="owner", name=None):
 
 
 def stored_files(settings):
-    folders = settings.blob_folder, settings.scratch_folder
-    return {file for folder in folders for file in folder.rglob("*") if file.is_file()}
+    """Blobs by their paths in the store, and scratch files."""
+    scratch = {file for file in settings.scratch_folder.rglob("*") if file.is_file()}
+    return scratch | set(map(Path, paths_in(open_store(settings))))
+
+
+def kept_files(settings):
+    return {file for file in stored_files(settings) if file.parts[0] == "sha256"}
+
+
+def all_rows(resources):
+    with resources.database.reading() as db:
+        tables = Base.metadata.sorted_tables
+        return {t.name: db.execute(select(t).order_by(*t.primary_key)).all() for t in tables}
+
+
+def stored_content(resources):
+    """What someone who took the database and the blobs could read."""
+    settings, store = resources.settings, resources.blobs.store
+    if settings.database_url:
+        rows = repr(
+            [tuple(row) for table in all_rows(resources).values() for row in table]
+        ).encode()
+    else:
+        rows = settings.database_file.read_bytes()
+    blobs = []
+    for path in paths_in(store):
+        with suppress(FileNotFoundError):
+            blobs.append(bytes(obstore.get(store, path).bytes()))
+    return b"".join([rows, *blobs])
 
 
 def assert_problem(response, status, words=""):
@@ -113,10 +147,12 @@ class Party:
 
 @pytest.fixture(scope="session", autouse=True)
 def home(tmp_path_factory):
-    """Keeps signing keys and receipts out of the home of whoever runs the tests."""
+    """Keeps signing keys and receipts out of the tester's home, and tests off a real service."""
     with pytest.MonkeyPatch.context() as patch:
         folder = tmp_path_factory.mktemp("home")
         patch.setenv("FLARE_HOME", str(folder))
+        for name in SELF_CONTAINED:
+            patch.delenv(f"FLARE_{name.upper()}", raising=False)
         yield folder
 
 
@@ -127,24 +163,43 @@ def fixed_chance(monkeypatch):
     monkeypatch.setattr("app.fingerprints.service.token_bytes", bytes)
 
 
+@pytest.fixture(scope="session")
+def servers():
+    from scripts.servers import running_servers
+
+    with running_servers() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def backend(request):
+    """Gives the settings of an empty installation: none, unless pytest has `--services`."""
+    if request.config.getoption("services"):
+        return request.getfixturevalue("servers").new_installation
+    return dict
+
+
 @pytest.fixture
-def resources(tmp_path):
-    """A migrated data folder that nothing serves."""
-    with open_resources(load_settings(tmp_path / "data")) as opened:
+def resources(tmp_path, backend):
+    """A migrated installation that nothing serves."""
+    with open_resources(load_settings(tmp_path / "data", **backend()), sets_up=True) as opened:
         yield opened
 
 
 @pytest.fixture(scope="session")
-def service(tmp_path_factory):
-    data = tmp_path_factory.mktemp("data")
-    settings = load_settings(
-        data,
-        max_upload_bytes=MAX_UPLOAD_BYTES,
-        allowed_networks=["127.0.0.1"],
-        webhook_retry_seconds=0.2,
-    )
-    with serving(settings) as running:
-        yield running
+def service(tmp_path_factory, backend):
+    data = tmp_path_factory.mktemp("service") / "data"
+    chosen = backend() | {
+        "max_upload_bytes": MAX_UPLOAD_BYTES,
+        "allowed_networks": "127.0.0.1",
+        "webhook_retry_seconds": 0.2,
+    }
+    settings = load_settings(data, **chosen)
+    with ExitStack() as stack:
+        if settings.redis_url:
+            with open_resources(settings, sets_up=True):
+                stack.enter_context(running_cluster(data, chosen)).start("worker")
+        yield stack.enter_context(serving(settings))
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 """Statements made by hand, and servers of a test's own. Nothing here needs a worker."""
 
 import secrets
-import sqlite3
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
+from app.resources import open_resources
 from app.settings import load_settings
 from core.evidence.commitment import Opening
 from core.evidence.key_events import key_added
@@ -53,7 +53,11 @@ class Signatory:
 
 @contextmanager
 def own_server(data, **settings):
-    with serving(load_settings(data, **settings)) as running:
+    """It runs its own jobs, whatever its database."""
+    settings = load_settings(data, **settings | {"redis_url": None})
+    with open_resources(settings, sets_up=True):
+        pass
+    with serving(settings) as running:
         owner = Party(running, "owner")
         try:
             yield running, owner
@@ -62,5 +66,12 @@ def own_server(data, **settings):
 
 
 def tamper(running, script):
-    with closing(sqlite3.connect(running.resources.settings.database_file)) as connection:
-        connection.executescript(script)
+    """As the database's owner could, past its foreign keys."""
+    database = running.resources.database
+    with closing(database.engine.raw_connection()) as connection:
+        connection.detach()
+        if running.resources.settings.database_url:
+            connection.execute(f"SET session_replication_role = replica; {script}")
+            connection.commit()
+        else:
+            connection.executescript(f"PRAGMA foreign_keys = OFF; {script}")

@@ -1,14 +1,11 @@
 """Every route of the API and the dashboard, for every role that does not own the object."""
 
-import sqlite3
-from contextlib import closing
-
 import httpx
 
 from app.api import create_api
 from app.dashboard import admin_pages, case_actions, case_pages, owner_pages
 from tests.app.dashboard.browsing import Visitor
-from tests.app.harness import Party, until
+from tests.app.harness import Party, all_rows, until
 from tests.app.mocks import Receiver
 
 ACTIONS = "judge answer counter-claim first-seen verify cancel rule appeal withdraw"
@@ -18,8 +15,7 @@ ON_THE_DOCKET = ("/judge", "/invitation", "/invite")
 
 
 def snapshot(service):
-    with closing(sqlite3.connect(service.resources.settings.database_file)) as connection:
-        return [row for row in connection.iterdump() if "dashboard_sessions" not in row]
+    return all_rows(service.resources) | {"dashboard_sessions": None}
 
 
 def test_nobody_reads_or_changes_anothers_objects(service, court, party):

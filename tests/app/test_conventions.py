@@ -7,7 +7,7 @@ import httpx
 import pytest
 
 from app.api import create_api
-from tests.app.harness import COPY, ENV, GOOD, assert_problem
+from tests.app.harness import COPY, ENV, GOOD, assert_problem, stored_content
 
 PUBLIC = ("/healthz", "/readyz", "/metrics", "/v1/log")
 ADMIN_ONLY = ("/v1/keys", "/v1/pool")
@@ -87,7 +87,7 @@ def test_key_secret_is_shown_once_and_never_stored(service, admin):
     request = {"json": {"name": "Acme", "role": "owner"}, "headers": {"Idempotency-Key": "acme"}}
     first, again = (admin.http.post("/v1/keys", **request).json() for _ in range(2))
     assert again == first | {"secret": None}
-    assert first["secret"].encode() not in service.resources.settings.database_file.read_bytes()
+    assert first["secret"].encode() not in stored_content(service.resources)
     assert first["secret"] not in admin.http.get("/v1/keys").text
 
 

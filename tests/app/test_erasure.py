@@ -5,11 +5,11 @@ from app.tables import Case
 from core.evidence.keys import parse_public_key
 from core.evidence.verifier import verify_bundle
 from flare.client import ApiError
-from tests.app.harness import ENV, assert_problem, linear_agent, stored_files, until
+from tests.app.harness import ENV, assert_problem, kept_files, linear_agent, until
 
 
 def kept(service):
-    return {file for file in stored_files(service.resources.settings) if "sha256" in file.parts}
+    return kept_files(service.resources.settings)
 
 
 def test_erasure_deletes_every_secret_and_keeps_the_evidence(service, owner):

@@ -16,14 +16,15 @@ from core.evidence.keys import PrivateKey, parse_public_key, public_pem
 from core.evidence.merkle import verify_inclusion
 from core.evidence.registration import verify_receipt
 from flare.client import AuditError, Client
+from scripts.cluster import Cluster
 from tests.app.harness import assert_problem, make_key
 from tests.app.notaries import Signatory, blank_kit, own_server, tamper
 
 
 @pytest.fixture
-def story(tmp_path):
+def story(backend, tmp_path):
     """Entries 0 and 1 are keys, and 2 to 4 are registrations."""
-    with own_server(tmp_path / "data") as (running, owner):
+    with own_server(tmp_path / "data", **backend()) as (running, owner):
         signatory = Signatory(owner)
         for _ in range(3):
             assert signatory.register().status_code == 201
@@ -132,11 +133,12 @@ def test_audit_refuses_another_service(story, service, tmp_path):
         auditor.audit_log(key=tmp_path / "other.pub")
 
 
-def test_processes_that_register_at_once_leave_no_gap_and_no_fork(tmp_path):
-    writers, each = 3, 12
-    with own_server(tmp_path / "data") as (running, owner), ExitStack() as stack:
+def test_processes_that_register_at_once_leave_no_gap_and_no_fork(backend, tmp_path):
+    writers, each, chosen = 3, 12, backend()
+    with own_server(tmp_path / "data", **chosen) as (running, owner), ExitStack() as stack:
         command = [sys.executable, "-m", "tests.app.registrar", str(tmp_path / "data")]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        pipes["env"] = Cluster(tmp_path / "data", chosen).environment
         accounts = [make_key(running.resources).account.id for _ in range(writers)]
         processes = [
             stack.enter_context(subprocess.Popen([*command, account, str(each)], **pipes))

@@ -3,7 +3,7 @@ import pytest
 from core.envs.profile import resolve_profile
 from core.pool.roster import shipped_members
 from flare.client import JobError
-from tests.app.harness import ENV, FALLING, assert_problem, linear_agent
+from tests.app.harness import ENV, FALLING, assert_problem, kept_files, linear_agent
 
 pytestmark = pytest.mark.usefixtures("fixed_chance")
 
@@ -56,13 +56,13 @@ def test_duplicate_is_refused_at_once(admin, newcomer):
     ids=["cannot-play", "copy"],
 )
 def test_refused_agent_is_not_stored(service, admin, newcomer, file, reason):
-    kept = set((service.resources.settings.blob_folder / "sha256").rglob("*"))
+    kept = kept_files(service.resources.settings)
     offer = admin.client.add_pool_agent(file, env=ENV)
     with pytest.raises(JobError, match=reason) as caught:
         admin.client.wait(offer["job"]["id"])
     assert (caught.value.job["attempt"], caught.value.job["error"]["status"]) == (1, 422)
     assert [agent["id"] for agent in added(admin)] == [newcomer]
-    assert set((service.resources.settings.blob_folder / "sha256").rglob("*")) == kept
+    assert kept_files(service.resources.settings) == kept
 
 
 def test_empty_pool_says_what_it_lacks(admin):

@@ -6,7 +6,7 @@ import pytest
 from core.evidence.keys import parse_public_key
 from core.evidence.verifier import verify_bundle
 from flare.client import JobError
-from tests.app.harness import ENV, Party, assert_problem, stored_files
+from tests.app.harness import ENV, Party, assert_problem, stored_content
 from tests.app.mocks import Agent
 
 TOKEN = "Bearer very-secret-token"
@@ -59,10 +59,9 @@ def test_copy_is_a_match_within_the_budget_and_its_masks_are_used_once(service, 
     assert (shown.acceptance.suspect.endpoint, shown.verdict.generation) == (second.url, 1)
 
     assert {request.headers["authorization"] for request in first.requests} == {TOKEN}
-    settings = service.resources.settings
-    stored = [file.read_bytes() for file in (*stored_files(settings), settings.database_file)]
+    stored = stored_content(service.resources)
     assert not any(
-        b"very-secret" in data for data in (*stored, bundle, json.dumps(suspect).encode())
+        b"very-secret" in data for data in (stored, bundle, json.dumps(suspect).encode())
     )
 
 

@@ -1,15 +1,18 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import obstore
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 from sqlalchemy.exc import IntegrityError
 
+from app.blobs import kept_path
 from app.jobs.service import submit
 from app.jobs.tables import JobKind
-from app.resources import open_resources
+from app.resources import open_database, open_resources
 from app.settings import load_settings
 from app.tables import Base, Job
 from core.errors import FlareError
@@ -18,12 +21,14 @@ from tests.app.harness import make_key, stored_files
 
 def test_migrations_equal_the_tables(resources):
     with resources.database.engine.connect() as connection:
-        context = MigrationContext.configure(connection, opts={"compare_type": True})
+        context = MigrationContext.configure(
+            connection, opts={"compare_type": True, "compare_server_default": True}
+        )
         assert compare_metadata(context, Base.metadata) == []
 
 
 def test_api_and_runner_never_import_torch():
-    code = "import sys, app.api, app.tables, worker.embedded; sys.exit('torch' in sys.modules)"
+    code = "import sys, app.api, worker.consumer, worker.embedded; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
@@ -67,7 +72,7 @@ def test_only_kept_blobs_outlive_their_job(resources):
 
 def test_changed_blob_is_not_read(resources):
     sha256 = resources.blobs.keep(resources.blobs.stage(b"weights", job_id="job_a"))
-    next(resources.settings.blob_folder.rglob(sha256)).write_bytes(b"others")
+    obstore.put(resources.blobs.store, kept_path(sha256), b"others")
     with pytest.raises(OSError, match="digest"):
         resources.blobs.read(sha256)
 
@@ -92,7 +97,37 @@ def test_file_that_is_no_database_is_refused(tmp_path):
         pass
 
 
-def test_bad_setting_names_its_variable(tmp_path, monkeypatch):
-    monkeypatch.setenv("FLARE_MAX_ATTEMPTS", "many")
-    with pytest.raises(FlareError, match="FLARE_MAX_ATTEMPTS"):
+@pytest.mark.parametrize(
+    ("variable", "value", "words"),
+    [
+        ("FLARE_MAX_ATTEMPTS", "many", "FLARE_MAX_ATTEMPTS"),
+        ("FLARE_DATABASE_URL", "mysql://me:hunter2@127.0.0.1/flare", "FLARE_DATABASE_URL: Write"),
+        ("FLARE_DATABASE_URL", "postgresql://me:hunter2/@127.0.0.1/flare", "percent-encoded"),
+        ("FLARE_REDIS_URL", "redis://:hunter2@127.0.0.1", "needs FLARE_DATABASE_URL"),
+        ("FLARE_S3_SECRET_KEY", "hunter2", "needs FLARE_S3_ENDPOINT and FLARE_S3_BUCKET and"),
+    ],
+)
+def test_bad_setting_names_its_variable_and_no_secret(
+    tmp_path, monkeypatch, variable, value, words
+):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(FlareError, match=words) as caught:
         load_settings(tmp_path)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_writers_take_turns_across_processes(resources):
+    """Each reads a count and then writes on the strength of it, through engines of their own."""
+    account_id = make_key(resources).account.id
+
+    def submit_the_next(_):
+        with open_database(resources.settings) as database:
+            for _ in range(5):
+                with database.writing() as db:
+                    count = db.scalar(select(func.count(Job.id)))
+                    submit(db, JobKind.PLAY_CHECK, account_id=account_id, job_id=f"job_{count}")
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(submit_the_next, range(4)))
+    with resources.database.reading() as db:
+        assert set(db.scalars(select(Job.id))) == {f"job_{number}" for number in range(20)}

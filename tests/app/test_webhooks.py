@@ -11,7 +11,7 @@ from app.webhooks import service as webhooks
 from app.webhooks.schemas import Attempt, WebhookIn
 from app.webhooks.tables import Delivery
 from flare.client import JobError
-from tests.app.harness import ENV, assert_problem, make_key, until
+from tests.app.harness import ENV, assert_problem, make_key, stored_content, until
 from tests.app.mocks import Agent, Receiver
 
 
@@ -70,13 +70,13 @@ def test_secret_is_shown_once_and_both_sign_after_a_rotation(service, owner):
     assert again["secret"] is None
     assert old["secret"] != new["secret"]
     assert events(receiver, old["secret"]) == events(receiver, new["secret"])
-    stored = service.resources.settings.database_file.read_bytes()
+    stored = stored_content(service.resources)
     assert b"whsec_" not in stored + owner.http.get("/v1/webhooks").content
 
 
-def test_pauses_grow_and_secrets_outlive_a_new_encryption_key(tmp_path):
-    settings, now = load_settings(tmp_path), datetime.now(UTC)
-    with open_resources(settings) as resources:
+def test_pauses_grow_and_secrets_outlive_a_new_encryption_key(backend, tmp_path):
+    settings, now = load_settings(tmp_path, **backend()), datetime.now(UTC)
+    with open_resources(settings, sets_up=True) as resources:
         account = {"account_id": make_key(resources).account.id}
         with resources.database.writing() as db:
             hook = webhooks.add_webhook(db, resources.ring, WebhookIn(url="unused"), **account)

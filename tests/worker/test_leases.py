@@ -44,9 +44,9 @@ class World:
 
 
 @pytest.fixture
-def world(tmp_path):
-    made = World()
-    with open_resources(load_settings(tmp_path), clock=lambda: made.now) as resources:
+def world(tmp_path, backend):
+    made, settings = World(), load_settings(tmp_path, **backend())
+    with open_resources(settings, clock=lambda: made.now, sets_up=True) as resources:
         made.open(resources)
         yield made
 

@@ -33,6 +33,9 @@ app.command(rich_help_panel=_PANEL)(verifications.verify)
 for _command in (
     worker.worker,
     operations.migrate,
+    operations.backup,
+    operations.restore,
+    operations.doctor,
 ):
     app.command(rich_help_panel="For operators")(_command)
 for _group in (

@@ -1,25 +1,23 @@
 """The service's own keys. These commands work on the data folder, and no route does their job."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from flare.cli.options import Json
 from flare.cli.service.connection import Columns, show_many
-from flare.cli.service.folder import existing_settings
+from flare.cli.service.folder import Data, existing_settings
 from flare.cli.service.views import key_state
 from flare.cli.terminal import say
 
 app = typer.Typer(name="service-keys", help="Keep the keys that sign the log.")
 encryption = typer.Typer(name="encryption", help="Keep the key that encrypts the stored secrets.")
 
-_Data = Annotated[Path, typer.Option(envvar="FLARE_DATA", help="The server's data folder.")]
 _COLUMNS: Columns = {"Key id": lambda key: key["key_id"], "State": key_state}
 
 
 @app.command("list")
-def list_service_keys(data: _Data, as_json: Json = False) -> None:
+def list_service_keys(data: Data, as_json: Json = False) -> None:
     """List the service's keys, newest first."""
     from app.log.service import service_keys
     from app.resources import open_resources
@@ -34,7 +32,7 @@ def list_service_keys(data: _Data, as_json: Json = False) -> None:
 
 
 @app.command("rotate")
-def rotate_key(data: _Data) -> None:
+def rotate_key(data: Data) -> None:
     """Replace the service's key. The server may keep running, and old evidence still verifies."""
     from app.resources import open_resources
     from app.signing.service import rotate_service_key
@@ -46,7 +44,7 @@ def rotate_key(data: _Data) -> None:
 
 @app.command("revoke")
 def revoke_key(
-    key_id: Annotated[str, typer.Argument(help="From `flare service-keys list`.")], data: _Data
+    key_id: Annotated[str, typer.Argument(help="From `flare service-keys list`.")], data: Data
 ) -> None:
     """Tell the log's readers that a replaced key must no longer be trusted."""
     from app.resources import open_resources
@@ -58,14 +56,15 @@ def revoke_key(
 
 
 @encryption.command("rotate")
-def rotate_encryption(data: _Data) -> None:
+def rotate_encryption(data: Data) -> None:
     """Encrypt everything under a new key, and drop the old one. Stop the server first."""
     from app.encryption.service import rotate_ring
     from app.resources import open_resources
+    from app.stores import naming_the_store
     from worker.embedded import sole_server
 
     settings = existing_settings(data)
-    with sole_server(settings), open_resources(settings) as resources:
+    with naming_the_store(settings), sole_server(settings), open_resources(settings) as resources:
         count = rotate_ring(resources.database, settings)
     say(f"{count} blobs and the signing key are under the new key in {settings.key_ring_file}.")
     say("Back that file up. Earlier backups of the data still need the old key.")

@@ -1,0 +1,89 @@
+"""One attempt at a job whose child is a stand-in that needs no torch."""
+
+import sys
+import threading
+from dataclasses import replace
+
+import pytest
+
+from app.jobs.service import submit
+from app.jobs.tables import Job, JobKind, JobState, Lane
+from app.pools.schemas import Training
+from core.envs.profile import resolve_profile
+from tests.app.harness import ENV, make_key
+from worker import run
+from worker.children import Children
+from worker.kinds import scratch_of
+
+WAITS = "import sys; hoard = b'x' * 2**26; sys.stdin.read()"
+DIES = "import os; os._exit(7)"
+
+
+@pytest.fixture
+def job_id(resources):
+    account_id = make_key(resources, "admin").account.id
+    training = Training(profile=resolve_profile(ENV), role=None, steps=1)
+    with resources.database.writing() as db:
+        return submit(db, JobKind.POOL_TRAIN, account_id=account_id, arguments=training).id
+
+
+@pytest.fixture
+def attempt(resources, job_id, monkeypatch):
+    def make(code, **limits):
+        monkeypatch.setattr(
+            "worker.children.module_command", lambda _: [sys.executable, "-c", code]
+        )
+        limited = replace(resources, settings=resources.settings.model_copy(update=limits))
+        children = Children(limited.settings)
+        assert run.run_next(limited, Lane.TRAINING, children=children, stopping=threading.Event())
+        with resources.database.reading() as db:
+            return db.get(Job, job_id)
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [
+        (
+            {"long_job_seconds": 0.1},
+            "over 0.1 seconds. The operator sets that limit with FLARE_LONG",
+        ),
+        ({"job_memory_bytes": 2**26, "job_seconds": 0.1}, "FLARE_JOB_MEMORY_BYTES"),
+    ],
+)
+def test_job_over_a_limit_fails_at_once_with_the_cause(attempt, limit, words):
+    job = attempt(WAITS, **limit)
+    assert (job.state, job.attempt) == (JobState.FAILED, 1)
+    assert words in job.error["detail"]
+
+
+def test_scratch_outlasts_a_crash_but_not_the_job(resources, job_id, attempt):
+    scratch = scratch_of(resources.settings, job_id)
+    assert attempt(DIES).state is JobState.QUEUED
+    (scratch / "checkpoint").touch()
+    attempt(DIES)
+    assert (scratch / "checkpoint").exists()
+    assert "exited with status 7" in attempt(DIES).error["detail"]
+    assert not scratch.exists()
+
+
+def test_crash_during_an_outage_uses_up_no_attempt(attempt, monkeypatch):
+    states = iter([False, False, True])
+    monkeypatch.setattr(run, "storage_state", lambda _: {"blobs": next(states)})
+    monkeypatch.setattr(run, "_OUTAGE_PAUSE_SECONDS", 0)
+    job = attempt(DIES, max_attempts=1)
+    assert (job.state, job.crashes) == (JobState.QUEUED, 0)
+
+
+def test_child_gets_its_threads_and_no_way_to_the_database(resources, tmp_path, monkeypatch):
+    monkeypatch.setenv("FLARE_DATABASE_URL", "postgresql://me:hunter2@127.0.0.1/flare")
+    code = f"import os; open({str(tmp_path / 'seen')!r}, 'w').write(input() + repr(os.environ))"
+    monkeypatch.setattr("worker.children.module_command", lambda _: [sys.executable, "-c", code])
+    changes = {"job_threads": 3, "redis_url": "redis://:hunter2@127.0.0.1"}
+    with Children(resources.settings.model_copy(update=changes), hides_gpu=True).borrow() as child:
+        assert "status 0" in child.next_report(timeout_seconds=120).cause
+    seen = (tmp_path / "seen").read_text()
+    assert "'OMP_NUM_THREADS': '3'" in seen
+    assert "'CUDA_VISIBLE_DEVICES': ''" in seen
+    assert "hunter2" not in seen
