@@ -37,7 +37,7 @@ class MiniBreakout(gymnasium.Env[_Frames, np.int64]):
         return self._frames(), float(reward), bool(is_over), False, {}
 
     def _frames(self) -> _Frames:
-        return np.moveaxis(self._game.state(), 2, 0).astype(np.uint8) * np.uint8(255)
+        return np.where(np.moveaxis(self._game.state(), 2, 0), 255, 0).astype(np.uint8)
 
 
 gymnasium.register("MiniBreakout-v0", f"{__name__}:MiniBreakout", max_episode_steps=1000)

@@ -88,7 +88,9 @@ def _theirs(*, zoo: bool) -> Iterator[_Trainer]:
         games.reset()
         rng = np.random.default_rng(0)
         seen = [games.step(rng.integers(6, size=ours.envs))[0] for _ in range(50)][10:]
-        centre = torch.tensor(np.mean(seen, axis=(0, 1)), dtype=torch.float32).permute(2, 0, 1)
+        centre = torch.tensor(np.asarray(seen).mean(axis=(0, 1)), dtype=torch.float32).permute(
+            2, 0, 1
+        )
         options = {
             **{"n_steps": ours.rollout_steps, "n_epochs": ours.epochs, "gamma": ours.gamma},
             **{"batch_size": ours.minibatch, "learning_rate": ours.learning_rate},

@@ -63,6 +63,8 @@ def _check_network(steps: list[Step], graph: Graph) -> None:
     for step in steps:
         if step.name == "radial" and not is_distilled:
             check_bounded(graph)
+        if step.name == "permute" and not is_distilled:
+            weights.permute(graph, rng=stream(0, "trial"))
         is_distilled = is_distilled or step.name == "distil"
         is_noisy = step.name == "noisy-dqn" or (is_noisy and step.name != "distil")
     if not is_noisy and any(step.name == "draw" for step in steps):

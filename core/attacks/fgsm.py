@@ -68,7 +68,7 @@ def gradient_signs(
     if labels is None and draws > 1:
         labels = network.scores(states.detach()).argmax(1)
     draws = draws if network.sigmas else 1
-    with torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.enable_grad():
         repeated = states.repeat(draws, *[1] * (states.ndim - 1))
         scores = network.scores(repeated, draw_noise(network, len(repeated), generator))
         wanted = scores.argmax(1) if labels is None else labels.to(network.device).repeat(draws)

@@ -78,7 +78,8 @@ def _agreements(victim: Network, copy: Network, states: Observations, masks: Mas
         np.array([network.act(add_masks(states, mask)) for mask in masks]).reshape(shape)
         for network in (victim, copy)
     )
-    fooled, alike, row = own != clean, np.broadcast_to(copy.act(states) == clean, shape), {}
+    fooled, alike = own != clean, np.broadcast_to(copy.act(states) == clean, shape)
+    row: Row = {}
     for name, chosen in {"agreeing": alike, "differing": ~alike}.items():
         shares = {"fooling": fooled[chosen], "aa": (own == copied)[chosen & fooled]}
         row |= {f"{name}_{k}": float(v.mean()) if v.size else None for k, v in shares.items()}

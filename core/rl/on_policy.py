@@ -62,7 +62,9 @@ class OnPolicy(Learner):
             moves = self.arena.step(action.squeeze(1).numpy())
             reward = torch.from_numpy(moves.rewards).float()
             if moves.cut.any():
-                reward[moves.cut] += rules.gamma * self._values(moves.following[moves.cut])
+                reward[torch.from_numpy(moves.cut)] += rules.gamma * self._values(
+                    moves.following[moves.cut]
+                )
             actions.append(action.squeeze(1))
             log_probs.append(logits.log_softmax(1).gather(1, action).squeeze(1))
             values.append(value)

@@ -82,7 +82,7 @@ def experiment(
     from core.experiments.running import run_experiment
     from core.experiments.victims import Given
 
-    rows = []
+    rows: list[dict[str, Any]] = []
     for resolved in profiles:
         groups = (named_agents(paths, resolved) for paths in (agent, stranger, reference, control))
         victims, strangers, references, controls = groups

@@ -35,16 +35,16 @@ class Cue(gymnasium.Env):
 
 
 class FaintCue(Cue):
-    """Small noisy frames whose cue is weaker than a mask."""
+    """Eight noisy rows, each with a cue weaker than a mask. A fourth action earns nothing."""
 
     def __init__(self):
         super().__init__()
-        self.observation_space = Box(0, 255, (2, 12), np.uint8)
+        self.observation_space, self.action_space = Box(0, 255, (8, 4), np.uint8), Discrete(4)
 
     def _show(self):
         self._cue = int(self.np_random.integers(3))
-        frames = self.np_random.integers(100, 103, (2, 12), dtype=np.uint8)
-        frames[:, 4 * self._cue : 4 * self._cue + 4] += 10
+        frames = self.np_random.integers(100, 103, (8, 4), dtype=np.uint8)
+        frames[:, self._cue] += 10
         return frames
 
 

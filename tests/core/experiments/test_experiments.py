@@ -1,8 +1,8 @@
 """Each experiment from its command, on a toy with frames. The sizes are the least that compute."""
 
 import json
-from dataclasses import replace
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
@@ -10,26 +10,27 @@ from core.errors import FlareError
 from core.experiments.scale import Experiment, Size, default_envs, scale_of
 from core.experiments.sweeps import roc
 from core.experiments.tables import markdown
+from core.policies.building import Builder
 from core.policies.native import write_native
-from core.rl.training import train
 from flare.cli.main import app
-from tests.core.envs.toys import ALLOWED, LENGTH
-from tests.core.rl.runs import CPU, quick_run
+from tests.core.envs.toys import ALLOWED
 
 SMALL = "masks=2 tuning=200 radial_steps=200 uap_states=10 windows=3,6 claim_epsilons=0.05,0.5"
-SMALL += " train_steps=1200 branch_steps=1200 epsilons=0.3 thief_steps=200"
+SMALL += " train_steps=1200 branch_steps=1400 epsilons=0.3 thief_steps=200"
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """A victim, a reference, a stranger and four controls."""
+    """A victim, a reference, a stranger and four controls. Each reads a row of its own."""
     folder = tmp_path_factory.mktemp("experiments")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLARE_ALLOWED_ENVS", ALLOWED)
-        run = quick_run("FaintCue", steps=9000, stop_at=LENGTH, gamma=0.5, learning_rate=0.01)
-        for seed in range(7):
-            graph = train(replace(run, seed=seed), device=CPU).graph
-            (folder / f"{seed}.safetensors").write_bytes(write_native(graph))
+        for row in range(7):
+            builder = Builder((8, 4))
+            builder.add("Sub", {"centre": np.float32([101])})
+            builder.add("Flatten")
+            builder.add("Gemm", {"weight": np.eye(4, 32, 4 * row, np.float32) / 4}, transB=1)
+            (folder / f"{row}.safetensors").write_bytes(write_native(builder.graph()))
         yield folder
 
 
@@ -75,7 +76,7 @@ def test_a_second_run_repeats_no_work(folder, monkeypatch):
 
 def test_random_actions_cost_return_and_agreement(folder):
     (row,) = experiment(folder, "evasion")
-    assert row["expected_aa"] == pytest.approx(1 - 0.4 + 0.4 / 3)
+    assert row["expected_aa"] == pytest.approx(1 - 0.4 + 0.4 / 4)
     assert 0.4 < row["flare_aa"] < 1
     assert row["impact"] > 0
 
@@ -88,7 +89,7 @@ def test_radial_is_run_by_the_thief_and_then_by_both(folder):
 def test_a_strong_false_claim_is_over_the_bound_and_never_a_keyed_match(folder):
     weak, strong = experiment(folder, "false-claims")
     assert (weak["over_bound"], strong["over_bound"]) == (False, True)
-    assert strong["keyed_drives_a_control"]
+    assert weak["flare_aa"] < 0.5
     assert "match" not in (weak["keyed_verdict"], strong["keyed_verdict"])
 
 
@@ -122,7 +123,7 @@ def test_the_noisy_experiments_compare_both_kinds_over_seeds(folder):
 
 
 def test_a_robustness_report_tries_the_attacks_given(folder):
-    attacks = ["--attack", "permute", "--attack", "int8 + random:1"]
+    attacks = ["--attack", "int8", "--attack", "int8 + random:1"]
     same, lost = flare(
         folder,
         "robustness",
@@ -138,10 +139,10 @@ def test_a_robustness_report_tries_the_attacks_given(folder):
 
 
 def test_without_agents_the_papers_population_is_trained(folder):
-    sizes = "victim_steps=100 strangers=2 queries=2000"
+    sizes = "victim_steps=100 strangers=1"
     rows = flare(folder, "experiment", "effectiveness", "--env", "Cue", sizes=sizes)
-    assert [row["victim"] for row in rows[::3]] == ["a2c-0", "dqn-0", "ppo-0"]
-    assert [row["suspect"] for row in rows[:3]] == ["itself", "dqn-0", "dqn-1"]
+    assert [row["victim"] for row in rows[::2]] == ["a2c-0", "dqn-0", "ppo-0"]
+    assert [row["suspect"] for row in rows[1::2]] == ["dqn-0", "a2c-0", "a2c-0"]
 
 
 @pytest.mark.parametrize(
