@@ -22,7 +22,6 @@ from core.rl.training import train
 from core.seeds import stream
 
 KINDS = {"plain": Algorithm.DQN, "noisy": Algorithm.NOISY_DQN}
-DIFFERENCE = "noisy − plain"
 _TUNING_RATE = 2.5e-5
 
 

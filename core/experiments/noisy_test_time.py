@@ -9,7 +9,6 @@ from core.envs.games import Games
 from core.envs.rollout import play
 from core.experiments.desk import Desk, Row
 from core.experiments.noisy_agents import (
-    DIFFERENCE,
     KINDS,
     differences,
     epsilons,
@@ -17,6 +16,7 @@ from core.experiments.noisy_agents import (
     subjects,
     summary,
 )
+from core.experiments.tables import DIFFERENCE
 from core.policies.graph import Graph
 from core.policies.network import Network
 from core.seeds import stream

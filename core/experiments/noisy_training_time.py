@@ -9,7 +9,6 @@ from core.attacks.impact import impact
 from core.attacks.training_time import Induced, Poisoned
 from core.experiments.desk import Desk, Row
 from core.experiments.noisy_agents import (
-    DIFFERENCE,
     KINDS,
     Subject,
     differences,
@@ -19,6 +18,7 @@ from core.experiments.noisy_agents import (
     summary,
 )
 from core.experiments.noisy_test_time import return_range
+from core.experiments.tables import DIFFERENCE
 from core.policies.graph import Graph
 from core.policies.network import Network
 from core.rl.checkpoint import Checkpoint

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from core.experiments.scale import Experiment
+from core.experiments.tables import DIFFERENCE
 
 _Rows = Sequence[Mapping[str, Any]]
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
@@ -36,7 +37,10 @@ def _both_methods(x: str, beside: str, only: tuple[str, str] | None = None) -> l
 
 
 _PANELS = {
-    Experiment.EFFECTIVENESS: _both_methods("suspect", "paper_aa"),
+    Experiment.EFFECTIVENESS: [
+        _Panel("published method: called stolen", "suspect", "is_stolen", "paper_stolen"),
+        *_both_methods("suspect", "paper_aa"),
+    ],
     Experiment.MODIFICATION: _both_methods("attack", "paper_aa"),
     Experiment.EVASION: [
         *_both_methods("share", "expected_aa", ("attack", "random actions")),
@@ -71,7 +75,12 @@ _PANELS = {
 def plot_experiment(experiment: Experiment, rows: _Rows) -> bytes:
     """A PNG, with panels for each game."""
     series = "kind" if experiment.is_about_noise else "victim"
-    rows = [row for row in rows if "−" not in row.get("kind", "")]
+    stolen = {None: None, "match": 1}
+    rows = [
+        {**row, "is_stolen": stolen.get(row.get("flare_verdict"), 0)}
+        for row in rows
+        if row.get("kind") != DIFFERENCE
+    ]
     panels = [
         (env, panel, chosen)
         for env in _distinct(rows, "env")

@@ -6,6 +6,9 @@ from typing import Any
 
 _Row = Mapping[str, Any]
 
+DIFFERENCE = "noisy − plain"
+"""The kind of a row that compares the two before it."""
+
 
 def tabulate(rows: Sequence[_Row]) -> tuple[list[str], list[list[str]]]:
     """Headings and cells. A column that is empty throughout is left out, and so is a curve."""
