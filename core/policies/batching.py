@@ -23,7 +23,7 @@ def for_batches(
     """`varying` has each input's shape for one observation, or None where it is a constant."""
     if call.operator.kind is Kind.RESHAPE:
         return partial(_reshape_rows, _row(result))
-    if _keeps_rows_apart(call, varying, result):
+    if keeps_rows_apart(call, varying, result):
         return call.run
     mapped = torch.vmap(call.run, in_dims=tuple(None if s is None else 0 for s in varying))
 
@@ -45,7 +45,7 @@ def _reshape_rows(row: _Shape, x: Tensor) -> Tensor:
     return x.reshape(x.shape[0], *row)
 
 
-def _keeps_rows_apart(call: Call, varying: Sequence[_Shape | None], result: _Shape) -> bool:
+def keeps_rows_apart(call: Call, varying: Sequence[_Shape | None], result: _Shape) -> bool:
     shapes = [shape for shape in varying if shape is not None]
     if any(shape[:1] != (1,) for shape in (*shapes, result)):
         return False

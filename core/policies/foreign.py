@@ -1,16 +1,39 @@
-"""Says what a file is when it is not a policy. It looks only at bytes, and unpacks nothing."""
+"""Says what a file is from its first bytes, or from the names in a zip."""
 
 import re
+from collections.abc import Iterable
 
 from core.policies.refusal import COPY_AGAIN, EXPORT_ONNX, RefusalError
 
-_ZIP_DIRECTORY_BYTES = 2**18
-_ZIP_MEMBERS = (
-    (b"/constants.pkl", "TorchScript, which holds code"),
-    (b"/archive_format", "a torch.export archive (.pt2), which holds code"),
-    (b"_stable_baselines3_version", "a Stable-Baselines3 zip, which is not read"),
-    (b"/data.pkl", "a PyTorch checkpoint, which is a pickle and is not read"),
-)
+_FOREIGN_MEMBERS = {
+    "constants.pkl": f"is TorchScript, which holds code. {EXPORT_ONNX}",
+    "archive_format": f"is a torch.export archive (.pt2), which holds code. {EXPORT_ONNX}",
+    "serialized_exported_program.json": f"is a .pt2 archive, which holds code. {EXPORT_ONNX}",
+    "parameter_list": "is from Stable-Baselines 2, for TensorFlow. Export the policy as ONNX.",
+    "model.weights.h5": "is a Keras model. Export the policy as ONNX.",
+}
+
+
+def is_safetensors(data: bytes) -> bool:
+    """The format starts with the length of a JSON object, in eight bytes, and then the object."""
+    return data[4:9] == b"\0\0\0\0{"
+
+
+def is_onnx(data: bytes) -> bool:
+    """ONNX has no magic number, but its first field is the IR version, a small integer."""
+    return len(data) > 1 and data[0] == 0x08 and 0 < data[1] < 64
+
+
+def is_statistics(data: bytes) -> bool:
+    """A pickle starts with the name of its object's class."""
+    return data.startswith(b"\x80") and b"VecNormalize" in data[:120]
+
+
+def refuse_code(members: Iterable[str]) -> None:
+    """Raise RefusalError for a zip whose members show that only its own framework can run it."""
+    for member in members:
+        if refusal := _FOREIGN_MEMBERS.get(member.rpartition("/")[2]):
+            raise RefusalError(refusal)
 
 
 def explain_foreign(data: bytes) -> RefusalError:
@@ -22,19 +45,14 @@ def explain_foreign(data: bytes) -> RefusalError:
         return RefusalError("is a Git LFS pointer, not the policy. Fetch it with `git lfs pull`.")
     if re.match(rb"<(!doctype|html|head|body|\?xml|!--)", start):
         return RefusalError("is a web page (HTML), not a policy. Download the raw file.")
-    if data.startswith(b"PK\x03\x04"):
-        # A zip lists its members' names at its end, uncompressed.
-        names = data[:512] + data[-_ZIP_DIRECTORY_BYTES:]
-        kinds = (kind for member, kind in _ZIP_MEMBERS if member in names)
-        return RefusalError(f"is {next(kinds, 'a zip archive, which is not read')}. {EXPORT_ONNX}")
-    if re.match(rb"\x80[\x02-\x05]", data):
-        return RefusalError(
-            f"is a pickle, such as a PyTorch checkpoint, and could run code. {EXPORT_ONNX}"
-        )
     if data.startswith(b"\x89HDF"):
         return RefusalError("is an HDF5 file, such as a Keras model. Export the policy as ONNX.")
-    if data.startswith((b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")):
-        return RefusalError("is compressed. Unpack it first.")
+    is_tar = data[257:262] == b"ustar"
+    if is_tar or data.startswith(
+        (b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc", b"BZh")
+    ):
+        return RefusalError("is compressed, or a tar archive. Unpack it first.")
     return RefusalError(
-        f"is not a policy file: it is neither ONNX nor a safetensors policy. {EXPORT_ONNX}"
+        "is not a policy file: it is neither ONNX nor safetensors, a torch checkpoint or a "
+        "Stable-Baselines3 zip. Give the file that training saved."
     )

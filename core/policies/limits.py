@@ -20,3 +20,13 @@ MAX_ACTIVATIONS = 2**22
 
 MAX_MULTIPLY_ADDS = 2 * 10**9
 """For one observation. The Nature network takes 9 million."""
+
+MAX_MEMBERS = 10_000
+"""Files in a zip. Unpacked, they may together be as large as `MAX_POLICY_BYTES`."""
+
+MAX_PICKLE_STEPS = 2_000_000
+"""Opcodes in a checkpoint's pickles. The Nature network, saved whole, takes about 1,500."""
+
+MAX_TENSORS = 4_000
+MAX_LAYERS = 300
+"""In a checkpoint, with its critics and target networks."""

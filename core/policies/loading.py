@@ -1,26 +1,32 @@
 """From untrusted bytes to a network. A file is read as data: nothing in it is ever executed."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from core.envs.games import spaces_of
 from core.envs.profile import Profile
-from core.errors import PolicyMismatchError
-from core.policies.foreign import explain_foreign
+from core.errors import PolicyFileError, PolicyMismatchError
 from core.policies.graph import Graph
+from core.policies.inference.drafts import Draft, GraphDraft, WeightsDraft, misfit_actions
+from core.policies.inference.layers import find_layers
+from core.policies.inference.settling import settle
 from core.policies.limits import MAX_POLICY_BYTES
-from core.policies.native import is_safetensors, read_native
+from core.policies.native import read_native
 from core.policies.network import Network
-from core.policies.onnx_reader import is_onnx, read_onnx
+from core.policies.onnx_reader import read_onnx
 from core.policies.orientation import oriented_to
+from core.policies.reading import Choices, Reading
 from core.policies.refusal import EXPORT_AGAIN, RefusalError, over_limit, refusing
+from core.policies.saved.contents import Contents
+from core.policies.saved.state_dicts import read_state_dict
+from core.policies.saved.unpacking import unpack
 from core.policies.tracing import KERNEL_FAILURES
 
-__all__ = ["PolicyFile", "check_fit", "fitted_network", "load_network", "read_policy"]
+__all__ = ["Loaded", "PolicyFile", "fitted_network", "load_network", "load_policy", "read_policy"]
 
 _PROBE_ROWS = 3
 
@@ -29,39 +35,102 @@ _PROBE_ROWS = 3
 class PolicyFile:
     graph: Graph
     format: str
-    """`onnx` or `safetensors`."""
 
 
-class _Reader(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class Loaded:
+    network: Network
     format: str
-    recognises: Callable[[bytes], bool]
-    read: Callable[[bytes], Graph]
-    """Builds its graph with a `tracing.Tracer`, and raises only RefusalError."""
+    """`stable-baselines3`, `torch`, `onnx` or `safetensors`."""
+    reading: Reading
+
+    def settled(self) -> "Loaded":
+        """Itself. Raises PolicyFileError with the question, if its reading has one open."""
+        if self.reading.question:
+            raise PolicyFileError(f"{self.network.name}: {self.reading.question}")
+        return self
 
 
-# The first to recognise a file reads it. ONNX has the weakest signature, so it comes last.
-_READERS = (
-    _Reader("safetensors", is_safetensors, read_native),
-    _Reader("onnx", is_onnx, read_onnx),
-)
+@dataclass(frozen=True, repr=False)
+class _Parsed:
+    format: str
+    content: Graph | Contents
+    statistics: Contents | None
+
+
+def load_policy(
+    data: bytes,
+    profile: Profile,
+    *,
+    name: str,
+    device: torch.device,
+    given: Mapping[str, str] | None = None,
+) -> Loaded:
+    """Read a file of any format, and play it where that is needed to settle how.
+
+    `given` overrides what would be inferred. `name` is for messages. Raises PolicyFileError or
+    PolicyMismatchError.
+    """
+    given = dict(given or {})
+    with refusing(name):
+        parsed = _parse(data, given.get("head"))
+        draft = _draft(parsed, profile)
+        options = draft.options(given)
+        if unused := given.keys() - options[0].choices.keys() - {"head"}:
+            raise RefusalError(f"has no {min(unused)} to choose. Leave that out of --read.")
+
+    def make(choices: Choices) -> Network:
+        with refusing(name):
+            return fitted_network(draft.graph(choices), profile, name=name, device=device)
+
+    likeliest = make(options[0].choices)
+    reading = settle(options, lambda c: likeliest if c == options[0].choices else make(c), profile)
+    rivals = list(reading.rivals)
+    if given:
+        # Whoever states a reading may be wrong, or may want a copy to look like a stranger.
+        with suppress(PolicyFileError, PolicyMismatchError):
+            unaided = load_policy(data, profile, name=name, device=device).reading
+            rivals += [unaided.choices, *unaided.rivals]
+    others = {tuple(c.items()): c for c in rivals if c != reading.choices}
+    reading = reading.model_copy(update={"rivals": (*others.values(),), "caution": draft.caution})
+    network = likeliest if reading.choices == options[0].choices else make(reading.choices)
+    return Loaded(network, parsed.format, reading)
+
+
+def load_network(
+    data: bytes,
+    profile: Profile,
+    *,
+    name: str,
+    device: torch.device,
+    choices: Choices | None = None,
+) -> Network:
+    """With the `choices` of an earlier reading, or else as `load_policy` settles it unaided."""
+    if choices is None:
+        return load_policy(data, profile, name=name, device=device).settled().network
+    with refusing(name):
+        graph = _draft(_parse(data, choices.get("head")), profile).graph(choices)
+    return fitted_network(graph, profile, name=name, device=device)
 
 
 def read_policy(data: bytes, *, name: str) -> PolicyFile:
-    """The format is told from the content. `name` is only for the PolicyFileError's message."""
+    """Without an environment, and so only a file that holds a graph. Raises PolicyFileError."""
     with refusing(name):
-        if len(data) > MAX_POLICY_BYTES:
-            raise over_limit("bytes", MAX_POLICY_BYTES)
-        reader = next((reader for reader in _READERS if reader.recognises(data)), None)
-        if reader is None:
-            raise explain_foreign(data)
-        graph = reader.read(data)
-        _probe(Network(graph, torch.device("cpu")), highest=1)
-    return PolicyFile(graph, reader.format)
+        parsed = _parse(data, None)
+        if isinstance(parsed.content, Contents):
+            find_layers(parsed.content)
+            raise RefusalError("holds weights but no network. Name its environment with --env.")
+        _probe(Network(parsed.content, torch.device("cpu")), highest=1)
+    return PolicyFile(parsed.content, parsed.format)
 
 
-def check_fit(network: Network, profile: Profile, *, name: str) -> None:
-    """Raises PolicyMismatchError, or PolicyFileError if its scores overflow on real frames."""
+def fitted_network(graph: Graph, profile: Profile, *, name: str, device: torch.device) -> Network:
+    """A network that fits the profile, with its channels where the environment has them.
+
+    Raises PolicyMismatchError, or PolicyFileError if its scores overflow on real frames.
+    """
     spaces = spaces_of(profile)
+    network = Network(oriented_to(graph, spaces.shape), device, name=name)
     if network.graph.input_shape != spaces.shape:
         raise PolicyMismatchError(
             f"{name} takes observations of shape {network.graph.input_shape}, but {profile} "
@@ -69,25 +138,30 @@ def check_fit(network: Network, profile: Profile, *, name: str) -> None:
         )
     with refusing(name):
         actions = _probe(network, highest=255 if spaces.has_frames else 1)
-    if actions != spaces.actions:
-        hint = "Check the environment and its profile."
-        if profile.atari and not profile.atari.full_action_space and actions == 18:
-            hint = "If it was trained on all 18, set full_action_space=true in the profile."
-        raise PolicyMismatchError(
-            f"{name} has {actions} actions, but {profile} has {spaces.actions}. {hint}"
-        )
-
-
-def fitted_network(graph: Graph, profile: Profile, *, name: str, device: torch.device) -> Network:
-    """A network that passes `check_fit`, with its channels where the environment has them."""
-    network = Network(oriented_to(graph, spaces_of(profile).shape), device, name=name)
-    check_fit(network, profile, name=name)
+        if actions != spaces.actions:
+            raise misfit_actions(actions, spaces.actions, of=profile)
     return network
 
 
-def load_network(data: bytes, profile: Profile, *, name: str, device: torch.device) -> Network:
-    """Raises PolicyFileError or PolicyMismatchError."""
-    return fitted_network(read_policy(data, name=name).graph, profile, name=name, device=device)
+def _parse(data: bytes, head: str | None) -> _Parsed:
+    if len(data) > MAX_POLICY_BYTES:
+        raise over_limit("bytes", MAX_POLICY_BYTES)
+    found = unpack(data)
+    content: Graph | Contents
+    if not isinstance(found.content, bytes):
+        content = found.content
+    elif found.format == "onnx":
+        content = read_onnx(found.content, found.beside, head)
+    else:
+        content = read_native(found.content) or read_state_dict(found.content)
+    return _Parsed(found.format, content, found.statistics)
+
+
+def _draft(parsed: _Parsed, profile: Profile) -> Draft:
+    content, spaces = parsed.content, spaces_of(profile)
+    if isinstance(content, Contents):
+        return WeightsDraft(content, parsed.statistics, spaces)
+    return GraphDraft(content, parsed.statistics, spaces, is_ours=parsed.format != "onnx")
 
 
 def _probe(network: Network, *, highest: int) -> int:

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from core.policies.graph import Graph, Node, Origin
 from core.policies.limits import MAX_HEADER_BYTES
-from core.policies.refusal import EXPORT_ONNX, RefusalError, damaged, over_limit
+from core.policies.refusal import RefusalError, damaged, over_limit
 from core.policies.tracing import checked
 
 _KEY = "flare_policy"
@@ -48,14 +48,10 @@ def write_native(graph: Graph) -> bytes:
     return safetensors.numpy.save(tensors, metadata={_KEY: header.model_dump_json()})
 
 
-def is_safetensors(data: bytes) -> bool:
-    """The format starts with the length of a JSON object, in eight bytes, and then the object."""
-    return data[4:9] == b"\0\0\0\0{"
-
-
-def read_native(data: bytes) -> Graph:
-    """Raises RefusalError."""
-    header = _read_header(data)
+def read_native(data: bytes) -> Graph | None:
+    """None for a safetensors file that holds weights alone. Raises RefusalError."""
+    if (header := _read_header(data)) is None:
+        return None
     try:
         tensors = safetensors.numpy.load(data)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
@@ -68,7 +64,7 @@ def read_native(data: bytes) -> Graph:
     )
 
 
-def _read_header(data: bytes) -> _Header:
+def _read_header(data: bytes) -> _Header | None:
     length = int.from_bytes(data[:8], "little")
     if 8 + length > len(data):
         raise damaged("it ends inside its header")
@@ -77,7 +73,7 @@ def _read_header(data: bytes) -> _Header:
     try:
         metadata = _Container.model_validate_json(data[8 : 8 + length]).metadata or {}
         if _KEY not in metadata:
-            raise RefusalError(f"holds safetensors weights but no network. {EXPORT_ONNX}")
+            return None
         version = _Versioned.model_validate_json(metadata[_KEY]).version
         if version != _VERSION:
             raise RefusalError(

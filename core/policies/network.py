@@ -78,16 +78,24 @@ class Network:
         """The action with the highest score for each observation.
 
         Raises PolicyFileError if a score is NaN, since any action would then be made up.
+        A batch that the device has no memory for is halved, and stays so.
         """
-        actions = np.empty(len(observations), dtype=np.int64)
+        actions, start = np.empty(len(observations), dtype=np.int64), 0
         with torch.inference_mode():
-            for start in range(0, len(observations), self._chunk_rows):
+            while start < len(observations):
                 rows = slice(start, start + self._chunk_rows)
                 chunk = torch.from_numpy(np.require(observations[rows], requirements=("C", "W")))
-                scores = self.scores(chunk).cpu().numpy()
+                try:
+                    scores = self.scores(chunk).cpu().numpy()
+                except torch.OutOfMemoryError:
+                    if len(chunk) == 1:
+                        raise
+                    self._chunk_rows = len(chunk) // 2
+                    continue
                 if np.isnan(scores).any():
                     raise PolicyFileError(f"{self.name} gives NaN scores for some observations.")
                 actions[rows] = scores.argmax(1)
+                start += len(chunk)
         return actions
 
     def _compile(self) -> tuple[list[_Step], int]:

@@ -36,9 +36,22 @@ class Reading(BaseModel):
     question: str | None = Field(
         default=None, description="Set while two readings are plausible.", examples=[None]
     )
-    lacks: str | None = Field(
-        default=None, description="What the file is known to need besides.", examples=[None]
+    caution: str | None = Field(
+        default=None, description="Why no reading of the file can be trusted.", examples=[None]
     )
+
+    def fields(self) -> dict[str, str]:
+        """For display: what was stated or given, and what was inferred."""
+        inferred = {key: self.choices[key] for key in self.inferred}
+        parts = {"Read as": spelled(self.choices, unlike=inferred), "Inferred": spelled(inferred)}
+        return {name: text for name, text in parts.items() if text}
+
+
+CANNOT_PLAY = (
+    "Likely causes: it is untrained; its statistics (vecnormalize.pkl) are not beside it; it was "
+    "trained under another profile; or it needs another input scale, activation or head, which "
+    "--read sets."
+)
 
 
 def parse_choices(words: Iterable[str]) -> Choices:

@@ -4,15 +4,21 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from core.errors import PolicyFileError
+from core.errors import PolicyFileError, PolicyMismatchError
 
 EXPORT_AGAIN = "Export the policy again."
 EXPORT_ONNX = "Export the policy as ONNX, with torch.onnx.export(..., external_data=False)."
 COPY_AGAIN = "Copy or download it again."
+CONTINUOUS = "has continuous actions. Only a policy with discrete actions can be judged."
+ACTS_ALONE = "Only a policy that acts on each observation alone can be judged."
 
 
 class RefusalError(Exception):
     """Its text completes a sentence that starts with the file's name."""
+
+
+class MisfitError(RefusalError):
+    """The file is sound, but not for this environment."""
 
 
 @contextmanager
@@ -20,6 +26,8 @@ def refusing(name: str) -> Iterator[None]:
     """Turn a RefusalError into the PolicyFileError for the file called `name`."""
     try:
         yield
+    except MisfitError as misfit:
+        raise PolicyMismatchError(f"{name} {misfit}") from misfit
     except RefusalError as refusal:
         raise PolicyFileError(f"{name} {refusal}") from refusal
 
@@ -43,10 +51,7 @@ def unsupported_attribute(op: str, attribute: str) -> RefusalError:
 
 def unsupported_operator(op: str) -> RefusalError:
     if op in ("LSTM", "GRU", "RNN"):
-        return RefusalError(
-            f"uses the operator {quoted(op)}, so it is recurrent. "
-            "Only a policy that acts on each observation alone can be judged."
-        )
+        return RefusalError(f"uses the operator {quoted(op)}, so it is recurrent. {ACTS_ALONE}")
     return RefusalError(
         f"uses the operator {quoted(op)}, which is not supported. Export a plain feed-forward "
         "policy that ends in its action scores, unquantised and in evaluation mode."

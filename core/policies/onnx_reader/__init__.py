@@ -1,24 +1,21 @@
-"""Reads an ONNX file as data. No ONNX runtime sees it, and no path in it is followed."""
+"""Reads an ONNX file as data. No ONNX runtime sees it, and no path in it is opened."""
 
 from core.policies.graph import Graph, Origin
+from core.policies.onnx_reader.external import ExternalData
 from core.policies.onnx_reader.lowering import Lowering
 from core.policies.onnx_reader.parsing import parse
 from core.policies.onnx_reader.tails import find_scores
 from core.policies.orientation import with_channels_first
+from core.policies.saved.unpacking import Beside
 
-__all__ = ["is_onnx", "read_onnx"]
-
-
-def is_onnx(data: bytes) -> bool:
-    """ONNX has no magic number, but its first field is the IR version, a small integer."""
-    return len(data) > 1 and data[0] == 0x08 and 0 < data[1] < 64
+__all__ = ["read_onnx"]
 
 
-def read_onnx(data: bytes) -> Graph:
-    """Raises RefusalError."""
-    model = parse(data)
+def read_onnx(data: bytes, beside: Beside, head: str | None) -> Graph:
+    """`head` names the output that acts, if the user has said. Raises RefusalError."""
+    model = parse(data, ExternalData(beside))
     lowering = Lowering(model)
-    scores = lowering.as_row(find_scores(model, lowering))
+    scores = lowering.as_row(find_scores(model, lowering, head))
     graph = lowering.tracer.graph(scores, Origin())
     return with_channels_first(graph) if _is_frame_stack_last(graph.input_shape) else graph
 

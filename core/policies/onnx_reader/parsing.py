@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from core.policies.graph import Attribute, Node
 from core.policies.kernels.pointwise import FLOAT_TYPES
 from core.policies.limits import MAX_AXES, MAX_NODES, MAX_WEIGHTS
+from core.policies.onnx_reader.external import ExternalData
 from core.policies.onnx_reader.wire import check_wire
 from core.policies.refusal import (
     EXPORT_AGAIN,
@@ -48,16 +49,16 @@ class Model:
     opset: int
 
 
-def parse(data: bytes) -> Model:
+def parse(data: bytes, external: ExternalData) -> Model:
     """Raises RefusalError."""
     check_wire(data, onnx.ModelProto.DESCRIPTOR)
     try:
-        return _model(onnx.ModelProto.FromString(data))
+        return _model(onnx.ModelProto.FromString(data), external)
     except (DecodeError, UnicodeDecodeError, ValidationError) as error:
         raise damaged("it cannot be parsed as ONNX") from error
 
 
-def _model(model: onnx.ModelProto) -> Model:
+def _model(model: onnx.ModelProto, external: ExternalData) -> Model:
     graph = model.graph
     opset = next((entry.version for entry in model.opset_import if entry.domain in _DOMAINS), None)
     if opset is None or not graph.node or not graph.output:
@@ -68,7 +69,7 @@ def _model(model: onnx.ModelProto) -> Model:
         raise over_limit("operators", MAX_NODES)
     if graph.sparse_initializer:
         raise RefusalError("has sparse tensors, which are not supported. Export dense weights.")
-    tensors = _tensors(graph)
+    tensors = _tensors(graph, external)
     source = _sole_input(graph, tensors)
     batch, shape = _split_batch(source)
     return Model(
@@ -88,13 +89,15 @@ def _text(value: str | bytes) -> str:
     return value if isinstance(value, str) else value.decode()
 
 
-def _tensors(graph: onnx.GraphProto) -> dict[str, NDArray[Any]]:
+def _tensors(graph: onnx.GraphProto, external: ExternalData) -> dict[str, NDArray[Any]]:
     named = [(tensor.name, tensor) for tensor in graph.initializer]
     named += [_constant(node) for node in graph.node if node.op_type == "Constant"]
     if len(dict(named)) < len(named):
         raise damaged("two of its tensors have one name")
     if sum(_size(tensor) for _, tensor in named) > MAX_WEIGHTS:
         raise over_limit("weights", MAX_WEIGHTS)
+    for _, tensor in named:
+        external.bring_in(tensor, values=_size(tensor))
     return {_text(name): _array(tensor) for name, tensor in named}
 
 
@@ -123,10 +126,7 @@ def _size(tensor: TensorProto) -> int:
 def _array(tensor: TensorProto) -> NDArray[Any]:
     # This must come first: onnx would open the file that such a tensor names.
     if tensor.data_location != TensorProto.DEFAULT or tensor.external_data:
-        raise RefusalError(
-            "keeps its weights in a separate file (external data), which is not read. "
-            "Export one file, with torch.onnx.export(..., external_data=False)."
-        )
+        raise RefusalError(f"has an attribute in external data. {EXPORT_AGAIN}")
     if tensor.data_type not in (*FLOAT_TYPES, *_INTEGER_TYPES):
         raise RefusalError(
             f"has the tensor {quoted(tensor.name)} in a type that is not supported. "

@@ -4,11 +4,12 @@ A policy is judged by its best action, so an ArgMax, a sampler and a softmax are
 """
 
 import re
+from dataclasses import replace
 
 from core.policies.graph import Node
 from core.policies.onnx_reader.lowering import Lowering
 from core.policies.onnx_reader.parsing import Model
-from core.policies.refusal import RefusalError, listed
+from core.policies.refusal import RefusalError, listed, quoted
 from core.policies.tracing import not_scores
 
 _RESHAPES = ("Identity", "Flatten", "Reshape", "Squeeze", "Unsqueeze")
@@ -18,8 +19,12 @@ _SCORE_NAME = re.compile(r"logit|score|action|polic|prob|^q(_?val\w*)?$", re.IGN
 _MAX_OUTPUTS = 16
 
 
-def find_scores(model: Model, lowering: Lowering) -> str:
+def find_scores(model: Model, lowering: Lowering, head: str | None) -> str:
     """The name of the value with one score for each action. Raises RefusalError."""
+    if head is not None:
+        if head not in model.outputs:
+            raise RefusalError(f"has no output {quoted(head)}, only {listed(model.outputs)}.")
+        model = replace(model, outputs=(head,))
     if len(model.outputs) > _MAX_OUTPUTS:
         raise _ambiguous(model.outputs)
     tail = _Tail(model, lowering)
@@ -133,5 +138,5 @@ class _Tail:
 def _ambiguous(outputs: tuple[str, ...]) -> RefusalError:
     return RefusalError(
         f"has several outputs that could be its actions: {listed(outputs)}. "
-        "Export the action scores alone, or name that output 'logits'."
+        "Say which with --read head=NAME."
     )

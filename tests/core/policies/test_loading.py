@@ -102,3 +102,21 @@ def test_description_of_a_deep_network_stays_short():
     body = ";".join(f"x{i + 1} = MatMul(x{i}, w)" for i in range(20))
     graph = network(model(body, "float[1,4] x0", "x20", w=(4, 4))).graph
     assert architecture(graph) == "20 dense layers"
+
+
+def test_batch_is_halved_until_the_device_has_memory_for_it(monkeypatch):
+    policy, batch, sizes = network(model("y = Neg(x)")), noise(21, 4), []
+    room, scores = 6, policy.scores
+
+    def cramped(chunk):
+        sizes.append(len(chunk))
+        if len(chunk) > room:
+            raise torch.OutOfMemoryError
+        return scores(chunk)
+
+    monkeypatch.setattr(policy, "scores", cramped)
+    assert policy.act(batch).tolist() == batch.argmin(1).tolist()
+    assert sizes == [21, 10, 5, 5, 5, 5, 1]
+    room = 0
+    with pytest.raises(torch.OutOfMemoryError):
+        policy.act(batch)

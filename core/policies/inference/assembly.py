@@ -1,0 +1,183 @@
+"""Makes the graph that a chain of layers and a set of choices describe."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from core.policies.building import Builder
+from core.policies.graph import Attribute, Graph
+from core.policies.inference.activations import activations_of, add_activation
+from core.policies.inference.chains import is_halved
+from core.policies.inference.geometry import Step, steps_of
+from core.policies.inference.layers import Layer
+from core.policies.inference.options import word
+from core.policies.policy import Spaces
+from core.policies.reading import Choices
+from core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
+from core.policies.saved.contents import Array
+
+OUTPUTS = ("scores", "atoms", "quantiles", "quantiles_first")
+_BLOCK = 5
+
+
+def assemble(
+    chain: Sequence[Layer],
+    choices: Choices,
+    spaces: Spaces,
+    *,
+    first_norm: Layer | None,
+    values: Sequence[Layer] | None,
+) -> Graph:
+    """It has yet to be `checked`. `values` is a dueling head's other stream."""
+    assembly = _Assembly(chain, choices, spaces)
+    builder, actions = assembly.builder, spaces.actions
+    if first_norm:
+        _add_norm(builder, first_norm, after_conv=chain[0].is_conv)
+    assembly.add_chain()
+    outputs = word(choices, "outputs", OUTPUTS)
+    if outputs == "quantiles_first":
+        builder.add("Reshape", shape=(1, -1, actions))
+        builder.add("ReduceMean", axes=(1,), keepdims=0)
+    elif outputs == "quantiles":
+        builder.add("Reshape", shape=(1, actions, -1))
+        builder.add("ReduceMean", axes=(2,), keepdims=0)
+    elif outputs == "atoms":
+        logits = builder.add("Reshape", shape=(1, actions, -1))
+        if values:
+            # Here the value stream does change the action, since a softmax follows the sum.
+            mean = builder.add("ReduceMean", axes=(1,), keepdims=1)
+            assembly.add_branch(values)
+            builder.add("Reshape", shape=(1, 1, -1))
+            builder.add("Sub", {"mean": mean})
+            builder.add("Add", {"advantages": logits})
+        builder.add("Softmax", axis=2)
+        # Every evenly spaced support ranks the actions alike.
+        support = np.linspace(-10, 10, chain[-1].outputs // actions, dtype=np.float32)
+        builder.add("Mul", {"support": support})
+        builder.add("ReduceSum", axes=(2,), keepdims=0)
+    return builder.graph()
+
+
+class _Assembly:
+    def __init__(self, chain: Sequence[Layer], choices: Choices, spaces: Spaces) -> None:
+        shape = spaces.shape
+        if chain[0].is_conv and len(shape) == 3 and chain[0].inputs != shape[0]:
+            shape = (shape[2], *shape[:2])
+        self.builder = Builder(shape)
+        self._chain, self._is_flat = chain, len(shape) == 1
+        self._activations = activations_of(choices, len(chain) - 1)
+        self._steps = steps_of(choices, sum(layer.is_conv for layer in chain))
+        self._is_residual = word(choices, "blocks", ("plain", "residual")) == "residual"
+        self._norms_first = word(choices, "norms", ("before", "after")) == "before"
+        self._half = word(choices, "half", ("first", "second"))
+        self._results: dict[Layer, str] = {}
+        self._start = ""
+
+    def add_chain(self) -> None:
+        chain, builder = self._chain, self.builder
+        self._start = builder.last
+        done = len(self._steps) if self._is_residual else 0
+        if done:
+            self._add_residual_blocks()
+        for index in range(done, len(chain)):
+            layer, is_last = chain[index], index == len(chain) - 1
+            step = self._steps[index] if layer.is_conv and index < len(self._steps) else None
+            if step:
+                _add_conv(builder, layer, step)
+            else:
+                self._add_dense(layer, chain[index - 1] if index else None, self._half)
+            if not is_last:
+                self._activate(layer, self._activations[index])
+            if step:
+                _add_pool(builder, step)
+            self._results[layer] = builder.last
+        if chain[-1].is_conv:
+            builder.add("Flatten")
+
+    def add_branch(self, branch: Sequence[Layer]) -> None:
+        """The layers that the chain lacks, with the activation that the chain ends in."""
+        self.builder.last, before = self._start, None
+        for layer in branch:
+            if layer in self._results or layer.is_conv:
+                self.builder.last = self._results.get(layer, self.builder.last)
+            else:
+                self._add_dense(layer, before, "second" if self._half == "first" else "first")
+                if layer is not branch[-1] and self._activations:
+                    self._activate(layer, self._activations[-1])
+            before = layer
+
+    def _add_residual_blocks(self) -> None:
+        builder, skipped = self.builder, ""
+        for index, (conv, step) in enumerate(zip(self._chain, self._steps, strict=False)):
+            place = index % _BLOCK
+            if place in (1, 3):
+                skipped = builder.last
+            if place:
+                add_activation(builder, self._activations[0], conv)
+            _add_conv(builder, conv, step)
+            if conv.norm:
+                _add_norm(builder, conv.norm, after_conv=True)
+            _add_pool(builder, step)
+            if place in (2, 4):
+                builder.add("Add", {"skipped": skipped})
+        if self._activations:
+            add_activation(builder, self._activations[0], self._chain[0])
+        self._results[self._chain[len(self._steps) - 1]] = builder.last
+
+    def _add_dense(self, layer: Layer, before: Layer | None, half: str) -> None:
+        builder = self.builder
+        if before.is_conv if before else not self._is_flat:
+            builder.add("Flatten")
+        if before and is_halved(before, layer):
+            start = 0 if half == "first" else layer.inputs
+            builder.add("Slice", starts=(start,), ends=(start + layer.inputs,), axes=(1,))
+        builder.add("Gemm", {**_parts(layer, "weight", "bias")}, transB=1)
+        sigmas = _parts(layer, "weight_sigma", "bias_sigma")
+        if "weight_sigma" in sigmas:
+            builder.add_sigmas({key.removesuffix("_sigma"): s for key, s in sigmas.items()})
+
+    def _activate(self, layer: Layer, activation: str) -> None:
+        if layer.norm and self._norms_first:
+            _add_norm(self.builder, layer.norm, after_conv=layer.is_conv)
+        add_activation(self.builder, activation, layer)
+        if layer.norm and not self._norms_first:
+            _add_norm(self.builder, layer.norm, after_conv=layer.is_conv)
+
+
+def _parts(layer: Layer, *roles: str) -> dict[str, Array]:
+    with np.errstate(all="ignore"):
+        present = (role for role in roles if role in layer.parts)
+        return {role: np.require(layer.parts[role], np.float32, ("C", "A")) for role in present}
+
+
+def _add_conv(builder: Builder, layer: Layer, step: Step) -> None:
+    margins: dict[str, Attribute] = {"auto_pad": "SAME_UPPER"}
+    if step.padding != "same":
+        margins = {"pads": (int(step.padding),) * 4}
+    builder.add("Conv", {**_parts(layer, "weight", "bias")}, strides=(step.stride,) * 2, **margins)
+
+
+def _add_pool(builder: Builder, step: Step) -> None:
+    if pool := step.pool:
+        builder.add(
+            "AveragePool" if pool.averages else "MaxPool",
+            None,
+            kernel_shape=(pool.width,) * 2,
+            strides=(pool.stride,) * 2,
+            pads=(pool.padding,) * 4,
+            **({"count_include_pad": 1} if pool.averages else {}),
+        )
+
+
+def _add_norm(builder: Builder, norm: Layer, *, after_conv: bool) -> None:
+    parts = _parts(norm, "weight", "bias", "running_mean", "running_var")
+    if (variance := parts.get("running_var")) is not None:
+        zeros = np.zeros_like(variance)
+        defaults = {"weight": zeros + 1, "bias": zeros, "running_mean": zeros}
+        builder.add("BatchNormalization", {**defaults, **parts})
+    elif after_conv and norm.weight.ndim == 1:
+        raise RefusalError(
+            f"has a norm, {quoted(norm.name)}, whose groups it does not state. {EXPORT_ONNX}"
+        )
+    else:
+        builder.add("LayerNormalization", {**parts}, axis=1)

@@ -1,0 +1,100 @@
+"""What was done to an observation before the network saw it: scaling, and running statistics."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from core.policies.graph import Attribute, Graph, Node
+from core.policies.inference.options import Option, number, one_of, word
+from core.policies.reading import Choices
+from core.policies.refusal import RefusalError
+from core.policies.saved.contents import Array, Contents
+
+_EPSILON = 1e-8
+_USUAL_CLIP = 10.0
+_OF_OTHER_THINGS = re.compile(r"(?<![a-z])(ret|return|rew|reward|value|rnd|critic)s?(?![a-z])")
+
+
+@dataclass(frozen=True, repr=False)
+class Statistics:
+    mean: Array
+    deviation: Array
+    clip: float
+
+
+def find_statistics(
+    contents: Contents, shape: tuple[int, ...], *, besides: frozenset[str] = frozenset()
+) -> Statistics | None:
+    """A mean of the observation's shape, with a variance or a deviation of like name."""
+    if contents.settings.get("norm_obs") == 0:
+        return None
+    for name, mean in contents.arrays.items():
+        start, found, end = name.rpartition("mean")
+        parent = name.rpartition(".")[0]
+        if not found or parent in besides or _OF_OTHER_THINGS.search(name):
+            continue
+        for spelling in ("var", "variance", "std"):
+            spread = contents.arrays.get(start + spelling + end)
+            if spread is None or not mean.squeeze().shape == spread.squeeze().shape == shape:
+                continue
+            settings = contents.settings
+            epsilon, clip = settings.get("epsilon"), settings.get("clip_obs")
+            is_vec_normalize = isinstance(epsilon, float) and isinstance(clip, float)
+            margin = float(epsilon or 0) if is_vec_normalize else _EPSILON
+            with np.errstate(all="ignore"):
+                wide = spread.astype(np.float64).reshape(shape) + margin
+                deviation = wide if spelling == "std" else np.sqrt(wide)
+            limit = min(clip, 1e9) if isinstance(clip, float) else _USUAL_CLIP
+            return Statistics(mean.reshape(shape), deviation, limit)
+    return None
+
+
+def scalings() -> list[Option]:
+    """For frames. Centred and turned ones are rare, so they are tried when nothing else plays."""
+    keys = ("scale", "shift", "frames")
+    answers = {
+        ("255", "0", "upright"): 0.0,
+        ("1", "0", "upright"): 0.5,
+        ("255", "0", "transposed"): 3.0,
+        ("1", "0", "transposed"): 3.0,
+        ("127.5", "1", "upright"): 3.0,
+    }
+    return [Option(odd, dict(zip(keys, row, strict=True)), keys) for row, odd in answers.items()]
+
+
+def normalisings(statistics: Statistics, *, is_likely: bool) -> list[Option]:
+    clip = {"clip": f"{statistics.clip:g}"}
+    options = one_of("statistics", {"on": 0 if is_likely else 2, "off": 2 if is_likely else 0})
+    return [option._replace(choices=option.choices | clip) for option in options]
+
+
+def fed_by(graph: Graph, choices: Choices, statistics: Statistics | None) -> Graph:
+    """The graph for raw observations. It has yet to be `checked`."""
+    steps: list[tuple[str, Array | None, dict[str, Attribute]]] = []
+    if word(choices, "frames", ("upright", "transposed")) == "transposed":
+        steps.append(("Transpose", None, {"perm": (0, 1, 3, 2)}))
+    if (scale := number(choices, "scale", 1, least=1e-9)) != 1:
+        steps.append(("Div", np.array(scale), {}))
+    if shift := number(choices, "shift", 0, least=-1e9):
+        steps.append(("Sub", np.array(shift), {}))
+    if word(choices, "statistics", ("off", "on")) == "on":
+        if statistics is None:
+            raise RefusalError("has no statistics with it. Put its vecnormalize.pkl beside it.")
+        clip = number(choices, "clip", statistics.clip, least=1e-9)
+        steps += [("Sub", statistics.mean, {}), ("Div", statistics.deviation, {})]
+        steps.append(("Clip", None, {"min": -clip, "max": clip}))
+    taken = {graph.input, *graph.tensors, *(node.outputs[0] for node in graph.nodes)}
+    prefix = "raw"
+    while any(name.startswith(prefix) for name in taken):
+        prefix += "_"
+    names = [*(f"{prefix}{index}" for index in range(len(steps))), graph.input]
+    nodes, tensors = [], dict(graph.tensors)
+    for (op, operand, attributes), source, result in zip(steps, names, names[1:], strict=False):
+        inputs = [source]
+        if operand is not None:
+            inputs.append(f"{source}.operand")
+            with np.errstate(all="ignore"):
+                tensors[inputs[-1]] = operand.astype(np.float32)
+        nodes.append(Node(op=op, inputs=tuple(inputs), outputs=(result,), attributes=attributes))
+    return replace(graph, nodes=(*nodes, *graph.nodes), tensors=tensors, input=names[0])

@@ -1,0 +1,47 @@
+"""What whole pickled modules say. Their `forward` is code, so only a Sequential is certain."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from core.policies.inference.layers import Layer
+from core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
+from core.policies.saved.contents import Contents, Module
+
+WEIGHTED = ("Linear", "Conv2d")
+_UNREAD = ("GroupNorm", "RMSNorm", "InstanceNorm2d", "ConvTranspose2d", "AdaptiveMaxPool2d")
+
+
+def followers(layer: Layer, contents: Contents) -> Iterator[Module]:
+    """What Sequentials run after a layer, up to and including the next plain layer."""
+    path = layer.path
+    while path and (parent := contents.modules.get(".".join(path[:-1]))):
+        if parent.kind != "Sequential":
+            return
+        prefix = "".join(f"{part}." for part in path[:-1])
+        names = parent.children
+        for name in names[names.index(path[-1]) + 1 :] if path[-1] in names else ():
+            module = contents.modules.get(prefix + name)
+            if module is None:
+                # One object that is used twice has only its first name.
+                module = Module(str(contents.settings.get(prefix + name)), {}, [])
+            if module.kind in _UNREAD:
+                raise RefusalError(f"has a {quoted(module.kind)}, which is not read. {EXPORT_ONNX}")
+            is_opaque = module.children or _has_weights(prefix + name, contents)
+            if module.kind in WEIGHTED or not is_opaque:
+                yield module
+            if module.kind in WEIGHTED or is_opaque:
+                return
+        path = path[:-1]
+
+
+def square(value: Any) -> int | None:
+    """A size that torch gives as one number, or as one for each axis, if they are equal."""
+    match value:
+        case [int(height), int(width)] if height == width:
+            value = height
+    return value if type(value) is int and 0 <= value < 1000 else None
+
+
+def _has_weights(name: str, contents: Contents) -> bool:
+    parts = (contents.arrays.get(f"{name}.{part}") for part in ("weight", "weight_mu"))
+    return any(part is not None and part.ndim == 2 for part in parts)

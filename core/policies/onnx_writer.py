@@ -1,0 +1,101 @@
+"""Writes a graph as ONNX: raw observations in as `obs`, and `scores` out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from core.policies.batching import keeps_rows_apart
+from core.policies.graph import Graph, Node
+from core.policies.kernels.pointwise import FLOAT_TYPES
+from core.policies.network import to_tensor
+from core.policies.operators import OPERATORS, Kind, bind
+from core.policies.tracing import Tracer
+
+_OPSET, _IR_VERSION = 20, 9
+_REAL_SETTINGS = ("min", "max", "value")
+
+
+def write_onnx(graph: Graph) -> bytes:
+    """Any batch runs, unless a step would mix its rows: then the batch is fixed at one.
+
+    Noise and the origin have no place in it.
+    """
+    writer = _Writer(graph)
+    for node in graph.nodes:
+        writer.add(node)
+    batch = "batch" if writer.takes_batches else 1
+    actions = writer.tracer.value(graph.output).shape[1]
+    real = onnx.TensorProto.FLOAT
+    proto = helper.make_graph(
+        writer.nodes,
+        "policy",
+        [helper.make_tensor_value_info("obs", real, (batch, *graph.input_shape))],
+        [helper.make_tensor_value_info("scores", real, (batch, actions))],
+        writer.tensors,
+    )
+    opsets = [helper.make_opsetid("", _OPSET)]
+    model = helper.make_model(
+        proto, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="flare-notary"
+    )
+    return bytes(model.SerializeToString())
+
+
+class _Writer:
+    def __init__(self, graph: Graph) -> None:
+        self.tracer = Tracer(graph.tensors, graph.input, graph.input_shape)
+        self._names = {"": "", graph.input: "obs", graph.output: "scores"}
+        self.nodes: list[onnx.NodeProto] = []
+        self.tensors = [
+            numpy_helper.from_array(to_tensor(array).numpy(), self._name(name))
+            for name, array in graph.tensors.items()
+        ]
+        self.takes_batches = True
+
+    def add(self, node: Node) -> None:
+        tracer = self.tracer
+        tracer.add(node)
+        result = tuple(tracer.value(node.outputs[0]).shape)
+        shapes = [tuple(tracer.value(n).shape) if tracer.varies(n) else None for n in node.inputs]
+        inputs, output = [self._name(name) for name in node.inputs], self._name(node.outputs[0])
+        call = bind(node)
+        if call.operator.kind is Kind.RESHAPE:
+            is_by_row = result[:1] == (shapes[0] or ())[:1] == (1,)
+            self.takes_batches &= is_by_row
+            shape = self._constant((-1, *result[1:]) if is_by_row else result)
+            self._emit("Reshape", [inputs[0], shape], output)
+            return
+        self.takes_batches &= keeps_rows_apart(call, shapes, result)
+        if node.op == "Swish":
+            # ONNX has it only from opset 24.
+            steep = self._emit("Mul", [inputs[0], self._constant(call.options["alpha"], real=True)])
+            self._emit("Mul", [inputs[0], self._emit("Sigmoid", [steep])], output)
+        elif node.op == "Dropout":
+            self._emit("Identity", inputs[:1], output)
+        elif node.op == "Cast":
+            to = call.options["to"]
+            cast = self._emit("Cast", inputs, to=1 if to in FLOAT_TYPES else to)
+            self._emit("Cast", [cast], output, to=1 if to in FLOAT_TYPES else 9 if to == 9 else 7)
+        else:
+            attributes = dict(node.attributes)
+            for setting in OPERATORS[node.op].settings:
+                value = attributes.pop(setting, None)
+                is_real = setting in _REAL_SETTINGS
+                inputs.append("" if value is None else self._constant(value, real=is_real))
+            self._emit(node.op, inputs, output, **attributes)
+
+    def _name(self, name: str) -> str:
+        return self._names.setdefault(name, f"value{len(self._names)}")
+
+    def _constant(self, value: object, *, real: bool = False) -> str:
+        array = np.array(value, np.float32 if real else np.int64)
+        self.tensors.append(numpy_helper.from_array(array, f"setting{len(self.tensors)}"))
+        return str(self.tensors[-1].name)
+
+    def _emit(self, op: str, inputs: Sequence[str], output: str = "", **attributes: object) -> str:
+        output = output or f"step{len(self.nodes)}"
+        given = (helper.make_attribute(k, v) for k, v in attributes.items() if v != ())
+        self.nodes.append(helper.make_node(op, inputs, [output]))
+        self.nodes[-1].attribute.extend(given)
+        return output

@@ -1,0 +1,66 @@
+"""What any checkpoint comes down to: named arrays, and whatever it says about them."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core.policies.limits import MAX_TENSORS, MAX_WEIGHTS
+from core.policies.reading import Choices
+from core.policies.refusal import over_limit
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Module:
+    """A pickled torch module: the name of its class, and its attributes."""
+
+    kind: str
+    attributes: dict[str, Any]
+    children: list[str]
+
+
+@dataclass(repr=False)
+class Contents:
+    """Names are dotted paths, such as `actor.0.weight`, in the order of the file."""
+
+    arrays: dict[str, Array] = field(default_factory=dict)
+    modules: dict[str, Module] = field(default_factory=dict)
+    settings: dict[str, str | float] = field(default_factory=dict)
+    """Short texts and numbers, and the names of classes and functions."""
+    is_ordered: bool = True
+    """Whether the order is that in which the layers were defined."""
+    stated: Choices = field(default_factory=dict)
+    """Choices that the format settles."""
+    activations: dict[str, str] = field(default_factory=dict)
+    """By layer, the class of the activation that the format puts after it."""
+    is_one_chain: bool = False
+    """Whether the arrays are known to hold the acting network and no other."""
+    actions: int | None = None
+    is_normalised: bool | None = None
+    """Whether it was trained on normalised observations, if it says."""
+    _values: int = 0
+
+    def claim(self, values: int) -> None:
+        """Count an array's values before it is made."""
+        self._values += values
+        if self._values > MAX_WEIGHTS:
+            raise over_limit("weights", MAX_WEIGHTS)
+
+    def add(self, name: str, array: Array) -> None:
+        if len(self.arrays) >= MAX_TENSORS:
+            raise over_limit("tensors", MAX_TENSORS)
+        self.arrays[name] = array
+
+
+def plain_name(name: str) -> str:
+    """Safe to show, and to give back in `--read`."""
+    return re.sub(r"[^\w.]", "_", name[-200:].replace("/", "."), flags=re.ASCII)
+
+
+def from_bfloat16(bits: Array) -> Array:
+    """NumPy lacks the type, which is the upper half of a float32."""
+    return (bits.astype(np.uint32) << np.uint32(16)).view(np.float32)

@@ -1,0 +1,110 @@
+"""Tells a file's format from its content, and finds the policy in a zip."""
+
+import posixpath
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from core.policies.foreign import (
+    explain_foreign,
+    is_onnx,
+    is_safetensors,
+    is_statistics,
+    refuse_code,
+)
+from core.policies.refusal import RefusalError, listed
+from core.policies.saved.archives import Archive, is_zip
+from core.policies.saved.contents import Contents
+from core.policies.saved.pickles import is_pickle
+from core.policies.saved.sb3 import read_sb3
+from core.policies.saved.torch_files import read_checkpoint, read_torch_zip
+
+Beside = Callable[[str], bytes | None]
+"""Gives a file of the same upload, by its path from the policy's folder."""
+
+_MAX_NESTING = 2
+_SNIFF_BYTES = 512
+_TORCH_STREAM = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
+
+
+def nothing_beside(_: str) -> None:
+    return None
+
+
+@dataclass(frozen=True, repr=False)
+class Unpacked:
+    format: str
+    content: Contents | bytes
+    """Bytes, for the formats that may hold a graph."""
+    statistics: Contents | None = None
+    beside: Beside = nothing_beside
+
+
+def unpack(data: bytes, nesting: int = 0) -> Unpacked:
+    """Raises RefusalError."""
+    if is_safetensors(data):
+        return Unpacked("safetensors", data)
+    if is_zip(data):
+        return _from_zip(Archive(data), nesting)
+    if is_statistics(data):
+        raise RefusalError(
+            "holds VecNormalize statistics, not a policy. Name the model's zip, and keep this "
+            "file beside it."
+        )
+    if is_pickle(data):
+        return Unpacked("torch", read_checkpoint(data))
+    # ONNX has the weakest signature, so it comes last.
+    if is_onnx(data):
+        return Unpacked("onnx", data)
+    raise explain_foreign(data)
+
+
+def _from_zip(archive: Archive, nesting: int) -> Unpacked:
+    refuse_code(archive.names)
+    models = [f for f in archive.folders_with("policy.pth") if f + "data" in archive.names]
+    checkpoints = archive.folders_with("data.pkl")
+    if len(checkpoints) == 1 and not models:
+        return Unpacked("torch", read_torch_zip(archive, checkpoints[0]))
+    starts = {name: archive.read(name, _SNIFF_BYTES) for name in archive.names}
+    statistics = [name for name, start in starts.items() if is_statistics(start)]
+    if len(statistics) > 1:
+        raise RefusalError(f"holds several sets of statistics: {listed(statistics)}. Pack one.")
+    if models:
+        found = Unpacked("stable-baselines3", read_sb3(archive, _sole(models)))
+    elif nesting >= _MAX_NESTING:
+        raise RefusalError("is a zip in a zip in a zip. Unpack it first.")
+    else:
+        name = _sole(_policies({n: s for n, s in starts.items() if n not in statistics}))
+        found = unpack(archive.read(name), nesting + 1)
+        if found.beside is nothing_beside:
+            found = replace(found, beside=_beside(archive, posixpath.dirname(name)))
+    if statistics:
+        found = replace(found, statistics=read_checkpoint(archive.read(statistics[0])))
+    return found
+
+
+def _policies(starts: dict[str, bytes]) -> list[str]:
+    """A run's folder also has logs, pickled settings and raw weights, which sniff less surely."""
+    starts = {name: start for name, start in starts.items() if not name.endswith(".npz")}
+    sure = [
+        name
+        for name, start in starts.items()
+        if is_zip(start) or is_safetensors(start) or _TORCH_STREAM in start[:32]
+    ]
+    likely = [name for name, start in starts.items() if is_onnx(start) or is_pickle(start)]
+    return sure or [name for name in likely if name.endswith(".onnx")] or likely
+
+
+def _sole(names: list[str]) -> str:
+    if not names:
+        raise RefusalError("is a zip archive with no policy in it. Give the file that was saved.")
+    if len(names) > 1:
+        raise RefusalError(f"holds several policies: {listed(names)}. Unpack it, and give one.")
+    return names[0]
+
+
+def _beside(archive: Archive, folder: str) -> Beside:
+    def read(path: str) -> bytes | None:
+        name = posixpath.normpath(posixpath.join(folder, path))
+        return archive.read(name) if name in archive.names else None
+
+    return read
