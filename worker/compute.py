@@ -1,6 +1,7 @@
 """The torch side of each task. Only the child process imports this."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import assert_never
 
 import torch
@@ -16,15 +17,17 @@ from core.envs.profile import Profile
 from core.fingerprint.bank import Bank
 from core.fingerprint.exhibits import draw_exhibits
 from core.fingerprint.inspection import inspect_revealed
+from core.fingerprint.misreading import ReadSuspect, decide_with_reading
 from core.fingerprint.procedure import Claim, examine, make_bank, make_set
 from core.fingerprint.remote_examination import examine_remote
 from core.fingerprint.results import Method
 from core.fingerprint.sets import FingerprintSet
 from core.fingerprint.verdict import decide
 from core.policies.describe import architecture, parameter_count
-from core.policies.loading import fitted_network, load_network, read_policy
+from core.policies.loading import load_network, load_policy
 from core.policies.native import write_native
 from core.policies.network import Network
+from core.policies.reading import Choices, Reading, parse_choices
 from core.pool.admission import admit
 from core.pool.agents import Agent, Pool, shipped_pool
 from core.pool.recipes import pool_budget, pool_overrides
@@ -47,9 +50,14 @@ class _Context:
     device: torch.device
     progress: Progress
 
-    def network(self, policy: tasks.StoredPolicy, profile: Profile) -> Network:
+    def network(
+        self, policy: tasks.StoredPolicy, profile: Profile, choices: Choices | None = None
+    ) -> Network:
+        """As it was read when it came, unless `choices` says otherwise. Nothing is inferred."""
+        if choices is None:
+            choices = (policy.reading or Reading()).choices
         data = self.blobs.read(policy.file_sha256)
-        return load_network(data, profile, name=policy.name, device=self.device)
+        return load_network(data, profile, name=policy.name, device=self.device, choices=choices)
 
     def pool(self, plan: tasks.PoolPlan) -> Pool:
         added = [
@@ -84,15 +92,15 @@ def compute(order: tasks.Order, settings: Settings, blobs: Blobs, progress: Prog
 
 
 def _describe(context: _Context, unread: Unread) -> Description:
-    file = read_policy(context.blobs.read(unread.file), name=unread.name)
-    graph = fitted_network(
-        file.graph, unread.profile, name=unread.name, device=context.device
-    ).graph
+    data, given = context.blobs.read(unread.file), parse_choices(unread.read)
+    file = load_policy(data, unread.profile, name=unread.name, device=context.device, given=given)
+    graph = file.settled().network.graph
     return Description(
         digest=graph.digest,
         format=file.format,
         architecture=architecture(graph),
         parameters=parameter_count(graph),
+        reading=None if file.reading == Reading() else file.reading,
     )
 
 
@@ -145,6 +153,7 @@ def _verify(context: _Context, task: tasks.VerifyTask) -> tasks.Examined:
             task.suspect, pool.profile, context.settings, context.blobs, job_id=context.job_id
         ) as agent:
             transcript = examine_remote(agent, claim, pool, nonce=nonce, progress=progress)
+        finding = decide(transcript)
     else:
         suspect = context.network(task.suspect, pool.profile)
         transcript = examine(
@@ -155,9 +164,14 @@ def _verify(context: _Context, task: tasks.VerifyTask) -> tasks.Examined:
             nonce=nonce,
             progress=progress,
         )
+        read_as = partial(context.network, task.suspect, pool.profile)
+        held = ReadSuspect(suspect.graph.digest, task.suspect.reading or Reading(), read_as)
+        transcript, finding = decide_with_reading(transcript, held, claim, pool, nonce=nonce)
+    is_cuda = context.device.type == "cuda"
     return tasks.Examined(
         transcript=context.stage(transcript.to_bytes()),
-        finding=decide(transcript),
+        finding=finding,
+        device=torch.cuda.get_device_name(context.device) if is_cuda else "cpu",
         exhibits=[
             shown.model_dump() for shown in draw_exhibits(transcript, claim.bank, nonce=nonce)
         ],
@@ -169,7 +183,10 @@ def _admit(
 ) -> tasks.Admitted:
     upload = candidate.upload
     data = context.blobs.read(upload.file)
-    network = load_network(data, plan.profile, name=upload.name, device=context.device)
+    choices = (upload.description.reading or Reading()).choices
+    network = load_network(
+        data, plan.profile, name=upload.name, device=context.device, choices=choices
+    )
     # Admission is the same for both roles, and an open choice is settled when the agent is stored.
     agent = Agent(upload.name, network, candidate.role or Role.CONTROL, tuple(candidate.parents))
     play = admit(agent, context.pool(plan), seed=context.seed, progress=progress)

@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field, field_validator
 
 from app.http.schemas import Name, ProfileIn, RecordOut, Sha256
 from core.envs.profile import Profile
+from core.policies.reading import Reading
 from core.policies.remote.endpoint import Endpoint
 
 _HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
@@ -49,3 +50,4 @@ class SuspectOut(RecordOut):
     format: str | None = Field(examples=["onnx"])
     architecture: str | None = Field(examples=["dense 64, dense 64, dense 2"])
     parameters: int | None = Field(examples=[4610])
+    reading: Reading | None = Field(description="What the file does not say itself.")

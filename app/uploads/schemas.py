@@ -5,6 +5,7 @@ from pydantic import BaseModel, Field
 from app.blobs import Blobs, Staged
 from app.http.schemas import Name, ProfileIn, RecordOut, Sha256
 from core.envs.profile import Profile
+from core.policies.reading import Reading
 
 
 class UploadIn(ProfileIn):
@@ -24,6 +25,7 @@ class Description(BaseModel):
     format: str = Field(examples=["onnx"])
     architecture: str = Field(examples=["dense 64, dense 64, dense 2"])
     parameters: int = Field(examples=[4610])
+    reading: Reading | None = Field(default=None, description="What the file does not say itself.")
 
 
 class FileOut(Description, RecordOut):
@@ -54,5 +56,5 @@ class Upload(Unread):
             "profile": self.profile.model_dump(mode="json"),
             "file_sha256": blobs.keep(self.file),
             "size_bytes": self.file.size_bytes,
-            **self.description.model_dump(),
+            **self.description.model_dump(mode="json"),
         }

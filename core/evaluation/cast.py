@@ -16,10 +16,12 @@ from core.errors import FlareError
 from core.evaluation.manifest import AgentEntry, GameEntry
 from core.evaluation.outcomes import Relation
 from core.evaluation.store import Store
-from core.policies.loading import load_network
+from core.policies.beside import read_with_companions
+from core.policies.loading import load_network, load_policy
 from core.policies.native import write_native
 from core.policies.network import Network
 from core.policies.policy import Actions, Observations, Policy, RandomPolicy
+from core.policies.reading import Choices
 from core.pool.agents import chosen_pool
 from core.pool.roster import shipped_members
 from core.seeds import stream
@@ -57,6 +59,7 @@ class Cast:
     ) -> None:
         self.game, self.profile = game, resolve_profile(game.env, game.profile)
         self._folders, self._store, self._seed, self._device = folders, store, seed, device
+        self._choices: dict[str, Choices] = {}
         for copy in game.copies:
             check_attacks(_steps(copy), self.profile)
         self.pool = chosen_pool(
@@ -68,7 +71,14 @@ class Cast:
         self._digests = {agent.label: self.load(agent.file).graph.digest for agent in game.agents}
 
     def load(self, file: str) -> Network:
-        return load_network(self._read(file), self.profile, name=file, device=self._device)
+        data, profile, device = self._read(file), self.profile, self._device
+        if file in self._choices:
+            return load_network(
+                data, profile, name=file, device=device, choices=self._choices[file]
+            )
+        loaded = load_policy(data, profile, name=file, device=device).settled()
+        self._choices[file] = loaded.reading.choices
+        return loaded.network
 
     def identity(self, agent: AgentEntry) -> tuple[object, ...]:
         return (hashlib.sha256(self._read(agent.file)).hexdigest(),)
@@ -130,7 +140,7 @@ class Cast:
                 return member.read()
         for folder in self._folders:
             if (folder / file).is_file():
-                return (folder / file).read_bytes()
+                return read_with_companions(folder / file)
         raise FlareError(
             f"The manifest names {file}, which is neither a shipped agent of {self.profile} nor a "
             f"file in {' or '.join(map(str, self._folders))}. Add its folder with --agents."

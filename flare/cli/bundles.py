@@ -5,6 +5,7 @@ from pathlib import Path
 from core.evidence.records import format_time
 from core.evidence.report import Outcome, Report
 from core.files import write_atomically
+from core.policies.reading import spelled
 from flare.cli.terminal import say, show_fields
 from flare.client import Client
 
@@ -30,6 +31,11 @@ def show_report(report: Report) -> None:
         say(f"The evidence does not hold: check {failed.number}, {failed.name}, fails.", "bold red")
     if shown := report.established:
         suspect = shown.acceptance.suspect
+        how = {
+            "Policy read as": spelled(shown.registration.policy.reading or {}),
+            "Suspect read as": suspect.policy and spelled(suspect.policy.reading or {}),
+            "Device": shown.verdict.device,
+        }
         show_fields(
             {
                 "Verdict": shown.verdict.finding.get("verdict"),
@@ -38,6 +44,7 @@ def show_report(report: Report) -> None:
                 "Registered": format_time(shown.registered_at),
                 "Policy": shown.registration.policy.file,
                 "Suspect": suspect.policy.file if suspect.policy else suspect.endpoint,
+                **{name: text for name, text in how.items() if text},
             }
         )
         say("\nThe evidence holds.", "bold green")

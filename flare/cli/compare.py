@@ -1,5 +1,6 @@
 """`flare compare`: a verdict for each suspect, with no server."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +9,10 @@ import typer
 from core.envs.profile import resolve_profile
 from core.errors import FlareError
 from core.fingerprint.results import Method
-from core.fingerprint.verdict import decide
+from core.policies.policy import Mode, Policy
+from core.policies.reading import Choices, Reading
 from flare.cli.findings import show_finding
-from flare.cli.options import Env, Json, ProfileSettings, Seed, pairs, read_policy_file
+from flare.cli.options import Env, Json, PlayMode, ProfileSettings, Seed, pairs, read_policy_file
 from flare.cli.terminal import json_line, progress_bar, warn
 
 app = typer.Typer()
@@ -35,6 +37,14 @@ def compare(
     paper_filter: Annotated[
         bool, typer.Option("--paper-filter", help="With --method flare, filter masks by Eq. 4.")
     ] = False,
+    read_owner: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="--read, for the owner's file.")
+    ] = None,
+    read: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="How to read the suspects' files. Repeatable."),
+    ] = None,
+    mode: PlayMode = Mode.MEAN,
     profile: ProfileSettings = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -42,27 +52,39 @@ def compare(
     """Say whether each suspect is a copy of the owner's policy. Needs no server."""
     from core.device import pick_device
     from core.fingerprint.flare_masks import FlareSettings
+    from core.fingerprint.misreading import ReadSuspect, decide_with_reading
     from core.fingerprint.procedure import claim_from_seed, examine
     from core.policies.loading import load_network
     from core.policies.network import Network
     from core.pool.agents import chosen_pool
+    from flare.cli.policy_files import as_deployed, open_file, open_policy
 
     if paper_filter and method is not Method.FLARE:
         raise FlareError("--paper-filter belongs to the published method. Add --method flare.")
     resolved, device = resolve_profile(env, pairs(profile)), pick_device()
 
-    def load(path: Path | str) -> Network:
-        return load_network(read_policy_file(Path(path)), resolved, name=str(path), device=device)
+    def load(path: str, choices: Choices) -> Network:
+        data = read_policy_file(Path(path))
+        return load_network(data, resolved, name=path, device=device, choices=choices)
 
-    network = load(owner)
-    # A bad file is refused before any work. None is kept, so that memory stays flat.
+    def deploy(path: str, choices: Choices) -> Policy:
+        return as_deployed(load(path, choices), resolved, mode=mode, seed=seed)
+
+    owned = open_file(owner, resolved, read_owner)
+    _warn_of(owner, owned.reading, option="--read-owner")
+    network, readings = owned.network, []
+    # A bad file is refused before any work. No network is kept, so that memory stays flat.
     for suspect in suspects:
-        load(suspect)
+        loaded = open_file(suspect, resolved, read)
+        as_deployed(loaded.network, resolved, mode=mode, seed=seed)
+        _warn_of(suspect, loaded.reading, option="--read")
+        digest = loaded.network.graph.digest
+        readings.append(ReadSuspect(digest, loaded.reading, partial(deploy, suspect)))
     pool = chosen_pool(
         resolved,
         device,
-        references={str(path): load(path) for path in reference or []},
-        controls={str(path): load(path) for path in control or []},
+        references={str(path): open_policy(path, resolved) for path in reference or []},
+        controls={str(path): open_policy(path, resolved) for path in control or []},
     )
     with progress_bar("Fingerprinting") as progress:
         claim = claim_from_seed(
@@ -75,15 +97,25 @@ def compare(
         )
     if note := claim.fingerprints.summary().note:
         warn(note)
-    for suspect in suspects:
-        policy = load(suspect)
-        digest = policy.graph.digest
+    owners_doubt = owned.reading.question and "The owner's file has two readings: see --read-owner."
+    for suspect, held in zip(suspects, readings, strict=True):
+        policy = held.read_as(held.reading.choices)
         with progress_bar(f"Verifying {Path(suspect).name}") as progress:
             transcript = examine(
-                policy, claim, pool, suspect_digest=digest, nonce=seed, progress=progress
+                policy, claim, pool, suspect_digest=held.digest, nonce=seed, progress=progress
             )
-        finding = decide(transcript)
+        _, finding = decide_with_reading(
+            transcript, held, claim, pool, nonce=seed, doubt=owners_doubt or owned.reading.caution
+        )
         if as_json:
-            json_line({"suspect": suspect, **finding.model_dump(mode="json")})
+            read_as = {"reading": held.reading.choices, "owner_reading": owned.reading.choices}
+            json_line({"suspect": suspect, **finding.model_dump(mode="json"), **read_as})
         else:
             show_finding(finding, suspect=suspect)
+
+
+def _warn_of(file: Path | str, reading: Reading, *, option: str) -> None:
+    if inferred := reading.fields().get("Inferred"):
+        warn(f"{file}: inferred {inferred}")
+    for note in filter(None, (reading.caution, reading.question)):
+        warn(f"{file}: {note.replace('--read', option)}", "yellow")

@@ -14,7 +14,8 @@ from core.evidence.kit import Kit
 from core.evidence.statements import PolicyDigests
 from core.fingerprint.results import Method
 from core.fingerprint.set_form import declared_settings
-from flare.cli.options import Env, Json, ProfileSettings, pairs, read_policy_file
+from core.policies.reading import CANNOT_PLAY
+from flare.cli.options import Env, Json, ProfileSettings, Read, pairs, read_policy_file
 from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
 
 app = typer.Typer()
@@ -28,6 +29,7 @@ def fingerprint(
     method: Annotated[
         Method, typer.Option(help="flare is the published method, which is not calibrated.")
     ] = Method.KEYED,
+    read: Read = None,
     profile: ProfileSettings = None,
     as_json: Json = False,
 ) -> None:
@@ -35,28 +37,32 @@ def fingerprint(
     from core.device import pick_device
     from core.envs.ability import check_play
     from core.fingerprint.inspection import make_own_set
-    from core.policies.loading import load_network
     from core.pool.agents import shipped_pool
     from core.pool.roster import MIN_CONTROLS
     from core.progress import portion
+    from flare.cli.policy_files import open_settled
 
     if out.exists():
         raise FlareError(f"{out} exists, and a kit cannot be made again. Choose another name.")
     resolved, device = resolve_profile(env, pairs(profile)), pick_device()
     data = read_policy_file(policy)
-    network = load_network(data, resolved, name=str(policy), device=device)
+    loaded = open_settled(policy, resolved, read)
+    network, choices = loaded.network, loaded.reading.choices
     pool = shipped_pool(resolved, device)
     with progress_bar("Fingerprinting") as progress:
         play = check_play(network, resolved, seed=0, progress=portion(progress, 0, 0.4))
         if not play.can_play:
             raise PolicyMismatchError(
                 f"{policy} cannot play {resolved}: its mean return is {play.mean_return:g}, and it "
-                f"needs over {play.needed_return:.1f}. A service would refuse it at the reveal."
+                f"needs over {play.needed_return:.1f}. A service would refuse it at the reveal. "
+                + CANNOT_PLAY
             )
         made = make_own_set(network, pool, method=method, progress=portion(progress, 0.4, 1))
     content, summary = made.to_bytes(), made.summary()
     kit = Kit(
-        policy=PolicyDigests(file=sha256_hex(data), weights=network.graph.digest),
+        policy=PolicyDigests(
+            file=sha256_hex(data), weights=network.graph.digest, reading=choices or None
+        ),
         profile=resolved.model_dump(mode="json"),
         method=method.value,
         settings=declared_settings(summary),
@@ -75,6 +81,8 @@ def fingerprint(
         json_line({"kit": str(out), "policy": kit.policy.file, **summary.model_dump(mode="json")})
         return
     masks = summary.note or f"{summary.masks}, within {summary.bound:g} grey levels"
-    show_fields({"Kit": out, "Policy's SHA-256": kit.policy.file, "Masks": masks})
+    show_fields(
+        {"Kit": out, "Policy's SHA-256": kit.policy.file, **loaded.reading.fields(), "Masks": masks}
+    )
     say(f"Register it with `flare registrations add {out}`.")
-    say(f"Keep it secret, and keep {policy} unchanged: a dispute needs both, byte for byte.")
+    say(f"Keep it secret, and keep {policy} and its side files: a dispute needs them unchanged.")

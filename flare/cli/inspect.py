@@ -5,8 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flare.cli.options import Env, Json, ProfileSettings, Seed, pairs, read_policy_file
-from flare.cli.terminal import json_line, progress_bar, say, show_fields
+from core.files import write_atomically
+from core.policies.policy import Mode
+from core.policies.reading import CANNOT_PLAY
+from flare.cli.options import Env, Json, PlayMode, PolicyPath, ProfileSettings, Read, Seed, pairs
+from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
 
 if TYPE_CHECKING:
     from core.envs.ability import PlayCheck
@@ -17,57 +20,59 @@ app = typer.Typer()
 
 @app.command()
 def inspect(
-    file: Annotated[Path, typer.Argument(help="An ONNX or safetensors policy.")],
+    file: PolicyPath,
     env: Env,
+    read: Read = None,
     settings: ProfileSettings = None,
+    mode: PlayMode = Mode.MEAN,
     episodes: Annotated[
         int | None, typer.Option(min=1, max=100, help="How many to play, if not the usual number.")
     ] = None,
+    gif: Annotated[Path | None, typer.Option(help="Save a GIF of it playing.")] = None,
     seed: Seed = 0,
     as_json: Json = False,
 ) -> None:
-    """Show a policy's format and architecture, and its return beside a random player's."""
+    """Show how a policy file is read, and its return beside a random player's."""
     from core.envs.profile import resolve_profile
 
     profile = resolve_profile(env, pairs(settings))
-    data = read_policy_file(file)
 
-    from core.device import pick_device
     from core.envs.ability import EPISODES, check_play
     from core.policies.describe import architecture, parameter_count
-    from core.policies.loading import fitted_network, read_policy
+    from core.policies.film import film
+    from flare.cli.policy_files import as_deployed, open_file
 
-    policy = read_policy(data, name=str(file))
-    graph = policy.graph
-    network = fitted_network(graph, profile, name=str(file), device=pick_device())
+    loaded = open_file(file, profile, read)
+    graph, reading = loaded.network.graph, loaded.reading
+    policy = as_deployed(loaded.network, profile, mode=mode, seed=seed)
     with progress_bar(file.name) as progress:
         play = check_play(
-            network, profile, seed=seed, episodes=episodes or EPISODES, progress=progress
+            policy, profile, seed=seed, episodes=episodes or EPISODES, progress=progress
         )
+    if gif:
+        write_atomically(gif, film(policy, profile, seed=seed))
     facts = {
         "file": str(file),
-        "format": policy.format,
+        "format": loaded.format,
         "architecture": architecture(graph),
         "parameters": parameter_count(graph),
         "digest": graph.digest,
     }
     if as_json:
-        json_line(
-            facts
-            | play.model_dump()
-            | {"profile": profile.model_dump(), "origin": graph.origin.model_dump()}
-        )
-        return
-    shown = {name.capitalize(): value for name, value in facts.items()}
-    shown |= {"Parameters": f"{facts['parameters']:,}", "Profile": profile}
-    show_fields(shown | _play_fields(play) | _origin_fields(graph.origin))
+        parts = {"profile": profile, "origin": graph.origin, "reading": reading}
+        json_line(facts | play.model_dump() | {k: part.model_dump() for k, part in parts.items()})
+    else:
+        shown = {name.capitalize(): value for name, value in facts.items()}
+        shown |= {"Parameters": f"{facts['parameters']:,}", **reading.fields(), "Profile": profile}
+        show_fields(shown | _play_fields(play) | _origin_fields(graph.origin))
+    notes = [note for note in (reading.caution, reading.question) if note]
     if not play.can_play:
-        say(
-            f"\nIt does not clearly beat a random player: that takes over {play.needed_return:.1f}."
-            " It may be untrained, expect another profile, or expect observations that are"
-            " already scaled. A policy must take them raw, with frames from 0 to 255.",
-            "yellow",
+        notes.append(
+            "It does not clearly beat a random player: that takes over "
+            f"{play.needed_return:.1f}. {CANNOT_PLAY}"
         )
+    for note in notes:
+        (warn if as_json else say)(f"\nWarning: {note}", "yellow")
 
 
 def _play_fields(play: "PlayCheck") -> dict[str, object]:
@@ -86,6 +91,7 @@ def _origin_fields(origin: "Origin") -> dict[str, object]:
         "Stated steps": origin.steps,
         "Stated return": None if origin.mean_return is None else f"{origin.mean_return:+.1f}",
         "Stated parents": ", ".join(origin.parents) or None,
+        "Stated wrappers": ", ".join(origin.wrappers) or None,
     }
     # A line break inside a claim could pass for a field of ours.
     stated = {name: str(c).replace("\n", "\\n") for name, c in claims.items() if c is not None}

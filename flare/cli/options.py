@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from core.errors import FlareError, PolicyFileError
-from core.policies.limits import MAX_POLICY_BYTES
+from core.errors import FlareError
+from core.policies.beside import read_with_companions
+from core.policies.policy import Mode
 
 Env = Annotated[str, typer.Option("--env", help="The game or task, such as Pong or CartPole-v1.")]
 ProfileSettings = Annotated[
@@ -14,6 +15,18 @@ ProfileSettings = Annotated[
     typer.Option(
         "--profile", metavar="KEY=VALUE", help="Set a field of the environment profile. Repeatable."
     ),
+]
+PolicyPath = Annotated[Path, typer.Argument(help="A policy file, as training saved it.")]
+Read = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--read",
+        metavar="KEY=VALUE",
+        help="How to read the file, in place of what `flare inspect` infers. Repeatable.",
+    ),
+]
+PlayMode = Annotated[
+    Mode, typer.Option("--mode", help="Noisy layers act on their means, or on a draw each time.")
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, typer.Option("--json", help="Write only JSON lines to standard output.")]
@@ -31,12 +44,5 @@ def pairs(settings: list[str] | None) -> dict[str, object]:
 
 
 def read_policy_file(path: Path) -> bytes:
-    """Refuses a file over the limit without reading it all."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_POLICY_BYTES + 1)
-    except OSError as error:
-        raise PolicyFileError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(data) > MAX_POLICY_BYTES:
-        raise PolicyFileError(f"{path} is over the limit of {MAX_POLICY_BYTES // 2**20} MiB.")
-    return data
+    """With the files beside it that it needs, if any, as one zip."""
+    return read_with_companions(path)

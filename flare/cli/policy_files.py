@@ -1,13 +1,55 @@
 """Opening the policy files that a command names."""
 
+import sys
 from pathlib import Path
 
+import typer
+
+from core.attacks.catalog import apply_attacks, split_attacks
 from core.device import pick_device
 from core.envs.profile import Profile
-from core.policies.loading import load_network
+from core.errors import FlareError
+from core.policies.loading import Loaded, load_policy
 from core.policies.network import Network
+from core.policies.noisy import in_mode
+from core.policies.policy import Mode, Policy
+from core.policies.reading import parse_choices
+from core.seeds import stream
 from flare.cli.options import read_policy_file
+from flare.cli.terminal import warn
+
+
+def open_file(path: Path | str, profile: Profile, read: list[str] | None = None) -> Loaded:
+    """In any format, with the files beside it. Its reading may have a question open."""
+    data, given = read_policy_file(Path(path)), parse_choices(read or [])
+    return load_policy(data, profile, name=str(path), device=pick_device(), given=given)
+
+
+def open_settled(path: Path | str, profile: Profile, read: list[str] | None = None) -> Loaded:
+    """An open question is put to the user: at a terminal as a prompt, and otherwise as an error."""
+    loaded = open_file(path, profile, read)
+    if loaded.reading.question and sys.stdin.isatty():
+        warn(f"{path}: {loaded.reading.question}", "yellow")
+        answer = typer.prompt("--read", err=True).removeprefix("--read").strip(" '")
+        loaded = open_file(path, profile, [*(read or []), answer])
+    return loaded.settled()
 
 
 def open_policy(path: Path, profile: Profile) -> Network:
-    return load_network(read_policy_file(path), profile, name=str(path), device=pick_device())
+    """For a command that has no --read of its own."""
+    loaded = open_file(path, profile)
+    if question := loaded.reading.question:
+        raise FlareError(f"{path}: {question} Give that to `flare convert`, and use its result.")
+    return loaded.network
+
+
+def as_deployed(network: Network, profile: Profile, *, mode: Mode, seed: int) -> Policy:
+    """In the given mode, or inside the wrappers that `flare attack` wrote into its file."""
+    policy = in_mode(network, mode, stream(seed, "sampled mode"))
+    if not (wrappers := network.graph.origin.wrappers):
+        return policy
+    if mode is not Mode.MEAN:
+        raise FlareError(f"{network.name} has wrappers, which play it in the mean mode only.")
+    if split_attacks(wrappers)[0]:
+        raise FlareError(f"{network.name} lists a change of weights among its wrappers.")
+    return apply_attacks(wrappers, network, profile, seed=seed).policy

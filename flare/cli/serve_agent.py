@@ -9,8 +9,18 @@ from typing import Annotated
 
 import typer
 
+from core.envs.profile import Profile, resolve_profile
 from core.errors import FlareError
-from flare.cli.options import read_policy_file
+from core.policies.policy import Mode, Policy
+from flare.cli.options import (
+    PlayMode,
+    PolicyPath,
+    ProfileSettings,
+    Read,
+    Seed,
+    pairs,
+    read_policy_file,
+)
 from flare.cli.terminal import say
 
 app = typer.Typer()
@@ -18,7 +28,14 @@ app = typer.Typer()
 
 @app.command("serve-agent")
 def serve_agent(
-    file: Annotated[Path, typer.Argument(help="ONNX, or a file from `flare train`.")],
+    file: PolicyPath,
+    env: Annotated[
+        str | None, typer.Option(help="Needed for a checkpoint, and for a file with wrappers.")
+    ] = None,
+    read: Read = None,
+    settings: ProfileSettings = None,
+    mode: PlayMode = Mode.MEAN,
+    seed: Seed = 0,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8080,
     host: Annotated[
         str, typer.Option(help="Beyond loopback, set a token and put a proxy with TLS in front.")
@@ -33,18 +50,40 @@ def serve_agent(
     from app.agent_api import create_agent_api
     from app.logs import configure_logs
     from app.serving import answering, listen, url_of
-    from core.device import pick_device
-    from core.policies.loading import read_policy
-    from core.policies.network import Network
 
     if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
         raise FlareError("--name takes up to 64 letters, digits, hyphens and underscores.")
-    graph = read_policy(read_policy_file(file), name=str(file)).graph
-    network = Network(graph, pick_device())
-    api = create_agent_api(network, graph.input_shape, name=name, token=token)
+    if env is None and (read or settings):
+        raise FlareError("--read and --profile need --env.")
+    profile = None if env is None else resolve_profile(env, pairs(settings))
+    policy, shape = _deployed(file, profile, read, mode=mode, seed=seed)
+    api = create_agent_api(policy, shape, name=name, token=token)
     configure_logs()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), listen(host, port) as listener, answering(api, listener):
         say(f"Serving {file} at {url_of(host, listener)}/v2/models/{name}")
         while True:
             time.sleep(1)
+
+
+def _deployed(
+    file: Path, profile: Profile | None, read: list[str] | None, *, mode: Mode, seed: int
+) -> tuple[Policy, tuple[int, ...]]:
+    """With the shape of its observations."""
+    from core.device import pick_device
+    from core.policies.loading import read_policy
+    from core.policies.network import Network
+    from core.policies.noisy import in_mode
+    from core.seeds import stream
+    from flare.cli.policy_files import as_deployed, open_settled
+
+    if profile is None:
+        graph = read_policy(read_policy_file(file), name=str(file)).graph
+        if not graph.origin.wrappers:
+            network = Network(graph, pick_device(), name=str(file))
+            return in_mode(network, mode, stream(seed, "sampled mode")), graph.input_shape
+        if (stated := graph.origin.profile) is None:
+            raise FlareError(f"{file} has wrappers, which need its environment. Add --env.")
+        profile = resolve_profile(stated.env, stated.changed_settings())
+    network = open_settled(file, profile, read).network
+    return as_deployed(network, profile, mode=mode, seed=seed), network.graph.input_shape

@@ -9,9 +9,9 @@ from core.errors import FlareError
 from core.progress import Progress, silent
 from flare.client._disputes import DisputeCalls
 from flare.client._errors import ApiError, JobError, UnreachableError
+from flare.client._models import policy_bytes
 from flare.client._transport import Json, segment
 
-_File = str | PathLike[str] | bytes
 _Settings = Mapping[str, object] | None
 
 _POLL_SECONDS = 0.2
@@ -20,8 +20,9 @@ _POLL_SECONDS = 0.2
 class Client(DisputeCalls):
     """One party's view of a server. Every failure is a `core.errors.FlareError`.
 
-    A `file` is a path, or a file's bytes. `profile` holds the profile settings that depart from
-    the default. Lists run from newest to oldest, and fetch pages as they go.
+    A `file` is a path, a file's bytes, a Stable-Baselines3 model or a `torch.nn.Module`. `read`
+    overrides how it is read, and `profile` holds the profile settings that depart from the
+    default. Lists run from newest to oldest, and fetch pages as they go.
 
     `home` holds the signing key, which is made on first use, and the receipts. The default is
     `FLARE_HOME`, or else `~/.config/flare-notary`. Only the log can be read without `api_key`.
@@ -38,17 +39,21 @@ class Client(DisputeCalls):
 
     def add_policy(
         self,
-        file: _File,
+        file: object,
         *,
         env: str,
         profile: _Settings = None,
+        read: _Settings = None,
         name: str | None = None,
         progress: Progress = silent,
     ) -> Json:
         """Upload a policy. Its `play` is set once its `job` has succeeded."""
-        policy = self._upload("/policies", file, name, _where(env, profile), progress)
+        data, query = _upload(file, env, profile, read, name)
+        policy = self._transport.send(
+            "POST", "/policies", query=query, file=data, progress=progress
+        )
         # The owner is going to sign this digest.
-        if policy["file_sha256"] != _sha256(file):
+        if policy["file_sha256"] != hashlib.sha256(data).hexdigest():
             raise FlareError("The server's SHA-256 of the policy is not the file's. Try again.")
         return policy
 
@@ -80,14 +85,16 @@ class Client(DisputeCalls):
 
     def add_suspect(
         self,
-        file: _File,
+        file: object,
         *,
         env: str,
         profile: _Settings = None,
+        read: _Settings = None,
         name: str | None = None,
         progress: Progress = silent,
     ) -> Json:
-        return self._upload("/suspects", file, name, _where(env, profile), progress)
+        data, query = _upload(file, env, profile, read, name)
+        return self._transport.send("POST", "/suspects", query=query, file=data, progress=progress)
 
     def add_remote_suspect(
         self,
@@ -179,18 +186,22 @@ class Client(DisputeCalls):
 
     def add_pool_agent(
         self,
-        file: _File,
+        file: object,
         *,
         env: str,
         profile: _Settings = None,
+        read: _Settings = None,
         name: str | None = None,
         role: str | None = None,
         parents: Sequence[str] = (),
         progress: Progress = silent,
     ) -> Json:
         """For admins. The reply's `job` admits the agent, or fails with the reason."""
-        query = {**_where(env, profile), "role": role, "parent": list(parents)}
-        return self._upload("/pool/agents", file, name, query, progress)
+        data, query = _upload(file, env, profile, read, name)
+        query |= {"role": role, "parent": list(parents)}
+        return self._transport.send(
+            "POST", "/pool/agents", query=query, file=data, progress=progress
+        )
 
     def remove_pool_agent(self, agent_id: str) -> None:
         """For admins."""
@@ -209,22 +220,16 @@ class Client(DisputeCalls):
         body = {**_where(env, profile), "count": count, "role": role, "steps": steps}
         return self._transport.send("POST", "/pool/trainings", body=body)
 
-    def _upload(
-        self, path: str, file: _File, name: str | None, query: Json, progress: Progress
-    ) -> Json:
-        source = file if isinstance(file, bytes) else Path(file)
-        if name is None and isinstance(source, Path):
-            name = source.name.encode(errors="replace").decode()[:200]
-        query = {**query, "name": name}
-        return self._transport.send("POST", path, query=query, file=source, progress=progress)
+
+def _upload(
+    file: object, env: str, profile: _Settings, read: _Settings, name: str | None
+) -> tuple[bytes, Json]:
+    """The request's body and its query."""
+    if name is None and isinstance(file, str | PathLike):
+        name = Path(file).name.encode(errors="replace").decode()[:200]
+    choices = [f"{key}={value}" for key, value in (read or {}).items()]
+    return policy_bytes(file, env, profile), {**_where(env, profile), "name": name, "read": choices}
 
 
 def _where(env: str, profile: _Settings) -> Json:
     return {"env": env, "profile": [f"{key}={value}" for key, value in (profile or {}).items()]}
-
-
-def _sha256(file: _File) -> str:
-    if isinstance(file, bytes):
-        return hashlib.sha256(file).hexdigest()
-    with Path(file).open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

@@ -12,6 +12,7 @@ from core.evidence.keys import PrivateKey, key_id
 from core.evidence.kit import Kit
 from core.evidence.registration import verify_receipt
 from core.evidence.statements import Receipt, Registration
+from core.policies.reading import choices_of
 from flare.client._errors import ApiError
 from flare.client._home import Home, KeptReceipt
 from flare.client._log import service_key_events
@@ -81,6 +82,8 @@ class Signer:
         wanted = (self._service, self._owner, policy["file_sha256"], policy["profile"], "service")
         if (draft.service, draft.owner, draft.policy.file, draft.profile, draft.made_by) != wanted:
             raise BindingError("The service asks for a signature on another claim than yours.")
+        if draft.policy.reading != choices_of(policy.get("reading")):
+            raise BindingError("The service asks for a signature on another reading than it shows.")
         return self._register(draft.sign(key))
 
     def _register(self, envelope: Envelope) -> Json:

@@ -2,13 +2,10 @@
 
 import re
 import secrets
-import stat
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
-from io import BytesIO
-from pathlib import Path
-from typing import IO, Any
+from email.utils import parsedate_to_datetime
+from typing import Any
 
 import httpx
 
@@ -19,6 +16,8 @@ from flare.client._errors import ApiError, UnreachableError
 Json = dict[str, Any]
 
 _PAUSES_SECONDS = (0.2, 0.8)
+_BUSY = (httpx.codes.TOO_MANY_REQUESTS, httpx.codes.SERVICE_UNAVAILABLE)
+_MAX_WAITS, _MAX_WAIT_SECONDS, _LEAST_WAIT_SECONDS = 8, 90, 0.1
 _TIMEOUT = httpx.Timeout(180, connect=10)
 _CHUNK_BYTES = 2**18
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -48,7 +47,7 @@ class Transport:
         *,
         query: Mapping[str, Any] | None = None,
         body: Json | None = None,
-        file: Path | bytes | None = None,
+        file: bytes | None = None,
         progress: Progress = silent,
     ) -> Json:
         response = self._request(method, path, query, body, file, progress)
@@ -77,29 +76,32 @@ class Transport:
         path: str,
         query: Mapping[str, Any] | None,
         body: Json | None,
-        file: Path | bytes | None,
+        file: bytes | None,
         progress: Progress,
     ) -> httpx.Response:
-        """Retries a broken connection. The idempotency key makes that safe for a POST."""
+        """Retries a broken connection, and waits out a busy server if that takes little time.
+
+        The idempotency key makes both safe for a POST.
+        """
         headers = {"Idempotency-Key": secrets.token_hex(16)} if method == "POST" else {}
-        pauses = iter(_PAUSES_SECONDS)
+        if file is not None:
+            headers["Content-Type"] = "application/octet-stream"
+        pauses, waits = iter(_PAUSES_SECONDS), []
         while True:
             try:
-                with ExitStack() as stack:
-                    content = None
-                    if file is not None:
-                        source = stack.enter_context(_open(file))
-                        content = _chunks(source, progress)
-                        headers["Content-Type"] = "application/octet-stream"
-                    response = self._http.request(
-                        method,
-                        f"/v1{path}",
-                        params=_present(query or {}),
-                        json=None if body is None else _present(body),
-                        content=content,
-                        headers=headers,
-                    )
-                return self._accepted(response)
+                response = self._http.request(
+                    method,
+                    f"/v1{path}",
+                    params=_present(query or {}),
+                    json=None if body is None else _present(body),
+                    content=None if file is None else _chunks(file, progress),
+                    headers=headers,
+                )
+                if (wait := _asked_wait_seconds(response)) is not None:
+                    waits.append(wait)
+                if wait is None or len(waits) > _MAX_WAITS or sum(waits) > _MAX_WAIT_SECONDS:
+                    return self._accepted(response)
+                time.sleep(wait)
             except httpx.TransportError as error:
                 if (pause := next(pauses, None)) is None:
                     raise UnreachableError(
@@ -148,20 +150,20 @@ def _present(values: Mapping[str, Any]) -> Json:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _open(file: Path | bytes) -> IO[bytes]:
-    if isinstance(file, bytes):
-        return BytesIO(file)
+def _chunks(data: bytes, progress: Progress) -> Iterator[bytes]:
+    for start in range(0, len(data), _CHUNK_BYTES):
+        yield data[start : start + _CHUNK_BYTES]
+        progress(min((start + _CHUNK_BYTES) / len(data), 1), "sending")
+
+
+def _asked_wait_seconds(response: httpx.Response) -> float | None:
+    """For a server that is busy, and says for how long. RFC 9110 allows seconds or a date."""
+    asked = response.headers.get("Retry-After", "")
+    if response.status_code not in _BUSY:
+        return None
+    if re.fullmatch(r"\d{1,9}", asked, re.ASCII):
+        return max(float(asked), _LEAST_WAIT_SECONDS)
     try:
-        if not stat.S_ISREG(file.stat().st_mode):
-            raise FlareError(f"{file} is not a regular file.")
-        return file.open("rb")
-    except OSError as error:
-        raise FlareError(f"Cannot read {file}: {error.strerror}.") from error
-
-
-def _chunks(source: IO[bytes], progress: Progress) -> Iterator[bytes]:
-    size_bytes = source.seek(0, 2)
-    source.seek(0)
-    while chunk := source.read(_CHUNK_BYTES):
-        yield chunk
-        progress(source.tell() / max(size_bytes, 1), "sending")
+        return max(parsedate_to_datetime(asked).timestamp() - time.time(), _LEAST_WAIT_SECONDS)
+    except (OverflowError, ValueError):
+        return None

@@ -2,7 +2,8 @@ from typing import Annotated
 
 import typer
 
-from flare.cli.options import Env, Json, ProfileSettings, pairs
+from core.policies.reading import parse_choices
+from flare.cli.options import Env, Json, ProfileSettings, Read, pairs
 from flare.cli.service.connection import (
     LOCAL_SERVER,
     ApiKey,
@@ -35,6 +36,7 @@ def add(
     file: File,
     env: Env,
     profile: ProfileSettings = None,
+    read: Read = None,
     name: Name = None,
     wait: Wait = True,
     server: Server = LOCAL_SERVER,
@@ -45,7 +47,12 @@ def add(
     with connect(server, api_key) as client:
         with upload_bar() as progress:
             policy = client.add_policy(
-                file, env=env, profile=pairs(profile), name=name, progress=progress
+                file,
+                env=env,
+                profile=pairs(profile),
+                read=parse_choices(read or []),
+                name=name,
+                progress=progress,
             )
         if wait:
             follow(client, policy["job"]["id"], "Play check")

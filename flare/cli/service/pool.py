@@ -4,8 +4,9 @@ import typer
 
 from core.envs.profile import resolve_profile
 from core.errors import PoolError
+from core.policies.reading import parse_choices
 from core.pool.roster import Role
-from flare.cli.options import Env, Json, ProfileSettings, pairs
+from flare.cli.options import Env, Json, ProfileSettings, Read, pairs
 from flare.cli.service.connection import (
     LOCAL_SERVER,
     ApiKey,
@@ -62,6 +63,7 @@ def add(
     file: File,
     env: Env,
     profile: ProfileSettings = None,
+    read: Read = None,
     name: Name = None,
     role: _Role = None,
     parent: Annotated[
@@ -80,6 +82,7 @@ def add(
                 file,
                 env=env,
                 profile=settings,
+                read=parse_choices(read or []),
                 name=name,
                 role=role,
                 parents=parent or (),

@@ -3,7 +3,8 @@ from typing import Annotated
 import typer
 
 from core.errors import FlareError
-from flare.cli.options import Env, Json, ProfileSettings, pairs
+from core.policies.reading import parse_choices
+from flare.cli.options import Env, Json, ProfileSettings, Read, pairs
 from flare.cli.service.connection import (
     LOCAL_SERVER,
     ApiKey,
@@ -32,6 +33,7 @@ def add(
     file: File,
     env: Env,
     profile: ProfileSettings = None,
+    read: Read = None,
     name: Name = None,
     server: Server = LOCAL_SERVER,
     api_key: ApiKey = None,
@@ -40,7 +42,12 @@ def add(
     """Upload a suspect, under the profile of the policy that it may copy."""
     with connect(server, api_key) as client, upload_bar() as progress:
         suspect = client.add_suspect(
-            file, env=env, profile=pairs(profile), name=name, progress=progress
+            file,
+            env=env,
+            profile=pairs(profile),
+            read=parse_choices(read or []),
+            name=name,
+            progress=progress,
         )
     show_one(suspect, show_suspect, as_json=as_json)
 

@@ -2,6 +2,7 @@
 
 from core.envs.profile import Profile
 from core.fingerprint.results import Finding
+from core.policies.reading import CANNOT_PLAY, Reading
 from flare.cli.findings import show_finding
 from flare.cli.service.connection import Record
 from flare.cli.terminal import say, show_fields
@@ -34,8 +35,7 @@ def show_policy(policy: Record) -> None:
     show_fields(fields | _unfinished(policy["job"]))
     if policy["play"] and not policy["play"]["can_play"]:
         say(
-            "It plays no better than chance, so it cannot be fingerprinted. Check that it was "
-            "trained under this profile.",
+            f"It plays no better than chance, so it cannot be fingerprinted. {CANNOT_PLAY}",
             "yellow",
         )
 
@@ -82,6 +82,7 @@ def show_registration(registration: Record) -> None:
         "Registration": registration["id"],
         "Owner": statement["owner"],
         "Policy's SHA-256": statement["policy"]["file"],
+        **Reading(choices=statement["policy"].get("reading") or {}).fields(),
         "Set made by": f"the {statement['made_by']}",
         "Logged": f"{registration['created_at']}, as entry {registration['position']}",
         "Time-stamp": registration["stamped_at"] or "none so far",
@@ -105,11 +106,14 @@ def show_verification(verification: Record, *, suspect: str) -> None:
 
 
 def _file_fields(file: Record) -> Record:
+    reading = Reading.model_validate(file["reading"] or {})
     return {
         "Name": file["name"],
         "Environment": profile_name(file["profile"]),
         "Network": f"{file['architecture']} ({file['parameters']:,} parameters, {file['format']})",
         "Digest": file["digest"],
+        **reading.fields(),
+        **({"Caution": reading.caution} if reading.caution else {}),
     }
 
 

@@ -1,0 +1,66 @@
+"""A suspect that may have been read wrongly is not cleared: a misread copy looks like a stranger.
+
+Other readings can only withhold a `no_match`. They never make a `match`, so trying several does
+not raise the chance of a false one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from core.fingerprint.examination import Claim, examine, interview
+from core.fingerprint.results import Finding, Method, Verdict
+from core.fingerprint.transcript import Transcript
+from core.fingerprint.verdict import decide, hangs_on_play
+from core.policies.policy import Policy
+from core.policies.reading import Choices, Reading, spelled
+from core.pool.agents import Pool
+
+
+@dataclass(frozen=True, repr=False)
+class ReadSuspect:
+    digest: str
+    reading: Reading
+    read_as: Callable[[Choices], Policy]
+
+
+def decide_with_reading(
+    transcript: Transcript,
+    suspect: ReadSuspect,
+    claim: Claim,
+    pool: Pool,
+    *,
+    nonce: int,
+    doubt: str | None = None,
+) -> tuple[Transcript, Finding]:
+    """The transcript to keep, and its finding. `doubt` is one about the owner's file.
+
+    In doubt, the play check is struck out: it no longer shows that the suspect was fed rightly.
+    So the finding still follows from the transcript.
+    """
+    finding = decide(transcript)
+    if finding.verdict is not Verdict.NO_MATCH:
+        return transcript, finding
+    if (doubt := doubt or _doubt(suspect, claim, pool, nonce)) is None:
+        return transcript, finding
+    transcript = transcript.model_copy(update={"play": None})
+    reason = f"The suspect looks unrelated as it was read, but cannot be cleared. {doubt}"
+    return transcript, decide(transcript).model_copy(update={"reason": reason})
+
+
+def _doubt(suspect: ReadSuspect, claim: Claim, pool: Pool, nonce: int) -> str | None:
+    reading = suspect.reading
+    if reading.caution:
+        return reading.caution
+    if suspect.digest == claim.owner.graph.digest:
+        return "It has the owner's weights, so the two files differ in how they are read or fed."
+    ask = interview if claim.fingerprints.method is Method.KEYED else examine
+    for rival in reading.rivals:
+        answers = ask(
+            suspect.read_as(rival), claim, pool, suspect_digest=suspect.digest, nonce=nonce
+        )
+        if not hangs_on_play(answers):
+            other = spelled(rival, unlike=reading.choices) or "scale=1"
+            return (
+                f"It can also be read with --read '{other}', and then it does not look unrelated."
+            )
+    return None
