@@ -42,7 +42,7 @@ def epsilons(desk: Desk) -> tuple[float, ...]:
     """The paper's code has one grey level, which is nothing to a task of a few stark pixels."""
     if desk.scale.epsilons or desk.profile.atari:
         return desk.scale.epsilons or (1 / 255,)
-    return (4 / 255, 12 / 255) if spaces_of(desk.profile).has_frames else (0.1, 0.3)
+    return (0.05, 0.1) if spaces_of(desk.profile).has_frames else (0.3, 1.0)
 
 
 def reach_for(desk: Desk, network: Network, epsilon: float) -> Reach:

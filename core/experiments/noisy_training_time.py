@@ -36,7 +36,7 @@ _CLEAN, _INDUCTION = "no attack", "induction"
 def noisy_training_time(desk: Desk, start: Graph | None) -> Iterator[Row]:
     """Every branch starts from its agent's last checkpoint. Returns are from clean games after."""
     agents = {kind: subjects(desk, kind, start) for kind in KINDS}
-    adversary, epsilon = _adversary(desk), epsilons(desk)[-1]
+    adversary, epsilon = _adversary(desk), epsilons(desk)[0]
     poisonings = {f"poisoning {share:g}": share for share in desk.scale.poisoning}
     for attack, share in {_CLEAN: 0.0, **poisonings, _INDUCTION: None}.items():
         heading = {"env": str(desk.profile), "attack": attack, "epsilon": round(epsilon, 4)}

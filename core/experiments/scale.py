@@ -77,7 +77,7 @@ class Scale(BaseModel):
     seeds: int = Field(default=5, ge=2, le=100)
     train_steps: _Steps = 60_000
     branch_steps: _Steps = 10_000
-    epsilons: _Epsilons | None = None
+    epsilons: Annotated[tuple[Annotated[float, Field(gt=0, le=1)], ...], _List, _Some] | None = None
     poisoning: _Shares = (0.2, 1.0)
 
 
