@@ -1,6 +1,5 @@
 """Weights that an ONNX file keeps elsewhere. They come from the same upload, never from disk."""
 
-from functools import cache
 from pathlib import PureWindowsPath
 
 from onnx import TensorProto
@@ -14,7 +13,7 @@ _MAX_ITEM_BYTES = 8
 
 class ExternalData:
     def __init__(self, beside: Beside) -> None:
-        self._beside = cache(beside)
+        self._beside = beside
 
     def bring_in(self, tensor: TensorProto, *, values: int) -> None:
         """Put an external tensor's bytes into it. Raises RefusalError."""

@@ -13,6 +13,8 @@ from core.policies.refusal import over_limit
 
 Array = NDArray[Any]
 
+_MAX_NAMES = 2
+
 
 @dataclass(frozen=True)
 class Module:
@@ -43,6 +45,7 @@ class Contents:
     is_normalised: bool | None = None
     """Whether it was trained on normalised observations, if it says."""
     _values: int = 0
+    _named_values: int = 0
 
     def claim(self, values: int) -> None:
         """Count an array's values before it is made."""
@@ -53,6 +56,10 @@ class Contents:
     def add(self, name: str, array: Array) -> None:
         if len(self.arrays) >= MAX_TENSORS:
             raise over_limit("tensors", MAX_TENSORS)
+        # A tensor is stored once, but may be copied for each of its names.
+        self._named_values += array.size
+        if self._named_values > _MAX_NAMES * MAX_WEIGHTS:
+            raise over_limit("weights, counted under each name", _MAX_NAMES * MAX_WEIGHTS)
         self.arrays[name] = array
 
 

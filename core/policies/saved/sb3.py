@@ -5,21 +5,24 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from core.policies.refusal import CONTINUOUS, RefusalError, damaged, quoted
+from core.policies.refusal import CONTINUOUS, RefusalError, damaged, over_limit, quoted
 from core.policies.saved.archives import Archive
 from core.policies.saved.contents import Array, Contents
 from core.policies.saved.torch_files import read_checkpoint
 
 _JSON = TypeAdapter(dict[str, Any])
-_MAX_JSON_BYTES = 2**26
+_MAX_JSON_BYTES = 2**24
 _NOT_ACTING = re.compile(r"(mlp_extractor\.)?value_net\.|vf_features_extractor\.|\w+_target\.")
 _NATURE_KERNELS = [(8, 8), (4, 4), (3, 3)]
 
 
 def read_sb3(archive: Archive, folder: str) -> Contents:
     """Raises RefusalError."""
+    text = archive.read(folder + "data", _MAX_JSON_BYTES + 1)
+    if len(text) > _MAX_JSON_BYTES:
+        raise over_limit("bytes of settings", _MAX_JSON_BYTES)
     try:
-        data = _JSON.validate_json(archive.read(folder + "data", _MAX_JSON_BYTES))
+        data = _JSON.validate_json(text)
     except ValidationError as error:
         raise damaged("its member `data` is not JSON") from error
     _check_spaces(data)

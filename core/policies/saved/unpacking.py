@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 
 from core.policies.foreign import (
     explain_foreign,
@@ -103,8 +104,11 @@ def _sole(names: list[str]) -> str:
 
 
 def _beside(archive: Archive, folder: str) -> Beside:
+    # Many paths can spell one member, which is unpacked once.
+    member = cache(archive.read)
+
     def read(path: str) -> bytes | None:
         name = posixpath.normpath(posixpath.join(folder, path))
-        return archive.read(name) if name in archive.names else None
+        return member(name) if name in archive.names else None
 
     return read

@@ -81,6 +81,7 @@ def with_pickle(old, new):
 HOSTILE = {
     "expands past the limit": bomb(),
     "67,108,864 weights": saved({"fc.weight": torch.ones(1).expand(2**20, 2**20)}),
+    "counted under each name": saved([torch.ones(1).expand(2**12, 2**12)] * 9),
     "past the end of its storage": with_pickle(b"K\x02K\x05\x86", b"K\x03K\x05\x86"),
     "impossible shape": with_pickle(b"K\x05K\x01\x86", b"K\x05J\xff\xff\xff\xff\x86"),
     "pickle cannot be read": b"\x80\x04\x8e" + (2**40).to_bytes(8, "little"),
