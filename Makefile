@@ -3,13 +3,33 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test lint install kserve constraints
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# What runs on PostgreSQL, S3 and Celery.
+SERVICE_TESTS ?= tests/services tests/worker/test_leases.py tests/worker/test_turns.py \
+	tests/app/test_cases.py tests/app/test_storage.py tests/app/upkeep/test_backup.py \
+	tests/app/test_erasure.py::test_erasure_deletes_every_secret_and_keeps_the_evidence \
+	tests/app/test_log.py::test_processes_that_register_at_once_leave_no_gap_and_no_fork
+
+.PHONY: demo test test-services test-cuda chaos services lint install kserve constraints
 
 demo: $(READY)
 	$(BIN)/flare demo
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+test-services: $(READY) services
+	CI=true PATH="$(CURDIR)/.tools/bin:$$PATH" $(PYTEST) --services $(SERVICE_TESTS)
+
+test-cuda: $(READY)
+	FLARE_NEEDS_CUDA=1 $(BIN)/pytest tests/cuda
+
+chaos: $(READY) services
+	$(BIN)/python -m scripts.chaos
+
+services:
+	PYTHON=$(PYTHON) scripts/install_services.sh
 
 lint: $(READY)
 	$(BIN)/ruff check

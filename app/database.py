@@ -12,7 +12,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
-from app.engines import BUSY_SECONDS
+from app.engines import BUSY_SECONDS, CONNECTIONS
 from app.jobs.tables import Lane
 
 Clock = Callable[[], datetime]
@@ -38,6 +38,8 @@ class Database:
         self._writer = engine.execution_options(writes=True, takes_turn=True)
         self._row_writer = engine.execution_options(writes=True)
         self._turn = threading.Lock()
+        # Readers leave connections over, or a writer would wait behind them with its turn in hand.
+        self._readers = threading.Semaphore(CONNECTIONS - 2)
         self._clock = clock
         self._listeners: list[Callable[[Lane], None]] = []
 
@@ -47,7 +49,7 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Db]:
-        with self._open(self.engine) as db:
+        with self._readers, self._open(self.engine) as db:
             yield db
 
     @contextmanager
@@ -69,7 +71,8 @@ class Database:
     @contextmanager
     def updating(self) -> Iterator[Db]:
         """For one conditional UPDATE. On PostgreSQL, no slow writer can hold it up."""
-        with self._open(self._row_writer) as db:
+        is_sqlite = self.engine.name == "sqlite"
+        with self.writing() if is_sqlite else self._open(self._row_writer) as db:
             yield db
             db.commit()
 

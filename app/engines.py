@@ -13,6 +13,7 @@ from app.settings import Settings
 
 APPLICATION = "flare-notary"
 BUSY_SECONDS = 30
+CONNECTIONS = 10
 
 _WRITERS_LOCK = int.from_bytes(b"flare")
 _LOST_SECONDS = 120
@@ -68,7 +69,7 @@ def _postgresql(url: str) -> Engine:
         },
         hide_parameters=True,
         isolation_level="READ COMMITTED",
-        pool_size=10,
+        pool_size=CONNECTIONS,
         max_overflow=0,
         pool_timeout=BUSY_SECONDS,
         pool_pre_ping=True,

@@ -8,7 +8,7 @@ from sqlalchemy import exc
 
 from app.log.service import log_size
 from app.resources import Resources
-from app.stores import probe
+from app.stores import naming_the_store, probe
 
 OUTAGES = (
     exc.OperationalError,
@@ -35,6 +35,12 @@ def storage_state(resources: Resources) -> dict[str, bool]:
         "blobs": _works(lambda: probe(resources.blobs.store)),
         "disk": _works(disk),
     }
+
+
+def require_blobs(resources: Resources) -> None:
+    """At a start, so that a wrong bucket is named then and not by the first upload."""
+    with naming_the_store(resources.settings):
+        probe(resources.blobs.store)
 
 
 def _works(check: Callable[[], None]) -> bool:

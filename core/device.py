@@ -1,8 +1,13 @@
 """Where torch work runs."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
 
 from core.seeds import draw_seed, stream
+
+_Result = TypeVar("_Result")
 
 
 def pick_device() -> torch.device:
@@ -19,6 +24,21 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def in_parts(count: int, run: Callable[[slice], _Result]) -> list[_Result]:
+    """`run` on all `count` rows, or on as large parts of them as the device has memory for."""
+    results, start, size = [], 0, count
+    while start < count:
+        try:
+            results.append(run(slice(start, start + size)))
+        except torch.OutOfMemoryError:
+            if size == 1:
+                raise
+            size //= 2
+        else:
+            start += size
+    return results
 
 
 def torch_stream(seed: int, purpose: str) -> torch.Generator:

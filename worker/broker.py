@@ -129,6 +129,8 @@ class Announcer:
 @contextmanager
 def announcing(resources: Resources, app: Celery) -> Iterator[Announcer]:
     """Tell the workers of each job that this process queues."""
+    if not is_reachable(str(resources.settings.redis_url)):
+        _log.warning("redis does not answer at FLARE_REDIS_URL; jobs wait until it does")
     announcer = Announcer(app)
     resources.database.on_queued(announcer.announce)
     try:

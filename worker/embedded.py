@@ -9,6 +9,7 @@ from importlib.util import find_spec
 import filelock
 
 from app.api import create_api
+from app.health import require_blobs
 from app.resources import Resources, open_resources, prepare_folder
 from app.serving import answering, listen, url_of
 from app.settings import Settings
@@ -36,6 +37,7 @@ def serving(settings: Settings, *, host: str = LOOPBACK, port: int = 0) -> Itera
             # The lock comes before the key ring is read, since a rotation holds it too.
             stack.enter_context(sole_server(settings))
         resources = stack.enter_context(open_resources(settings))
+        require_blobs(resources)
         if settings.redis_url:
             from worker.broker import announcing, celery_app, is_reachable
 

@@ -1,6 +1,7 @@
 """Fetching RFC 3161 time-stamps, after the entries that they date have been committed."""
 
 from dataclasses import dataclass
+from ipaddress import IPv4Network, IPv6Network
 from typing import Self
 
 import httpx
@@ -10,13 +11,17 @@ from sqlalchemy import select, update
 from app.database import Database
 from app.log.service import logged_at
 from app.log.tables import Stamp
+from app.outbound.addresses import AddressError, Guard
+from app.outbound.lines import Outbound
 from app.settings import Settings
 from core.errors import FlareError
 from core.evidence import timestamps
+from core.evidence.encoding import encode_base64
 from core.evidence.errors import EvidenceError, TimestampError
 from core.evidence.files import read_file
+from core.wire import NoReplyError
 
-_TIMEOUT_SECONDS = 10
+_ANYWHERE = Outbound(Guard((IPv4Network("0.0.0.0/0"), IPv6Network("::/0"))), seconds=10)
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,27 +43,23 @@ class Authority:
             raise FlareError(f"FLARE_TSA_ROOT: {error}") from error
 
     def ask(self, query: bytes) -> bytes:
-        """Follows no redirect, and reads no more than a stamp can take."""
-        headers = {"Content-Type": timestamps.REQUEST_MEDIA_TYPE, "Accept-Encoding": "identity"}
-        reply = b""
+        """The operator chose the address, so it may be on any network."""
+        url, headers = httpx.URL(self.url), {"Content-Type": timestamps.REQUEST_MEDIA_TYPE}
+        if url.userinfo:
+            secret = encode_base64(f"{url.username}:{url.password}".encode())
+            headers["Authorization"] = f"Basic {secret}"
         try:
-            with httpx.stream(
-                "POST",
-                self.url,
-                content=query,
-                headers=headers,
-                timeout=_TIMEOUT_SECONDS,
-                trust_env=False,
-            ) as response:
-                if not response.is_success:
-                    raise TimestampError(f"The authority answered {response.status_code}.")
-                for chunk in response.iter_raw():
-                    if len(reply := reply + chunk) > timestamps.MAX_RESPONSE_BYTES:
-                        raise TimestampError("The authority's reply is too long for a time-stamp.")
-        except httpx.HTTPError as error:
-            cause = type(error).__name__
-            raise TimestampError(f"The authority did not answer ({cause}).") from error
-        return reply
+            with _ANYWHERE.open(str(url.copy_with(userinfo=b"", fragment=None)), headers) as line:
+                reply = line.post(query)
+        except AddressError as error:
+            raise TimestampError("The authority's host has no address.") from error
+        except NoReplyError as error:
+            raise TimestampError(f"The authority {error}.") from error
+        if not reply.is_success:
+            raise TimestampError(f"The authority answered {reply.status}.")
+        if len(reply.body) > timestamps.MAX_RESPONSE_BYTES:
+            raise TimestampError("The authority's reply is too long for a time-stamp.")
+        return reply.body
 
 
 def stamp_next(database: Database, authority: Authority) -> bool:

@@ -2,10 +2,10 @@
 
 from enum import StrEnum
 
-from sqlalchemy import Select, or_, select
+from sqlalchemy import or_, select
 
 from app.accounts.tables import Account, AccountRole
-from app.cases.tables import UNDECIDED, Case, CaseState, RulingRow, Trial
+from app.cases.tables import UNDECIDED, Case, CaseState, Trial
 from app.database import Db
 from app.errors import ConflictError, ForbiddenError
 from app.fingerprints.tables import SetRow
@@ -55,23 +55,6 @@ def require_undecided(case: Case) -> None:
     if case.state not in UNDECIDED:
         fate = "ruled on" if case.state is CaseState.RULED else "withdrawn"
         raise ConflictError(f"The case has been {fate}.")
-
-
-def docket(account: Account, *, state: CaseState | None = None, search: str = "") -> Select[Case]:
-    """The cases that an account may list. `search` is plain text, in a title, a name or an id."""
-    cases = select(Case)
-    if account.role is not AccountRole.ADMIN:
-        columns = Case.account_id, Case.accused_id, Case.judge_id
-        ruled = Case.rulings.any(RulingRow.account_id == account.id)
-        cases = cases.where(or_(*(column == account.id for column in columns), ruled))
-    if state is not None:
-        cases = cases.where(Case.state == state)
-    if search := search.strip():
-        named = Account.name.icontains(search, autoescape=True)
-        people = (person.has(named) for person in (Case.accuser, Case.accused, Case.judge))
-        titled = Case.title.icontains(search, autoescape=True)
-        cases = cases.where(or_(titled, Case.id == search, *people))
-    return cases
 
 
 def open_case_on(db: Db, policy: PolicyRow) -> Case | None:

@@ -5,14 +5,15 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel
 
 from app.cases import filings, invitations, judging, schemas
-from app.cases.access import READERS, docket, get_case
+from app.cases.access import READERS, get_case
+from app.cases.docket import docket
 from app.cases.schemas import CaseOut, CaseSummary, InvitationOut
 from app.cases.tables import Case
 from app.cases.views import describe
 from app.database import Db
 from app.http.callers import Admin, Caller, Judge, Owner, Shared
 from app.http.idempotency import Once
-from app.http.pages import Page, page_of
+from app.http.pages import Page
 from app.http.schemas import Id
 from app.http.signed import ExactJson
 from app.verifications.evidence import export_bundle
@@ -38,8 +39,7 @@ def list_cases(
 ) -> Page[CaseSummary]:
     """The cases in which you are a party or a judge. An admin sees the whole docket."""
     with shared.database.reading() as db:
-        cases = docket(caller, state=query.state, search=query.search)
-        return page_of(db, Case, cases, query, CaseSummary)
+        return docket(db, caller, query, state=query.state, search=query.search)
 
 
 @router.post("/join")

@@ -7,7 +7,8 @@ from sqlalchemy import select
 
 from app.accounts.tables import Account, AccountRole
 from app.cases import judging
-from app.cases.access import READERS, Seat, docket, get_case, seat_of
+from app.cases.access import READERS, Seat, get_case, seat_of
+from app.cases.docket import docket
 from app.cases.schemas import CaseOut, CaseSummary, DocketIn, InvitationOut, TrialOut
 from app.cases.tables import Case, CaseState, Direction
 from app.cases.views import describe
@@ -15,7 +16,6 @@ from app.dashboard.owner_pages import own_sets, own_suspects
 from app.dashboard.timeline import timeline
 from app.dashboard.visits import Visit, Visiting
 from app.database import Db
-from app.http.pages import page_of
 from app.http.schemas import Id
 from app.jobs.tables import ACTIVE_STATES
 from app.log.service import service_of
@@ -31,9 +31,8 @@ class _DocketForm(DocketIn):
 
 @router.get("")
 def docket_page(visit: Visiting, query: Annotated[_DocketForm, Query()]) -> Response:
-    cases = docket(visit.account, state=query.state or None, search=query.search)
     with visit.shared.database.reading() as db:
-        page = page_of(db, Case, cases, query, CaseSummary)
+        page = docket(db, visit.account, query, state=query.state or None, search=query.search)
     return visit.page("docket.html", page=page, query=query, states=list(CaseState))
 
 

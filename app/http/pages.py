@@ -1,10 +1,11 @@
 """Lists, newest first, by cursor: a page costs the same however deep it lies."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import Query
 from pydantic import BaseModel, Field
-from sqlalchemy import Select, select
+from sqlalchemy import ColumnElement, Select, select, union_all
 
 from app.database import Db
 from app.records import ID_PATTERN, Owned, Record
@@ -28,11 +29,25 @@ class Page(BaseModel, Generic[_Item]):
 
 
 def page_of(
-    db: Db, table: type[Record], query: Select[Any], paging: PageIn, shape: type[_Item]
+    db: Db,
+    table: type[Record],
+    query: Select[Any],
+    paging: PageIn,
+    shape: type[_Item],
+    *,
+    any_of: Sequence[ColumnElement[bool]] = (),
 ) -> Page[_Item]:
+    """With `any_of`, only the rows that meet one of those conditions.
+
+    Each is read from its own index. For an OR, a database would scan the table.
+    """
     if paging.cursor is not None:
         query = query.where(table.id < paging.cursor)
-    rows = db.scalars(query.order_by(table.id.desc()).limit(paging.limit + 1)).all()
+    newest = query.order_by(table.id.desc()).limit(paging.limit + 1)
+    if len(any_of) > 1:
+        parts = (newest.with_only_columns(table.id).where(way).subquery() for way in any_of)
+        any_of = [table.id.in_(union_all(*(select(part.c.id) for part in parts)))]
+    rows = db.scalars(newest.where(*any_of)).all()
     shown = rows[: paging.limit]
     return Page(
         items=[shape.model_validate(row) for row in shown],

@@ -115,6 +115,10 @@ def _describe(description: str) -> dict[str, Any]:
 
 
 PROBLEM_RESPONSES: dict[int | str, dict[str, Any]] = {
+    400: {
+        "description": "The request is malformed. If it is not HTTP at all, the reply is text.",
+        "content": {**_describe("")["content"], "text/plain": {"schema": {"type": "string"}}},
+    },
     "4XX": _describe("The request is refused. `detail` names the cause."),
     "5XX": _describe("The service failed, or is unavailable for now."),
 }

@@ -2,11 +2,10 @@ from fastapi import APIRouter
 
 from app.http.callers import Caller, Shared
 from app.http.idempotency import Once
-from app.http.pages import Page, Paging, page_of
+from app.http.pages import Page, Paging
 from app.http.schemas import Id
 from app.jobs import service
 from app.jobs.schemas import JobOut
-from app.jobs.tables import Job
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 
@@ -15,7 +14,7 @@ router = APIRouter(prefix="/jobs", tags=["jobs"])
 def list_jobs(caller: Caller, paging: Paging, shared: Shared) -> Page[JobOut]:
     """Your jobs. An admin also sees other admins' pool jobs."""
     with shared.database.reading() as db:
-        return page_of(db, Job, service.visible_jobs(caller), paging, JobOut)
+        return service.list_jobs(db, caller, paging)
 
 
 @router.get("/{job_id}")

@@ -1,14 +1,15 @@
 """Jobs as their callers see them. Workers use `leases`."""
 
 import secrets
-from typing import Any
 
 from pydantic import BaseModel
-from sqlalchemy import Select, or_, select, update
+from sqlalchemy import ColumnElement, or_, select, update
 
 from app.accounts.tables import Account, AccountRole
 from app.database import Db
 from app.errors import ConflictError
+from app.http.pages import Page, PageIn, page_of
+from app.jobs.schemas import JobOut
 from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState, Lane
 from app.jobs.turns import announce_followers, next_turn
 from app.logs import get_logger
@@ -21,6 +22,7 @@ _LANES = {
     JobKind.POOL_TRAIN: Lane.TRAINING,
 }
 _POOL_KINDS = (JobKind.POOL_ADD, JobKind.POOL_TRAIN)
+_SHOWN = select(Job).where(Job.kind != JobKind.READ_UPLOAD)
 
 _log = get_logger("jobs")
 
@@ -62,16 +64,12 @@ def submit(
     return job
 
 
-def visible_jobs(caller: Account) -> Select[Any]:
-    """A party's own jobs. Pools belong to no one admin, so all admins share their jobs."""
-    mine = Job.account_id == caller.id
-    if caller.role is AccountRole.ADMIN:
-        mine = or_(mine, Job.kind.in_(_POOL_KINDS))
-    return select(Job).where(mine, Job.kind != JobKind.READ_UPLOAD)
+def list_jobs(db: Db, caller: Account, paging: PageIn) -> Page[JobOut]:
+    return page_of(db, Job, _SHOWN, paging, JobOut, any_of=_ways_to_see(caller))
 
 
 def get_job(db: Db, caller: Account, job_id: str) -> Job:
-    job: Job | None = db.scalar(visible_jobs(caller).where(Job.id == job_id))
+    job = db.scalar(_SHOWN.where(Job.id == job_id, or_(*_ways_to_see(caller))))
     if job is None:
         raise not_found(Job)
     return job
@@ -105,6 +103,12 @@ def require_success(job: Job, *, subject: str, remedy: str) -> None:
         raise ConflictError(f"{subject} is not ready. Wait for the job {job.id}.")
     if job.state is not JobState.SUCCEEDED:
         raise ConflictError(f"{subject} is unusable: its job ended as {job.state}. {remedy}")
+
+
+def _ways_to_see(caller: Account) -> list[ColumnElement[bool]]:
+    """A party's own jobs. Pools belong to no one admin, so all admins share their jobs."""
+    shared = _POOL_KINDS if caller.role is AccountRole.ADMIN else ()
+    return [Job.account_id == caller.id, *(Job.kind == kind for kind in shared)]
 
 
 def _draw_seed() -> int:

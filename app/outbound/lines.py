@@ -74,7 +74,7 @@ class Line:
     async def _send(self, method: str, url: httpx.URL, body: bytes | None) -> httpx.Response:
         headers = self._headers.copy()
         if body is not None:
-            headers["Content-Type"] = "application/json"
+            headers.setdefault("Content-Type", "application/json")
         while True:
             request = httpx.Request(
                 method,

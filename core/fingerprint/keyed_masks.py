@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from core.device import in_parts
 from core.fingerprint.sets import BOUND, Masks
 from core.policies.network import Network
 from core.policies.policy import Actions, Observations
@@ -66,6 +67,16 @@ def _ascent(
     `frames` is (masks, states, *shape). Q-values lie so close that their log-odds weigh every
     rival alike; `sharp` spreads them, so that the push goes against the action that is winning.
     """
+    parts = in_parts(
+        len(masks), lambda rows: _gradient(network, frames[rows], masks[rows], goals[rows], sharp)
+    )
+    directions, hits = zip(*parts, strict=True)
+    return torch.cat(directions), torch.cat(hits)
+
+
+def _gradient(
+    network: Network, frames: Tensor, masks: Tensor, goals: Tensor, sharp: bool
+) -> tuple[Tensor, Tensor]:
     masks = masks.detach().requires_grad_()
     goals = goals.repeat_interleave(frames.shape[1])[:, None]
     scores = network.scores((frames + masks[:, None]).clamp(0, 255).flatten(0, 1))

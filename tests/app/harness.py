@@ -8,10 +8,13 @@ import httpx
 import numpy as np
 import obstore
 import pytest
-from sqlalchemy import select
+from sqlalchemy import event, select
 
 from app.accounts.schemas import KeyIn
 from app.accounts.service import create_key
+from app.jobs import leases
+from app.jobs.service import stop, submit
+from app.jobs.tables import Job, JobKind
 from app.resources import open_resources
 from app.settings import SELF_CONTAINED, load_settings
 from app.stores import open_store, paths_in
@@ -231,3 +234,23 @@ def claim(service):
     accuser = Party(service, "owner")
     yield accuser, accuser.make_claim()
     accuser.close()
+
+
+@pytest.fixture
+def hold_new_jobs(service):
+    """Once called, jobs stay queued until the test ends, whatever runs them."""
+    database, account_id = service.resources.database, make_key(service.resources).account.id
+    with database.writing() as db:
+        gate = submit(db, JobKind.PLAY_CHECK, account_id=account_id).id
+        leases.claim(db, gate, lease_seconds=3600)
+    held = {gate}
+
+    def hold(_mapper, _connection, job):
+        job.after_id = job.after_id if job.after_id in held else gate
+        held.add(job.id)
+
+    yield lambda: event.listen(Job, "before_insert", hold)
+    event.remove(Job, "before_insert", hold)
+    with database.writing() as db:
+        for job_id in held:
+            stop(db, job_id)

@@ -208,10 +208,10 @@ def test_accused_offers_an_agent_and_no_ruling_cuts_its_test_short(court):
     assert judge.client.rule(case_id, "dismissed", reasons="Now.")["state"] == "ruled"
 
 
-def test_no_party_stops_a_test_and_a_replaced_judge_loses_it(service, court, monkeypatch):
+def test_no_party_stops_a_test_and_a_replaced_judge_loses_it(service, court, hold_new_jobs):
     accuser, judge = court.accuser, court.judge
     fingerprints = accuser.register()
-    monkeypatch.setattr("worker.runner.next_queued", lambda *_: None)
+    hold_new_jobs()
     remote = {"url": "http://127.0.0.1/never-called", "env": ENV}
     stingy = accuser.client.add_remote_suspect(
         **remote, credentials={"X-Tenant": "a"}, settings={"play_budget": 0}

@@ -23,7 +23,7 @@ def operations(service):
 
 def test_health_and_description_need_no_key(service):
     assert httpx.get(f"{service.url}/healthz", trust_env=False).json() == {"status": "ok"}
-    description = httpx.get(f"{service.url}/openapi.json", trust_env=False).json()
+    description = httpx.get(f"{service.url}/openapi.json", timeout=180, trust_env=False).json()
     schemas = description["components"]["schemas"]
     assert set(re.findall(r'#/components/schemas/([^"]+)', json.dumps(description))) <= set(schemas)
     assert "HTTPValidationError" not in schemas

@@ -123,10 +123,11 @@ def test_no_secret_is_in_a_reply_or_a_log_line(service, owner, log):
     assert [secret for secret in secrets if secret in seen] == []
     assert "users-text" not in log.getvalue()
     lines = [json.loads(line) for line in log.getvalue().splitlines()]
-    assert {line["event"] for line in lines} == {"request", "job started", "attempt ended"}
+    events = {"request", "job submitted", "job started", "attempt ended"}
+    assert {line["event"] for line in lines} == events
     assert {field for line in lines for field in line} == {
         *("event", "level", "timestamp", "request_id", "method", "route", "status", "seconds"),
-        *("job_id", "attempt", "pid", "outcome"),
+        *("job_id", "kind", "attempt", "pid", "outcome"),
     }
 
 

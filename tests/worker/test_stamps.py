@@ -33,6 +33,7 @@ class Endpoint(HTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         status, body = self.server.answer(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.headers = self.headers
         self.server.statuses.put(status)
         self.send_response(status)
         self.send_header("Location", self.server.url)
@@ -89,7 +90,7 @@ def test_bad_reply_is_never_stored(endpoint, tmp_path):
         "too long": lambda _: (200, bytes(2**17)),
         "answered 307": lambda _: (307, b""),
     }
-    asked = stamper.Authority(endpoint.url, real.roots)
+    asked = stamper.Authority(endpoint.url.replace("//", "//me:secret@"), real.roots)
     with own_server(tmp_path / "data") as (running, owner):
         database = running.resources.database
         Signatory(owner).register()
@@ -98,13 +99,17 @@ def test_bad_reply_is_never_stored(endpoint, tmp_path):
                 stamper.stamp_next(database, asked)
         endpoint.answer = endpoint.grant
         assert [stamper.stamp_next(database, asked) for _ in range(2)] == [True, False]
+    sent = endpoint.headers["Authorization"], endpoint.headers["Content-Type"]
+    assert sent == ("Basic bWU6c2VjcmV0", "application/timestamp-query")
 
 
 def test_closed_port_is_named_without_the_address():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         asked = stamper.Authority(f"http://me:secret@127.0.0.1:{deaf.getsockname()[1]}", [])
-        with pytest.raises(TimestampError, match=r"^The authority did not answer \(\w+\)\.$"):
+        with pytest.raises(
+            TimestampError, match=r"^The authority refused the connection[a-z, ]*\.$"
+        ):
             asked.ask(b"query")
 
 

@@ -20,13 +20,13 @@ _SHOWN_FAULTS = 10
 
 def migrate(data: Data = DEFAULT_DATA) -> None:
     """Bring the database up to this version. The first time, make the keys and start the log."""
+    from app.health import require_blobs
     from app.resources import open_resources
     from app.settings import load_settings
-    from app.stores import naming_the_store, probe
 
     settings = load_settings(data)
-    with open_resources(settings, sets_up=True) as resources, naming_the_store(settings):
-        probe(resources.blobs.store)
+    with open_resources(settings, sets_up=True) as resources:
+        require_blobs(resources)
         say(f"The database is at revision {resources.database.revision()}.")
     say(f"Every server and worker needs the encryption key, {settings.key_ring_file}. Back it up.")
 

@@ -30,6 +30,7 @@ def worker(
     """Run jobs from Celery's queues on Redis, until interrupted."""
     from importlib.util import find_spec
 
+    from app.health import require_blobs
     from app.logs import configure_logs
     from app.monitoring import create_monitor
     from app.resources import open_resources
@@ -50,6 +51,7 @@ def worker(
     queues = [each for each in Queue if not queue or each.value in queue]
     with ExitStack() as stack:
         resources = stack.enter_context(open_resources(settings))
+        require_blobs(resources)
         running = Worker(resources, queues, slots=concurrency)
         line = f"Working on {', '.join(queues)}, {running.slots} at once"
         if port is not None:

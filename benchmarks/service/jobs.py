@@ -1,0 +1,143 @@
+"""A Pong verification through the service against a direct call, and two workers against one."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+from sqlalchemy import func, select, text
+
+from app.blobs import open_blobs
+from app.jobs.tables import ACTIVE_STATES, Job
+from app.records import get_row
+from app.resources import prepare_folder
+from app.settings import SELF_CONTAINED, load_settings
+from app.stores import paths_in
+from app.tables import SetRow, Verification
+from app.upkeep.copying import copy_blobs
+from benchmarks.service.sites import Record, Site, running_site
+from core.memory import keep_freed_memory
+from core.progress import silent
+from scripts.parties import AGENTS, Claimant, enrol
+from scripts.servers import Servers
+from worker.kinds import KINDS
+from worker.tasks import Order
+
+_AGENT = AGENTS / "Pong" / "twin-11.safetensors"
+_ONE_SLOT = "--concurrency 1"
+_PAIRS = 7
+_JOBS_A_WORKER = 10
+_POLL_SECONDS = 0.03
+
+
+def measure(servers: Servers, folder: Path) -> Iterator[Record]:
+    with running_site(folder / "data", servers.new_installation(), _ONE_SLOT) as site:
+        owner = enrol(site.resources, site.api.url, _AGENT)
+        directly = _direct_call(site, _verify(owner), folder / "direct")
+        directly()
+        pairs = [(_seconds(lambda: _verify(owner)), _seconds(directly)) for _ in range(_PAIRS)]
+        served, direct = (statistics.median(times) for times in zip(*pairs, strict=True))
+        yield {
+            "name": "overhead",
+            "ratio": round(served / direct, 2),
+            "served_seconds": round(served, 3),
+            "direct_seconds": round(direct, 3),
+        }
+
+        one = _throughput(site, owner, _JOBS_A_WORKER)
+        second = site.cluster.start("worker", *_ONE_SLOT.split())
+        second.wait_until_up()
+        while len(second.events("attempt ended")) < 2:
+            _throughput(site, owner, 4)
+        two = _throughput(site, owner, 2 * _JOBS_A_WORKER)
+        yield {
+            "name": "scaling",
+            "ratio": round(two / one, 2),
+            "one_worker_per_second": round(one, 3),
+            "two_workers_per_second": round(two, 3),
+        }
+        yield _costs(site)
+
+
+def _verify(owner: Claimant) -> str:
+    """From the request until the client holds the verdict. Gives the job's id."""
+    found = owner.insist("POST", "/verifications", json=owner.claim)
+    while found["job"]["state"] in ACTIVE_STATES:
+        time.sleep(_POLL_SECONDS)
+        found = owner.insist("GET", f"/verifications/{found['id']}")
+    if found["finding"] is None:
+        raise RuntimeError(f"The verification failed: {found['job']['error']}")
+    return str(found["job"]["id"])
+
+
+def _direct_call(site: Site, job_id: str, data: Path) -> Callable[[], object]:
+    """What the worker's child computes, in this process, on one thread, from a local folder."""
+    import torch
+
+    from worker.compute import compute
+
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    resources, settings = site.resources, load_settings(data, **SELF_CONTAINED)
+    prepare_folder(settings)
+    blobs = open_blobs(settings, resources.ring)
+    copy_blobs(resources.blobs.store, blobs.store, paths_in(resources.blobs.store))
+    with resources.database.reading() as db:
+        job = get_row(db, Job, job_id)
+        task = KINDS[job.kind].plan(db, resources, job)
+    order = Order(job_id=job.id, seed=int(job.seed), task=task)
+    return lambda: compute(order, settings, blobs, silent)
+
+
+def _throughput(site: Site, owner: Claimant, count: int) -> float:
+    started = time.perf_counter()
+    jobs = [owner.insist("POST", "/verifications", json=owner.claim)["job"] for _ in range(count)]
+    ours = select(Job.state).where(Job.id.in_([job["id"] for job in jobs]))
+    while True:
+        with site.resources.database.reading() as db:
+            states = set(db.scalars(ours))
+        if states == {"succeeded"}:
+            return count / (time.perf_counter() - started)
+        if states.isdisjoint(ACTIVE_STATES):
+            raise RuntimeError("A verification failed.")
+        time.sleep(0.1)
+
+
+def _costs(site: Site) -> Record:
+    """What the capacity plan is worked from."""
+    worker, api = site.cluster.processes[1], site.api
+    kinds = {event["job_id"]: event["kind"] for event in worker.events("job started")}
+    seconds = {
+        f"{kind}_seconds": statistics.median_low(
+            event["seconds"]
+            for event in worker.events("attempt ended")
+            if kinds[event["job_id"]] == kind
+        )
+        for kind in dict.fromkeys(kinds.values())
+    }
+    accepted = [e["seconds"] for e in api.events("request", method="POST", status=202)]
+    with site.resources.database.reading() as db:
+        tables = "verifications", "jobs", "log_entries", "log_nodes"
+        sizes = (db.scalar(text(f"SELECT pg_total_relation_size('{name}')")) for name in tables)
+        count = db.execute(select(func.count(Verification.id))).scalar_one()
+        stored = {
+            "policy_bytes": _AGENT.stat().st_size,
+            "set_bytes": db.scalar(select(func.max(SetRow.size_bytes))),
+            "transcript_bytes": db.scalar(select(func.max(Verification.size_bytes))),
+            "database_bytes_a_verification": sum(sizes) // count,
+        }
+    parent = psutil.Process(worker.process.pid)
+    memory = {
+        "api_mb": psutil.Process(api.process.pid).memory_info().rss >> 20,
+        "worker_mb": parent.memory_info().rss >> 20,
+        "child_mb": max(child.memory_info().rss for child in parent.children()) >> 20,
+    }
+    accepting = {"accept_seconds": statistics.median(accepted)}
+    return {"name": "costs", **seconds, **accepting, **stored, **memory}
+
+
+def _seconds(run: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    run()
+    return time.perf_counter() - started

@@ -1,0 +1,110 @@
+"""`make test-cuda` runs these, and fails without a GPU. `make test` skips what needs one."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+
+from core.attacks.weights import prune
+from core.device import in_parts, pick_device
+from core.envs.profile import resolve_profile
+from core.evidence.keys import parse_public_key
+from core.evidence.verifier import verify_bundle
+from core.fingerprint.bank import Bank
+from core.fingerprint.keyed_masks import make_keyed_masks
+from core.fingerprint.procedure import Claim, claim_from_seed, examine
+from core.fingerprint.results import Method, Verdict
+from core.fingerprint.sets import FingerprintSet
+from core.fingerprint.verdict import decide
+from core.policies.network import Network
+from core.pool.agents import shipped_pool
+from core.rl.run import Run
+from core.rl.settings import Algorithm
+from core.rl.training import train
+from tests.app.harness import COPY, ENV
+
+CPU, PONG = torch.device("cpu"), resolve_profile("Pong")
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    if not torch.cuda.is_available():
+        (pytest.fail if os.environ.get("FLARE_NEEDS_CUDA") else pytest.skip)("there is no CUDA GPU")
+    return pick_device()
+
+
+def masks_for(owner, count):
+    rng = np.random.default_rng(0)
+    states = rng.integers(256, size=(8, 4, 84, 84), dtype=np.uint8)
+    return make_keyed_masks(owner, [], states, np.arange(count) % 6, shape=(1, 84, 84), rng=rng)
+
+
+def test_generation_shrinks_its_batch_when_memory_runs_out():
+    class Cramped(Network):
+        def scores(self, observations, noise=None):
+            if len(observations) > room:
+                raise torch.OutOfMemoryError
+            return super().scores(observations, noise)
+
+    owner, room = Cramped(shipped_pool(PONG, CPU).references[0].network.graph, CPU), 15
+    roomy, room = masks_for(owner, 5), 6
+    # Kernels round differently at another batch size, and a sign step can then differ.
+    assert (masks_for(owner, 5) == roomy).mean() > 0.9
+    room = 2
+    with pytest.raises(torch.OutOfMemoryError):
+        masks_for(owner, 5)
+
+
+def test_parts_cover_each_row_once():
+    def take(rows):
+        if len(part := range(11)[rows]) > 3:
+            raise torch.OutOfMemoryError
+        return part
+
+    assert [row for part in in_parts(11, take) for row in part] == list(range(11))
+
+
+def test_set_made_on_a_gpu_gives_the_same_verdicts_on_a_cpu(gpu):
+    pool = shipped_pool(PONG, gpu)
+    made = claim_from_seed(pool.controls[0].network, pool, method=Method.KEYED, seed=0)
+    stored = made.fingerprints.to_bytes(), made.bank.to_bytes()
+    for device in gpu, CPU:
+        pool = shipped_pool(PONG, device)
+        owner, stranger = (agent.network for agent in pool.controls[:2])
+        claim = Claim(owner, FingerprintSet.from_bytes(stored[0]), Bank.from_bytes(stored[1]))
+        verdicts = [
+            decide(examine(each, claim, pool, suspect_digest=each.graph.digest, nonce=0)).verdict
+            for each in (Network(prune(owner.graph, share=0.3), device), stranger)
+        ]
+        assert verdicts == [Verdict.MATCH, Verdict.NO_MATCH], device
+
+
+def test_real_shortage_of_gpu_memory_shrinks_the_batch(gpu):
+    owner = shipped_pool(PONG, gpu).controls[0].network
+    masks_for(owner, 1)  # Libraries take their workspaces on first use.
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    idle, roomy = torch.cuda.memory_reserved(), masks_for(owner, 36)
+    allowed = idle + 0.6 * (torch.cuda.max_memory_reserved() - idle)
+    torch.cuda.empty_cache()
+    shortages = torch.cuda.memory_stats()["num_ooms"]
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.mem_get_info()[1])
+    try:
+        assert masks_for(owner, 36).shape == roomy.shape
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.memory_stats()["num_ooms"] > shortages
+
+
+@pytest.mark.parametrize("algorithm", Algorithm)
+def test_training_learns_on_a_gpu(gpu, algorithm):
+    run = Run(resolve_profile(ENV), 1, 100_000, 100, algorithm=algorithm)
+    assert train(run, device=gpu).mean_return >= 100
+
+
+def test_service_chooses_the_gpu_and_its_evidence_names_it(gpu, owner):
+    verification = owner.verify(owner.register(), owner.client.add_suspect(COPY, env=ENV))
+    key = parse_public_key(owner.client.get_log()["public_key"].encode())
+    verdict = verify_bundle(owner.client.get_bundle(verification["id"]), key).established.verdict
+    assert torch.cuda.get_device_name(gpu) in verdict.device
