@@ -19,6 +19,7 @@ from app.pools.routes import router as pools
 from app.registrations.routes import router as registrations
 from app.resources import Resources
 from app.signing.routes import router as signing
+from app.studies.routes import router as studies
 from app.suspects.routes import router as suspects
 from app.verifications.routes import router as verifications
 from app.version import software_version
@@ -61,7 +62,7 @@ def create_api(resources: Resources, *, has_queue: QueueCheck = lambda: True) ->
     api.mount(PREFIX, create_dashboard(resources, api.state.rates))
     keyed = [Depends(current_account)]
     claims = policies, fingerprints, signing, registrations, suspects, verifications
-    for router in *claims, cases, webhooks, jobs, pools, accounts:
+    for router in *claims, cases, studies, webhooks, jobs, pools, accounts:
         api.include_router(router, prefix="/v1", dependencies=keyed, responses=PROBLEM_RESPONSES)
     keyless = [Depends(count_keyless_request)]
     api.include_router(log, prefix="/v1", dependencies=keyless, responses=PROBLEM_RESPONSES)

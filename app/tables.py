@@ -12,6 +12,7 @@ from app.pools.tables import PoolAgent
 from app.records import Base
 from app.registrations.tables import RegistrationRow
 from app.signing.tables import ServiceKey, SigningKey
+from app.studies.tables import ExperimentRow, Report
 from app.suspects.tables import Suspect
 from app.verifications.tables import Verification
 from app.webhooks.tables import Delivery, Webhook
@@ -23,6 +24,7 @@ __all__ = [
     "Case",
     "Delivery",
     "DoomedBlob",
+    "ExperimentRow",
     "Filing",
     "Head",
     "Job",
@@ -32,6 +34,7 @@ __all__ = [
     "PoolAgent",
     "RegistrationRow",
     "Reply",
+    "Report",
     "RulingRow",
     "ServiceKey",
     "Session",

@@ -1,19 +1,17 @@
 """The torch side of each task. Only the child process imports this."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import assert_never
 
 import torch
 from pydantic import BaseModel
 
-from app.blobs import Blobs, Staged
+from app.blobs import Blobs
 from app.pools.schemas import Candidate
 from app.settings import Settings
 from app.uploads.schemas import Description, Unread, Upload
 from core.device import pick_device
 from core.envs.ability import check_play
-from core.envs.profile import Profile
 from core.fingerprint.bank import Bank
 from core.fingerprint.exhibits import draw_exhibits
 from core.fingerprint.inspection import inspect_revealed
@@ -27,51 +25,21 @@ from core.policies.describe import architecture, parameter_count
 from core.policies.loading import load_network, load_policy
 from core.policies.native import write_native
 from core.policies.network import Network
-from core.policies.reading import Choices, Reading, parse_choices
+from core.policies.reading import Reading, parse_choices
 from core.pool.admission import admit
-from core.pool.agents import Agent, Pool, shipped_pool
+from core.pool.agents import Agent, Pool
 from core.pool.recipes import pool_budget, pool_overrides
 from core.pool.roster import Role
 from core.progress import Progress, portion
 from core.rl.training import Run, train
 from core.seeds import draw_seed, stream
-from worker import tasks
+from worker import studies, tasks
+from worker.context import Context
 from worker.remote import remote_agent
 
 
-@dataclass(frozen=True)
-class _Context:
-    """What every task works with."""
-
-    job_id: str
-    seed: int
-    settings: Settings
-    blobs: Blobs
-    device: torch.device
-    progress: Progress
-
-    def network(
-        self, policy: tasks.StoredPolicy, profile: Profile, choices: Choices | None = None
-    ) -> Network:
-        """As it was read when it came, unless `choices` says otherwise. Nothing is inferred."""
-        if choices is None:
-            choices = (policy.reading or Reading()).choices
-        data = self.blobs.read(policy.file_sha256)
-        return load_network(data, profile, name=policy.name, device=self.device, choices=choices)
-
-    def pool(self, plan: tasks.PoolPlan) -> Pool:
-        added = [
-            Agent(agent.name, self.network(agent, plan.profile), agent.role, tuple(agent.parents))
-            for agent in plan.added
-        ]
-        return Pool(plan.profile, (*shipped_pool(plan.profile, self.device).agents, *added))
-
-    def stage(self, content: bytes) -> Staged:
-        return self.blobs.stage(content, job_id=self.job_id)
-
-
 def compute(order: tasks.Order, settings: Settings, blobs: Blobs, progress: Progress) -> BaseModel:
-    context = _Context(order.job_id, order.seed, settings, blobs, pick_device(), progress)
+    context = Context(order.job_id, order.seed, settings, blobs, pick_device(), progress)
     match task := order.task:
         case tasks.ReadTask():
             return _describe(context, task.unread)
@@ -88,10 +56,14 @@ def compute(order: tasks.Order, settings: Settings, blobs: Blobs, progress: Prog
             return _admit(context, task.candidate, task.pool, progress)
         case tasks.TrainTask():
             return _train(context, task)
+        case tasks.ReportTask():
+            return studies.report(context, task)
+        case tasks.ExperimentTask():
+            return studies.experiment(context, task)
     assert_never(task)
 
 
-def _describe(context: _Context, unread: Unread) -> Description:
+def _describe(context: Context, unread: Unread) -> Description:
     data, given = context.blobs.read(unread.file), parse_choices(unread.read)
     file = load_policy(data, unread.profile, name=unread.name, device=context.device, given=given)
     graph = file.settled().network.graph
@@ -104,7 +76,7 @@ def _describe(context: _Context, unread: Unread) -> Description:
     )
 
 
-def _fingerprint(context: _Context, task: tasks.FingerprintTask) -> tasks.MadeSet:
+def _fingerprint(context: Context, task: tasks.FingerprintTask) -> tasks.MadeSet:
     owner, pool = context.network(task.owner, task.pool.profile), context.pool(task.pool)
     key = context.blobs.read(task.key_sha256)
     split = 0.95 if task.method is Method.FLARE else 0.35
@@ -115,7 +87,7 @@ def _fingerprint(context: _Context, task: tasks.FingerprintTask) -> tasks.MadeSe
     return _with_bank(context, owner, fingerprints, pool, second)
 
 
-def _reveal(context: _Context, task: tasks.RevealTask) -> tasks.MadeSet:
+def _reveal(context: Context, task: tasks.RevealTask) -> tasks.MadeSet:
     owner, pool = context.network(task.owner, task.pool.profile), context.pool(task.pool)
     fingerprints = inspect_revealed(
         context.blobs.read(task.revealed_sha256),
@@ -131,7 +103,7 @@ def _reveal(context: _Context, task: tasks.RevealTask) -> tasks.MadeSet:
 
 
 def _with_bank(
-    context: _Context, owner: Network, fingerprints: FingerprintSet, pool: Pool, progress: Progress
+    context: Context, owner: Network, fingerprints: FingerprintSet, pool: Pool, progress: Progress
 ) -> tasks.MadeSet:
     bank = make_bank(owner, fingerprints, pool, seed=context.seed, progress=progress)
     return tasks.MadeSet(
@@ -141,7 +113,7 @@ def _with_bank(
     )
 
 
-def _verify(context: _Context, task: tasks.VerifyTask) -> tasks.Examined:
+def _verify(context: Context, task: tasks.VerifyTask) -> tasks.Examined:
     claim = Claim(
         context.network(task.owner, task.pool.profile),
         FingerprintSet.from_bytes(context.blobs.read(task.masks_sha256)),
@@ -179,7 +151,7 @@ def _verify(context: _Context, task: tasks.VerifyTask) -> tasks.Examined:
 
 
 def _admit(
-    context: _Context, candidate: Candidate, plan: tasks.PoolPlan, progress: Progress
+    context: Context, candidate: Candidate, plan: tasks.PoolPlan, progress: Progress
 ) -> tasks.Admitted:
     upload = candidate.upload
     data = context.blobs.read(upload.file)
@@ -193,7 +165,7 @@ def _admit(
     return tasks.Admitted(candidate=candidate, mean_return=play.mean_return)
 
 
-def _train(context: _Context, task: tasks.TrainTask) -> tasks.Admitted:
+def _train(context: Context, task: tasks.TrainTask) -> tasks.Admitted:
     profile, seed = task.pool.profile, draw_seed(stream(context.seed, "pool training"))
     steps, stop_at = pool_budget(profile)
     run = Run(profile, seed, task.steps or steps, stop_at, overrides=pool_overrides(profile, seed))

@@ -19,6 +19,8 @@ from app.records import Json, get_row
 from app.registrations.tables import RegistrationRow
 from app.resources import Resources
 from app.settings import Settings
+from app.studies.schemas import ExperimentPlan
+from app.studies.tables import ExperimentRow, Report
 from app.uploads.schemas import Description, Unread
 from app.uploads.tables import FileColumns
 from app.verifications.evidence import record_verdict
@@ -169,6 +171,33 @@ def _store_agent(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     job.subject_id = agent.id
 
 
+def _plan_report(db: Db, resources: Resources, job: Job) -> tasks.Task:
+    report = get_row(db, Report, str(job.subject_id))
+    pool = _pool(db, _profile(report.policy))
+    return tasks.ReportTask(owner=_stored(report.policy), pool=pool, size=report.size)
+
+
+def _store_report(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+    report, reported = (
+        get_row(db, Report, str(job.subject_id)),
+        tasks.Reported.model_validate(outcome),
+    )
+    report.outcomes = [found.model_dump(mode="json") for found in reported.outcomes]
+    report.plot = reported.plot
+
+
+def _plan_experiment(db: Db, resources: Resources, job: Job) -> tasks.Task:
+    plan, folder = (
+        ExperimentPlan.model_validate(job.arguments),
+        scratch_of(resources.settings, job.id),
+    )
+    return tasks.ExperimentTask(plan=plan, pool=_pool(db, plan.profile), folder=folder)
+
+
+def _store_rows(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+    get_row(db, ExperimentRow, str(job.subject_id)).rows = tasks.Tabled.model_validate(outcome).rows
+
+
 def _stored(row: FileColumns) -> tasks.StoredPolicy:
     return tasks.StoredPolicy.model_validate(row, from_attributes=True)
 
@@ -191,4 +220,6 @@ KINDS = {
     JobKind.VERIFICATION: Kind(_plan_verification, _store_finding),
     JobKind.POOL_ADD: Kind(_plan_admission, _store_agent),
     JobKind.POOL_TRAIN: Kind(_plan_training, _store_agent),
+    JobKind.ROBUSTNESS: Kind(_plan_report, _store_report),
+    JobKind.EXPERIMENT: Kind(_plan_experiment, _store_rows),
 }

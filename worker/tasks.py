@@ -9,8 +9,11 @@ from app.blobs import Staged
 from app.http.problems import Problem
 from app.pools.schemas import Candidate
 from app.records import Json
+from app.studies.schemas import ExperimentPlan
 from app.uploads.schemas import Unread
 from core.envs.profile import Profile
+from core.experiments.robustness_report import AttackOutcome
+from core.experiments.scale import Size
 from core.fingerprint.results import Finding, Method, SetSummary
 from core.policies.reading import Reading
 from core.policies.remote.endpoint import Endpoint
@@ -95,7 +98,31 @@ class TrainTask(BaseModel):
     checkpoint: Path
 
 
-Task = ReadTask | PlayTask | FingerprintTask | RevealTask | VerifyTask | AdmitTask | TrainTask
+class ReportTask(BaseModel):
+    kind: Literal["report"] = "report"
+    owner: StoredPolicy
+    pool: PoolPlan
+    size: Size
+
+
+class ExperimentTask(BaseModel):
+    kind: Literal["experiment"] = "experiment"
+    plan: ExperimentPlan
+    pool: PoolPlan
+    folder: Path
+
+
+Task = (
+    ReportTask
+    | ExperimentTask
+    | ReadTask
+    | PlayTask
+    | FingerprintTask
+    | RevealTask
+    | VerifyTask
+    | AdmitTask
+    | TrainTask
+)
 
 
 class Order(BaseModel):
@@ -123,6 +150,15 @@ class Admitted(BaseModel):
     candidate: Candidate
     mean_return: float
     command: str | None = None
+
+
+class Reported(BaseModel):
+    outcomes: list[AttackOutcome]
+    plot: str
+
+
+class Tabled(BaseModel):
+    rows: list[Json]
 
 
 class Working(BaseModel):

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.dashboard import admin_pages, case_actions, case_pages, entrance, owner_pages
+from app.dashboard import admin_pages, case_actions, case_pages, entrance, owner_pages, report_pages
 from app.dashboard.rendering import PREFIX
 from app.dashboard.visits import SignInNeededError, Visit, checked_visit, cookie_of, identify
 from app.errors import UnauthenticatedError
@@ -35,7 +35,7 @@ _HEADERS = {
 def create_dashboard(resources: Resources, rates: Rates) -> ASGIApp:
     site = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(checked_visit)])
     site.state.resources, site.state.rates = resources, rates
-    for pages in entrance, case_pages, case_actions, owner_pages, admin_pages:
+    for pages in entrance, case_pages, case_actions, owner_pages, report_pages, admin_pages:
         site.include_router(pages.router)
     site.mount("/static", StaticFiles(packages=[(__package__ or "", "static")]))
 

@@ -11,7 +11,7 @@ class JobOut(RecordOut):
     kind: JobKind = Field(examples=["verification"])
     state: JobState = Field(examples=["running"])
     subject_id: Id | None = Field(
-        description="The policy, set, verification or pool agent that holds the result."
+        description="The policy, set, verification, report or other object that holds the result."
     )
     progress: float = Field(ge=0, le=1, examples=[0.4])
     stage: str | None = Field(examples=["asking the suspect"])

@@ -20,6 +20,8 @@ _LANES = {
     JobKind.PLAY_CHECK: Lane.CHECKS,
     JobKind.POOL_ADD: Lane.CHECKS,
     JobKind.POOL_TRAIN: Lane.TRAINING,
+    JobKind.ROBUSTNESS: Lane.TRAINING,
+    JobKind.EXPERIMENT: Lane.TRAINING,
 }
 _POOL_KINDS = (JobKind.POOL_ADD, JobKind.POOL_TRAIN)
 _SHOWN = select(Job).where(Job.kind != JobKind.READ_UPLOAD)

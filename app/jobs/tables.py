@@ -26,6 +26,8 @@ class JobKind(StrEnum):
     VERIFICATION = "verification"
     POOL_ADD = "pool_add"
     POOL_TRAIN = "pool_train"
+    ROBUSTNESS = "robustness"
+    EXPERIMENT = "experiment"
 
 
 class Lane(StrEnum):

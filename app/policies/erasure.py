@@ -11,6 +11,7 @@ from app.jobs.service import stop
 from app.policies.tables import DoomedBlob, PolicyRow
 from app.pools.tables import PoolAgent
 from app.records import get_owned
+from app.studies.tables import Report
 from app.suspects.tables import Suspect
 from app.verifications.tables import Verification
 
@@ -29,6 +30,8 @@ def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
         stop(db, fingerprints.job_id)
         fingerprints.size_bytes = 0
         doomed |= {getattr(fingerprints, column.key) for column in SET_BLOBS}
+    for job_id in db.scalars(select(Report.job_id).filter_by(policy_id=policy.id)).all():
+        stop(db, job_id)
     concerned = or_(SetRow.policy_id == policy.id, Suspect.policy_id == policy.id)
     verifications = select(Verification).join(SetRow).join(Suspect).where(concerned)
     for verification in db.scalars(verifications).all():

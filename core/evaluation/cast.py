@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from core.attacks.catalog import apply_attacks, check_attacks, split_attacks
+from core.attacks.steps import steps_in
 from core.envs.games import spaces_of
 from core.envs.profile import resolve_profile
 from core.errors import FlareError
@@ -61,7 +62,7 @@ class Cast:
         self._folders, self._store, self._seed, self._device = folders, store, seed, device
         self._choices: dict[str, Choices] = {}
         for copy in game.copies:
-            check_attacks(_steps(copy), self.profile)
+            check_attacks(steps_in(copy), self.profile)
         self.pool = chosen_pool(
             self.profile,
             device,
@@ -97,7 +98,10 @@ class Cast:
             digest = self._digests[agent.label]
             yield Suspect(agent.label, relation, kind, self.identity(agent), digest, load)
         for copy in game.copies if owner.copied else ():
-            identity, make = (*self.identity(owner), _steps(copy)), partial(self._copy, owner, copy)
+            identity, make = (
+                (*self.identity(owner), steps_in(copy)),
+                partial(self._copy, owner, copy),
+            )
             yield Suspect(f"{owner.label} + {copy}", Relation.COPY, copy, identity, None, make)
         if game.bots:
             yield from self._bots()
@@ -113,7 +117,7 @@ class Cast:
             yield Suspect(name, Relation.BOT, "bots", (name, *self.identity(model)), None, make)
 
     def _copy(self, owner: AgentEntry, copy: str) -> Policy:
-        weight_steps, wrappers = split_attacks(_steps(copy))
+        weight_steps, wrappers = split_attacks(steps_in(copy))
         attack = partial(apply_attacks, profile=self.profile, seed=self._seed)
         network = parent = self.load(owner.file)
         if weight_steps:
@@ -145,7 +149,3 @@ class Cast:
             f"The manifest names {file}, which is neither a shipped agent of {self.profile} nor a "
             f"file in {' or '.join(map(str, self._folders))}. Add its folder with --agents."
         )
-
-
-def _steps(copy: str) -> list[str]:
-    return [step.strip() for step in copy.split("+")]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from core.attacks.false_claims import forge, likest
 from core.evidence.encoding import sha256_hex
 from core.experiments import published as paper
-from core.experiments.desk import Row
+from core.experiments.desk import Row, identity_of
 from core.experiments.lab import Lab, flare_columns, keyed_columns
 from core.experiments.published import column_of, published
 from core.experiments.victims import Victim
@@ -49,7 +49,7 @@ def _forged(accuser: Lab, method: Method, epsilon: float) -> FingerprintSet:
     desk, network, settings = accuser.desk, accuser.victim.network, accuser.flare_settings
     desk.stage(f"forging {method} masks")
     data = desk.remember(
-        ("forged", network.graph.digest, method, epsilon, settings),
+        ("forged", identity_of(network.graph), method, epsilon, settings),
         lambda: forge(network, desk.profile, method, epsilon, settings, seed=desk.seed).to_bytes(),
     )
     return FingerprintSet.from_bytes(data)

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ import torch
 
 from core.envs.profile import Profile
 from core.evaluation.store import Store
+from core.evidence.encoding import sha256_hex
 from core.experiments.scale import Scale, Size
 from core.policies.graph import Graph
-from core.policies.native import read_native, write_native
+from core.policies.loading import read_policy
+from core.policies.native import write_native
 from core.policies.network import Network
 from core.progress import Progress
 
@@ -20,6 +23,12 @@ Row = dict[str, Any]
 """One line of a result: JSON values, by column."""
 
 _PIECES_AT_HALF = 25
+
+
+@lru_cache(maxsize=16)
+def identity_of(graph: Graph) -> str:
+    """Unlike its digest, this covers biases, noise, activations and the scaling of inputs."""
+    return sha256_hex(write_native(graph))
 
 
 @dataclass
@@ -61,7 +70,7 @@ class Desk:
 
     def network(self, inputs: tuple[object, ...], make: Callable[[], Graph]) -> Network:
         data = self.remember(inputs, lambda: write_native(make()))
-        return Network(read_native(data), self.device)
+        return Network(read_policy(data, name="A saved piece of this run").graph, self.device)
 
     def checkpoint(self, inputs: tuple[object, ...]) -> Path:
         if not self.store:

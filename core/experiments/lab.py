@@ -12,7 +12,7 @@ from core.envs.ability import PlayRecord
 from core.envs.games import spaces_of
 from core.envs.rollout import Episodes
 from core.evidence.encoding import sha256_hex
-from core.experiments.desk import Desk, Row
+from core.experiments.desk import Desk, Row, identity_of
 from core.experiments.victims import Victim
 from core.fingerprint.bank import Bank
 from core.fingerprint.examination import Claim, examine, interview
@@ -36,7 +36,7 @@ class Suspect:
 
     @classmethod
     def of(cls, network: Network) -> "Suspect":
-        suspect = cls((network.graph.digest,), lambda: network)
+        suspect = cls((identity_of(network.graph),), lambda: network)
         suspect.digest = network.graph.digest
         return suspect
 
@@ -46,7 +46,7 @@ class Lab:
         self.desk, self.victim, self.scale = desk, victim, desk.scale
         self.itself = Suspect.of(victim.network)
         pool = tuple((agent.role.value, agent.digest) for agent in victim.pool.agents)
-        self.identity = (victim.network.graph.digest, pool)
+        self.identity = (identity_of(victim.network.graph), pool)
         self.flare_settings = FlareSettings(
             masks=desk.scale.masks,
             tries=desk.scale.mask_tries,
@@ -149,7 +149,7 @@ class Lab:
         regrows = scale.regrow and pruned is not None
         inputs = (
             "tuned",
-            network.graph.digest,
+            identity_of(network.graph),
             algorithm,
             pruned,
             regrows,

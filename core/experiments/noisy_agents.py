@@ -10,7 +10,7 @@ from scipy import special
 from core.attacks.fgsm import Reach, reach_of
 from core.attacks.retraining import short_run, tuning_run
 from core.envs.games import spaces_of
-from core.experiments.desk import Desk, Row
+from core.experiments.desk import Desk, Row, identity_of
 from core.experiments.scale import Size
 from core.policies.graph import Graph
 from core.policies.network import Network
@@ -74,7 +74,7 @@ def _subject(desk: Desk, kind: str, start: Graph | None, place: int) -> Subject:
         preset = Preset.NOISY_PAPER if desk.size is Size.PAPER and profile.atari else Preset.RECIPE
         stop_at = None if profile.atari else pool_budget(profile)[1]
         run = Run(profile, seed, steps, stop_at, algorithm=algorithm, preset=preset)
-    inputs = ("subject", run.command(), start.digest if start else None)
+    inputs = ("subject", run.command(), identity_of(start) if start else None)
     checkpoint, progress = desk.checkpoint(inputs), desk.stage(f"training {kind} {place + 1}")
     network = desk.network(
         inputs,

@@ -7,7 +7,7 @@ from core.attacks.impact import WorstPlayer, impact
 from core.device import torch_stream
 from core.envs.games import Games
 from core.envs.rollout import play
-from core.experiments.desk import Desk, Row
+from core.experiments.desk import Desk, Row, identity_of
 from core.experiments.noisy_agents import (
     KINDS,
     differences,
@@ -59,7 +59,7 @@ def return_range(desk: Desk, network: Network) -> tuple[float, float]:
         return {"return": float(played.returns.mean())}
 
     least = desk.figures(
-        ("worst", network.graph.digest, scale.episodes, scale.episode_steps), worst
+        ("worst", identity_of(network.graph), scale.episodes, scale.episode_steps), worst
     )
     return _siege(desk, network, network, Knowledge.NONE, 0.0)["return"], least["return"]
 
@@ -97,7 +97,7 @@ def _siege(
             )
         return {"return": found.mean_return, "flip_rate": found.flip_rate}
 
-    sides = (victim.graph.digest, replica.graph.digest)
+    sides = (identity_of(victim.graph), identity_of(replica.graph))
     return desk.figures(
         ("siege", sides, knowledge, epsilon, scale.episodes, scale.episode_steps), make
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from core.attacks.impact import impact
 from core.attacks.training_time import Induced, Poisoned
-from core.experiments.desk import Desk, Row
+from core.experiments.desk import Desk, Row, identity_of
 from core.experiments.noisy_agents import (
     KINDS,
     Subject,
@@ -77,8 +77,8 @@ def _outcome(
 ) -> Row:
     """`share` is how often states are poisoned. None stands for policy induction."""
     scale, before = desk.scale, subject.network
-    attack = (epsilon, share) if share is not None else (epsilon, adversary.graph.digest)
-    inputs = ("branch", before.graph.digest, attack, scale.branch_steps)
+    attack = (epsilon, share) if share is not None else (epsilon, identity_of(adversary.graph))
+    inputs = ("branch", identity_of(before.graph), attack, scale.branch_steps)
     branch = cache(lambda: _branch(desk, subject, adversary, epsilon, share, inputs))
     after = desk.network((*inputs, "agent"), lambda: branch().to_graph())
     curve = desk.figures(

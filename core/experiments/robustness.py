@@ -6,6 +6,7 @@ from functools import cache, partial
 from core.attacks.catalog import apply_attacks, check_attacks
 from core.attacks.steps import split_attacks, steps_in
 from core.errors import FlareError
+from core.experiments.desk import identity_of
 from core.experiments.lab import Lab, Suspect, keyed_columns
 from core.experiments.robustness_report import AttackOutcome
 from core.experiments.scale import Size
@@ -48,7 +49,7 @@ def try_attacks(lab: Lab, attacks: Sequence[str]) -> Iterator[AttackOutcome]:
         changes, wrappers = split_attacks(steps_in(attack))
         copy = _changed(lab, changes, attack)
         suspect = Suspect(
-            (copy.graph.digest, wrappers), cache(partial(_wrapped, lab, copy, wrappers))
+            (identity_of(copy.graph), wrappers), cache(partial(_wrapped, lab, copy, wrappers))
         )
         found = lab.loss(suspect) | keyed_columns(lab.keyed_finding(suspect))
         yield AttackOutcome(
@@ -68,7 +69,7 @@ def _changed(lab: Lab, changes: list[str], attack: str) -> Network:
     if not changes:
         return network
     return desk.network(
-        ("attacked", network.graph.digest, changes),
+        ("attacked", identity_of(network.graph), changes),
         lambda: apply(changes, network, desk.profile, seed=desk.seed).network.graph,
     )
 

@@ -10,7 +10,7 @@ from core.attacks.radial import radial
 from core.attacks.wrappers import PartlyRandom
 from core.envs.games import spaces_of
 from core.experiments import published as paper
-from core.experiments.desk import Row
+from core.experiments.desk import Row, identity_of
 from core.experiments.lab import Lab, Suspect
 from core.experiments.published import column_of, published
 from core.policies.graph import Graph
@@ -114,7 +114,7 @@ def _radial_copies(lab: Lab, network: Network, seed: int) -> list[Network]:
     desk, scale = lab.desk, lab.scale
     inputs = (
         "radial",
-        network.graph.digest,
+        identity_of(network.graph),
         seed,
         scale.radial_steps,
         scale.episodes,

@@ -13,6 +13,7 @@ from core.experiments.tables import markdown, tabulate
 from core.files import write_atomically
 from core.rl.settings import Algorithm
 from flare.cli.options import Json, ProfileSettings, Seed, pairs
+from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect, follow
 from flare.cli.terminal import json_line, progress_bar, show_table, warn
 
 if TYPE_CHECKING:
@@ -63,6 +64,14 @@ def experiment(
         Path, typer.Option(help="For the table and the plot. A run resumes from what is here.")
     ] = Path("experiments"),
     seed: Seed = 0,
+    workers: Annotated[
+        bool,
+        typer.Option(
+            "--workers", help="Have a server's workers run it. --agent then names a pool agent."
+        ),
+    ] = False,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Run one of the papers' experiments, and write its table and plot."""
@@ -76,20 +85,46 @@ def experiment(
         raise FlareError(f"Say with --env which of {', '.join(envs)} these agents play.")
     out.mkdir(parents=True, exist_ok=True)
 
-    from core.device import pick_device
-    from core.evaluation.store import Store
-    from core.experiments.desk import Desk
-    from core.experiments.running import run_experiment
-    from core.experiments.victims import Given
-
     rows: list[dict[str, Any]] = []
-    for resolved in profiles:
-        groups = (named_agents(paths, resolved) for paths in (agent, stranger, reference, control))
-        victims, strangers, references, controls = groups
-        given = Given(victims, strangers, references, controls, algorithm)
-        with progress_bar(f"{name}, {resolved}") as progress:
-            desk = Desk(resolved, size, scale, seed, Store(out / "work"), pick_device(), progress)
-            rows += run_experiment(name, desk, given)
+    if workers:
+        if stranger or reference or control or algorithm:
+            raise FlareError(
+                "With --workers the server's pool is the cast. Give only --agent NAME."
+            )
+        with connect(server, api_key) as client:
+            accepted = [
+                client.create_experiment(
+                    name,
+                    env=one,
+                    profile=pairs(profile),
+                    size=size,
+                    settings=pairs(settings),
+                    agents=list(map(str, agent or [])),
+                    seed=seed,
+                )
+                for one in envs
+            ]
+            for run in accepted:
+                follow(client, run["job"]["id"], name)
+                rows += client.get_experiment(run["id"])["rows"]
+    else:
+        from core.device import pick_device
+        from core.evaluation.store import Store
+        from core.experiments.desk import Desk
+        from core.experiments.running import run_experiment
+        from core.experiments.victims import Given
+
+        for resolved in profiles:
+            groups = (
+                named_agents(files, resolved) for files in (agent, stranger, reference, control)
+            )
+            victims, strangers, references, controls = groups
+            given = Given(victims, strangers, references, controls, algorithm)
+            with progress_bar(f"{name}, {resolved}") as progress:
+                desk = Desk(
+                    resolved, size, scale, seed, Store(out / "work"), pick_device(), progress
+                )
+                rows += run_experiment(name, desk, given)
     publish(name, rows, out, {"size": size, "seed": seed, **scale.model_dump()}, as_json=as_json)
 
 

@@ -10,6 +10,7 @@ from flare.cli import (
     attack,
     bench,
     compare,
+    convert,
     evaluate,
     evidence,
     experiment,
@@ -31,6 +32,7 @@ app = typer.Typer(
 for _commands in (
     compare,
     inspect,
+    convert,
     fingerprint,
     train,
     attack,

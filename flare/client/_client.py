@@ -7,9 +7,9 @@ from typing import Self
 
 from core.errors import FlareError
 from core.progress import Progress, silent
-from flare.client._disputes import DisputeCalls
 from flare.client._errors import ApiError, JobError, UnreachableError
 from flare.client._models import policy_bytes
+from flare.client._studies import StudyCalls
 from flare.client._transport import Json, segment
 
 _Settings = Mapping[str, object] | None
@@ -17,7 +17,7 @@ _Settings = Mapping[str, object] | None
 _POLL_SECONDS = 0.2
 
 
-class Client(DisputeCalls):
+class Client(StudyCalls):
     """One party's view of a server. Every failure is a `core.errors.FlareError`.
 
     A `file` is a path, a file's bytes, a Stable-Baselines3 model or a `torch.nn.Module`. `read`

@@ -3,7 +3,7 @@
 import httpx
 
 from app.api import create_api
-from app.dashboard import admin_pages, case_actions, case_pages, owner_pages
+from app.dashboard import admin_pages, case_actions, case_pages, owner_pages, report_pages
 from tests.app.dashboard.browsing import Visitor
 from tests.app.harness import Party, all_rows, until
 from tests.app.mocks import Receiver
@@ -34,7 +34,13 @@ def test_nobody_reads_or_changes_anothers_objects(service, court, party):
         hook = victim.client.add_webhook(receiver.url)
         delivery = victim.client.send_test_event(hook["id"])
         until_delivered(victim, hook)
+    report = victim.client.create_report(objects["policies"]["id"])
+    experiment = court.admin.client.create_experiment("radial", env="CartPole")
+    victim.client.cancel_job(report["job"]["id"])
+    court.admin.client.cancel_job(experiment["job"]["id"])
     ids = {
+        "report_id": report["id"],
+        "experiment_id": experiment["id"],
         "policy_id": objects["policies"]["id"],
         "set_id": fingerprints["id"],
         "registration_id": fingerprints["registration_id"],
@@ -53,7 +59,7 @@ def test_nobody_reads_or_changes_anothers_objects(service, court, party):
 
     description = create_api(service.resources).openapi()
     api_routes = [(m, p, op) for p, ms in description["paths"].items() for m, op in ms.items()]
-    routers = admin_pages, case_actions, case_pages, owner_pages
+    routers = admin_pages, case_actions, case_pages, owner_pages, report_pages
     pages = [(*route.methods, route.path) for module in routers for route in module.router.routes]
     assert len(api_routes) > 60
     assert len(pages) > 15

@@ -25,7 +25,7 @@ ApiKey = Annotated[
     typer.Option(envvar="FLARE_API_KEY", help="Prefer the variable: other users can see options."),
 ]
 Wait = Annotated[bool, typer.Option(help="Follow the job to its end.")]
-File = Annotated[Path, typer.Argument(help="ONNX, or a file from `flare train`.")]
+File = Annotated[Path, typer.Argument(help="A policy, as its training run saved it.")]
 Name = Annotated[str | None, typer.Option(help="What to call it. The file's name by default.")]
 
 

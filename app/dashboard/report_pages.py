@@ -1,0 +1,57 @@
+"""An owner's robustness reports."""
+
+from fastapi import APIRouter, Response
+from sqlalchemy import select
+
+from app.accounts.tables import AccountRole
+from app.dashboard.visits import Visit, Visiting
+from app.http.pages import Paging, page_of
+from app.http.schemas import Id
+from app.policies.tables import PolicyRow
+from app.records import get_owned
+from app.studies import service
+from app.studies.schemas import ReportIn, ReportOut
+from app.studies.tables import Report
+from core.errors import FlareError
+
+router = APIRouter(prefix="/robustness")
+
+_CHOICES = 200
+
+
+@router.get("")
+def reports_page(visit: Visiting, paging: Paging) -> Response:
+    return _reports(visit, paging)
+
+
+@router.post("")
+def request_report(visit: Visiting, paging: Paging) -> Response:
+    owner = visit.having(AccountRole.OWNER)
+    try:
+        with visit.shared.database.writing() as db:
+            report = service.request_report(db, visit.read(ReportIn), account_id=owner.id)
+    except FlareError as refusal:
+        return _reports(visit, paging, refusal)
+    return visit.go(f"/robustness/{report.id}")
+
+
+@router.get("/{report_id}")
+def report_page(visit: Visiting, report_id: Id) -> Response:
+    with visit.shared.database.reading() as db:
+        found = get_owned(db, Report, report_id, account_id=visit.account.id)
+        shown = ReportOut.model_validate(found)
+        return visit.page("report.html", report=shown, policy=found.policy, plot=found.plot)
+
+
+def _reports(visit: Visit, paging: Paging, refusal: FlareError | None = None) -> Response:
+    owner = visit.having(AccountRole.OWNER)
+    own = select(PolicyRow).filter_by(account_id=owner.id)
+    with visit.shared.database.reading() as db:
+        page = page_of(db, Report, select(Report).filter_by(account_id=owner.id), paging, ReportOut)
+        listed = db.scalars(own.where(PolicyRow.id.in_([item.policy_id for item in page.items])))
+        names = {policy.id: policy.name for policy in listed}
+        present = own.filter_by(erased_at=None).order_by(PolicyRow.id.desc()).limit(_CHOICES)
+        policies = db.scalars(present).all()
+        return visit.page(
+            "reports.html", refusal=refusal, page=page, names=names, policies=policies
+        )

@@ -1,0 +1,1 @@
+"""Long work that accuses nobody: robustness reports, and the papers' experiments."""

@@ -1,0 +1,85 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from core.files import write_atomically
+from flare.cli.options import Json
+from flare.cli.outputs import show_robustness
+from flare.cli.service.connection import (
+    LOCAL_SERVER,
+    ApiKey,
+    Columns,
+    Server,
+    Wait,
+    connect,
+    follow,
+    show_many,
+)
+from flare.cli.service.views import job_state
+from flare.cli.terminal import json_line, say, warn
+from flare.client import Client
+
+app = typer.Typer(name="reports", help="Have the service attack your policy, as a thief would.")
+
+_Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Save the plot as a PNG.")]
+_COLUMNS: Columns = {
+    "Report": lambda report: report["id"],
+    "Policy": lambda report: report["policy_id"],
+    "Size": lambda report: report["size"],
+    "State": lambda report: job_state(report["job"]),
+}
+
+
+@app.command()
+def create(
+    policy_id: str,
+    quick: Annotated[bool, typer.Option("--quick", help="Only the cheap attacks.")] = False,
+    plot: _Plot = None,
+    wait: Wait = True,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Ask for a robustness report on one of your policies."""
+    with connect(server, api_key) as client:
+        report = client.create_report(policy_id, size="quick" if quick else "standard")
+        if wait:
+            follow(client, report["job"]["id"], "Robustness")
+        _show(client, report["id"], plot, as_json=as_json)
+
+
+@app.command()
+def show(
+    report_id: str,
+    plot: _Plot = None,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
+) -> None:
+    """Show what each attack cost the thief, and its verdict."""
+    with connect(server, api_key) as client:
+        _show(client, report_id, plot, as_json=as_json)
+
+
+@app.command("list")
+def list_reports(
+    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """List your reports, newest first."""
+    with connect(server, api_key) as client:
+        show_many(client.list_reports(), _COLUMNS, as_json=as_json, empty="No reports.")
+
+
+def _show(client: Client, report_id: str, plot: Path | None, *, as_json: bool) -> None:
+    report = client.get_report(report_id)
+    if as_json:
+        json_line(report)
+    elif report["outcomes"] is None:
+        say(f"{report_id}: {job_state(report['job'])}")
+    else:
+        show_robustness(report["outcomes"], report["conclusion"], as_json=False)
+    if plot and report["outcomes"] is None:
+        warn(f"There is no plot yet. Later, run `flare reports show {report_id} --plot {plot}`.")
+    elif plot:
+        write_atomically(plot, client.get_report_plot(report_id))
