@@ -3,18 +3,30 @@
 import importlib
 import inspect
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from enum import EnumType
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 import typer
 
+import flare.client
 from app.api import create_api
 from app.resources import open_resources
 from app.settings import Settings, load_settings
+from core.policies.network import Network
 from flare.cli.main import app
 
 SURFACE_FILE = Path(__file__).parents[1] / "docs" / "surface.txt"
+
+_PYTHON = (
+    *(f"flare.client.{name}" for name in flare.client.__all__),
+    *(f"core.errors.{name}" for name in ("FlareError", "PolicyFileError", "PolicyMismatchError")),
+    "core.device.pick_device",
+    "core.envs.profile.resolve_profile",
+    "core.policies.beside.read_with_companions",
+    "core.policies.loading.load_network",
+)
 
 
 def surface() -> set[str]:
@@ -27,7 +39,9 @@ def commands(command: Any, words: str) -> Iterator[str]:
         is_option = parameter.param_type_name == "option"
         for spelling in [*parameter.opts, *parameter.secondary_opts] if is_option else []:
             yield f"{words} {spelling}"
-        for choice in getattr(parameter.type, "choices", ()):
+        hint = get_type_hints(inspect.unwrap(command.callback))[parameter.name]
+        kinds = [kind for kind in get_args(hint) or [hint] if isinstance(kind, EnumType)]
+        for choice in (member for kind in kinds for member in kind.__members__.values()):
             yield f"{words} {parameter.opts[0] if is_option else parameter.name.upper()}={choice}"
     for name, inner in getattr(command, "commands", {}).items():
         yield from commands(inner, f"{words} {name}")
@@ -51,16 +65,23 @@ def _api() -> Iterator[str]:
 
 
 def _python() -> Iterator[str]:
-    module = importlib.import_module("flare.client")
-    for name in module.__all__:
-        yield f"python flare.client.{name}"
-    for name, method in inspect.getmembers(module.Client, inspect.isfunction):
+    for path in _PYTHON:
+        module, _, name = path.rpartition(".")
+        found = getattr(importlib.import_module(module), name)
+        yield from _signature(path, found) if inspect.isfunction(found) else [f"python {path}"]
+    for name, method in inspect.getmembers(flare.client.Client, inspect.isfunction):
         if name == "__init__" or not name.startswith("_"):
-            yield f"python Client.{name}"
-            parameters = list(inspect.signature(method).parameters.values())[1:]
-            for place, parameter in enumerate(parameters, start=1):
-                where = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{place}: "
-                yield f"python Client.{name}({where}{parameter.name})"
+            yield from _signature(f"Client.{name}", method)
+    for method in (Network.act, Network.scores):
+        yield from _signature(method.__qualname__, method)
+
+
+def _signature(name: str, function: Callable[..., object]) -> Iterator[str]:
+    yield f"python {name}"
+    parameters = [p for p in inspect.signature(function).parameters.values() if p.name != "self"]
+    for place, parameter in enumerate(parameters, start=1):
+        where = "" if parameter.kind is parameter.KEYWORD_ONLY else f"{place}: "
+        yield f"python {name}({where}{parameter.name})"
 
 
 def _settings() -> Iterator[str]:

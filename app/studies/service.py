@@ -41,7 +41,7 @@ def request_experiment(db: Db, wanted: ExperimentIn, *, account_id: str) -> Expe
     members = {agent.name for agent in describe_pool(profile, added_agents(db, profile)).agents}
     if unknown := [name for name in wanted.agents if name not in members]:
         raise PoolError(
-            f"The pool of {profile} has no agent called {unknown[0]!r}. Add it with `flare pool add`."
+            f"The pool of {profile} has no agent called {unknown[0]!r}. See `flare pool list`."
         )
     plan = ExperimentPlan(
         name=wanted.name,

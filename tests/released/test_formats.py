@@ -1,0 +1,36 @@
+"""Files that version 1 wrote. Never make them again."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from core.envs.profile import resolve_profile
+from core.fingerprint.sets import FingerprintSet, secret_targets
+from core.policies.loading import load_network
+from core.pool.roster import shipped_members
+
+V1 = Path(__file__).parent / "v1"
+
+
+def test_a_policy_file_gives_the_same_scores():
+    data, profile = (V1 / "policy.safetensors").read_bytes(), resolve_profile("CartPole")
+    network = load_network(data, profile, name="policy", device=torch.device("cpu"))
+    expected = torch.tensor([[-0.543319, 0.542650], [-0.257794, 0.257073]])
+    torch.testing.assert_close(network.scores(torch.eye(4)[:2] / 10), expected)
+    graph = network.graph
+    assert graph.digest == "f9f8159be06b03bfa7f1f1740257ff6c620198bf4d18500596d8eb1eda33dc33"
+    assert (graph.origin.steps, graph.origin.wrappers) == (16384, ("random:0.1",))
+    assert len(graph.sigmas) == 4
+
+
+def test_a_fingerprint_set_opens_whole_and_its_key_gives_the_same_targets():
+    data = (V1 / "fingerprint-set.safetensors").read_bytes()
+    found = FingerprintSet.from_bytes(data)
+    owner = next(m for m in shipped_members(resolve_profile("Pong")) if m.name == "pong-01")
+    assert (found.key, found.owner_digest) == (bytes(range(32)), owner.digest)
+    assert np.array_equal(found.targets, secret_targets(found.key, 0, 6))
+    masks = hashlib.sha256(found.masks.tobytes()).hexdigest()
+    assert masks == "e33e5a1aba8968198d5b252ed7de917808c6aa5bc88d22fc2ef5b0f7c105aca5"
+    assert found.to_bytes() == data
