@@ -1,6 +1,7 @@
 """Two thieves that the paper lacks. Each trains a pupil on the stolen policy's answers."""
 
 from collections import deque
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -65,11 +66,13 @@ class _Imitation(Learner):
             drawn = list(zip(turns, rng.integers(len(games), size=_BATCH).tolist(), strict=True))
             states = np.stack([self._lessons[turn][0][game] for turn, game in drawn])
             wanted = torch.stack([self._lessons[turn][1][game] for turn, game in drawn])
-            logits = self._logits(self._shown(states))
-            self._descend(cross_entropy(logits, wanted.softmax(1).to(logits.device)))
+            self._descend(_BATCH, partial(self._loss, self._shown(states), wanted.softmax(1)))
 
     def to_graph(self) -> Graph:
         return descendant(self.pupil.to_graph(), self._teacher.graph)
+
+    def _loss(self, states: Tensor, wanted: Tensor, part: slice) -> Tensor:
+        return cross_entropy(self._logits(states[part]), wanted[part].to(self._teacher.device))
 
     def _logits(self, states: Tensor) -> Tensor:
         logits: Tensor = self.pupil(self.pupil.prepare(states.to(self._teacher.device)))[0]

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from core.device import in_parts
 from core.envs.games import Games
 from core.envs.profile import Profile
 from core.envs.rollout import run_episodes
@@ -94,7 +95,7 @@ def try_masks(
         if generator:
             mask = generator(episode.states[chosen], episode.actions[chosen])
         else:
-            mask = _signs(owner, references, episode, chosen) * np.int8(settings.bound)
+            mask = _candidate(owner, references, episode, chosen, settings.bound)
         stages = ((rng.permutation(rows)[:_SCREEN_STATES], _SCREEN_SLACK), (rows, 0.0))
         checks = (_passes(mask, owner, references, episode, settings, *stage) for stage in stages)
         if mask.tobytes() in found or not all(checks):
@@ -133,10 +134,21 @@ def _play(
     return episodes
 
 
-def _signs(
-    owner: Network, references: Sequence[Network], episode: _Episode, rows: NDArray[np.intp]
+def _candidate(
+    owner: Network,
+    references: Sequence[Network],
+    episode: _Episode,
+    rows: NDArray[np.intp],
+    bound: int,
 ) -> Masks:
-    """The sign of the mean gradient of Eq. 3."""
+    """ε times the sign of the mean gradient of Eq. 3."""
+    parts = in_parts(len(rows), lambda part: _gradient(owner, references, episode, rows[part]))
+    return (bound * torch.stack(parts).sum(0).nan_to_num().sign()).to(torch.int8).cpu().numpy()
+
+
+def _gradient(
+    owner: Network, references: Sequence[Network], episode: _Episode, rows: NDArray[np.intp]
+) -> Tensor:
 
     def tensor(array: Observations) -> Tensor:
         return torch.from_numpy(array).to(owner.device)
@@ -151,7 +163,7 @@ def _signs(
             held = cross_entropy(reference.scores(states[same]), actions[same], reduction="none")
             loss = loss - (held * weights[same]).sum()
     (gradient,) = torch.autograd.grad(loss, offset, materialize_grads=True)
-    return gradient.nan_to_num().sign().to(torch.int8).cpu().numpy()
+    return gradient
 
 
 def _passes(

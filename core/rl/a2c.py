@@ -28,8 +28,12 @@ class A2c(OnPolicy):
 
     def iterate(self) -> None:
         rollout = self._collect()
-        logits, values = self._evaluate(rollout.inputs)
-        log_probs = logits.log_softmax(1)
-        taken = log_probs.gather(1, rollout.actions[:, None]).squeeze(1)
-        gain = (taken * rollout.advantages).mean()
-        self._descend(self._loss(gain, log_probs, values - rollout.returns))
+
+        def loss_of(part: slice) -> torch.Tensor:
+            logits, values = self._evaluate(rollout.inputs[part])
+            log_probs = logits.log_softmax(1)
+            taken = log_probs.gather(1, rollout.actions[part, None]).squeeze(1)
+            gain = (taken * rollout.advantages[part]).mean()
+            return self._loss(gain, log_probs, values - rollout.returns[part])
+
+        self._descend(len(rollout.actions), loss_of)

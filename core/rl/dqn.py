@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from core.policies.graph import Graph
+from core.policies.network import Noise
 from core.policies.policy import Actions, Observations
 from core.rl.arena import Arena
 from core.rl.learner import Learner
@@ -60,10 +61,17 @@ class Dqn(Learner):
                 self.copy_target()
 
     def update(self) -> None:
-        batch = self.replay.sample(self.settings.batch, self._rng, self._device)
-        values = self.model(batch.states, self.model.noise(1, self._noise))
-        errors = values.gather(1, batch.actions[:, None]).squeeze(1) - self._targets(batch)
-        self._descend(self._loss(batch, values, errors))
+        drawn = self.replay.sample(self.settings.batch, self._rng, self._device)
+        online, target = self.model.noise(1, self._noise), self.target.noise(1, self._noise)
+        choosing = self.model.noise(1, self._noise) if self.settings.double else {}
+
+        def loss_of(part: slice) -> Tensor:
+            batch = Batch(*(column[part] for column in drawn))
+            values = self.model(batch.states, online)
+            taken = values.gather(1, batch.actions[:, None]).squeeze(1)
+            return self._loss(batch, values, taken - self._targets(batch, target, choosing))
+
+        self._descend(self.settings.batch, loss_of)
 
     def copy_target(self) -> None:
         self.target.load_state_dict(self.model.state_dict())
@@ -86,11 +94,9 @@ class Dqn(Learner):
         return errors.square().mean()
 
     @torch.no_grad()
-    def _targets(self, batch: Batch) -> Tensor:
-        later: Tensor = self.target(batch.following, self.target.noise(1, self._noise))
-        chooser = later
-        if self.settings.double:
-            chooser = self.model(batch.following, self.model.noise(1, self._noise))
+    def _targets(self, batch: Batch, target: Noise, choosing: Noise) -> Tensor:
+        later: Tensor = self.target(batch.following, target)
+        chooser = self.model(batch.following, choosing) if self.settings.double else later
         best = later.gather(1, chooser.argmax(1, keepdim=True)).squeeze(1)
         return batch.rewards + batch.discounts * best
 

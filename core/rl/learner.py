@@ -1,6 +1,7 @@
 """What every training loop has in common."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -38,14 +39,26 @@ class Learner(ABC):
     def to_graph(self) -> Graph:
         """The policy as it stands."""
 
-    def _descend(self, loss: Tensor) -> None:
-        settings, groups = self._shared, self.optimiser.param_groups
-        if not loss.isfinite():
-            raise FlareError(DIVERGED)
+    def _descend(self, rows: int, loss_of: Callable[[slice], Tensor]) -> None:
+        """One step on the mean loss of a batch. Where memory runs out, that is summed in parts."""
+        settings, groups, size = self._shared, self.optimiser.param_groups, rows
+        while True:
+            try:
+                self._accumulate(rows, size, loss_of)
+                break
+            except torch.OutOfMemoryError:
+                if not (size := size // 2):
+                    raise
         if settings.decay:
             groups[0]["lr"] = settings.learning_rate * max(1 - self.steps / self.horizon, 0)
-        self.optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
         weights = [weight for group in groups for weight in group["params"]]
         nn.utils.clip_grad_norm_(weights, settings.max_grad_norm, foreach=True)
         self.optimiser.step()
+
+    def _accumulate(self, rows: int, size: int, loss_of: Callable[[slice], Tensor]) -> None:
+        self.optimiser.zero_grad()
+        for start in range(0, rows, size):
+            loss = loss_of(slice(start, start + size)) * (min(size, rows - start) / rows)
+            if not loss.isfinite():
+                raise FlareError(DIVERGED)
+            loss.backward()  # type: ignore[no-untyped-call]

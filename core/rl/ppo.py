@@ -34,12 +34,16 @@ class Ppo(OnPolicy):
                 self._update(rollout, rows)
 
     def _update(self, rollout: Rollout, rows: Tensor) -> None:
-        clip = self._settings.clip
-        logits, values = self._evaluate(rollout.inputs[rows])
-        log_probs = logits.log_softmax(1)
-        taken = log_probs.gather(1, rollout.actions[rows, None]).squeeze(1)
-        ratio = (taken - rollout.log_probs[rows]).exp()
-        advantages = rollout.advantages[rows]
+        clip, advantages = self._settings.clip, rollout.advantages[rows]
         advantages = (advantages - advantages.mean()) / (advantages.std(correction=0) + 1e-8)
-        gain = torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
-        self._descend(self._loss(gain.mean(), log_probs, values - rollout.returns[rows]))
+
+        def loss_of(part: slice) -> Tensor:
+            chosen, advantage = rows[part], advantages[part]
+            logits, values = self._evaluate(rollout.inputs[chosen])
+            log_probs = logits.log_softmax(1)
+            taken = log_probs.gather(1, rollout.actions[chosen, None]).squeeze(1)
+            ratio = (taken - rollout.log_probs[chosen]).exp()
+            gain = torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+            return self._loss(gain.mean(), log_probs, values - rollout.returns[chosen])
+
+        self._descend(len(rows), loss_of)

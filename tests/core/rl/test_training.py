@@ -99,6 +99,21 @@ def test_held_actions_count_every_step_and_keep_true_scores():
     assert {score for _, score in learner.arena.episodes} == {20}
 
 
+@pytest.mark.parametrize("algorithm", [PPO, A2C, NOISY])
+def test_an_update_that_runs_out_of_memory_takes_the_same_step_in_parts(algorithm):
+    def short_of_memory(_module, inputs):
+        if len(inputs[0]) > 13:
+            refused.append(len(inputs[0]))
+            raise torch.OutOfMemoryError
+
+    whole, parted, refused = new_learner("Cue", algorithm), new_learner("Cue", algorithm), []
+    parted.model.register_forward_pre_hook(short_of_memory)
+    for learner in (whole, parted):
+        learner.iterate()
+    assert len(set(refused)) > 1
+    torch.testing.assert_close(parted.kept.state_dict(), whole.kept.state_dict(), atol=1e-4, rtol=0)
+
+
 def test_a_decaying_rate_ends_at_zero():
     learner, rates = new_learner("Cue", decay=True, learning_rate=0.01), []
     for _ in range(2):
