@@ -8,7 +8,6 @@ from core.evaluation.store import Store
 from core.experiments.desk import Desk
 from core.experiments.lab import Lab
 from core.experiments.robustness import try_attacks, usual_attacks
-from core.experiments.robustness_plot import plot_robustness
 from core.experiments.robustness_report import AttackOutcome
 from core.experiments.running import run_experiment
 from core.experiments.scale import scale_of
@@ -25,6 +24,9 @@ def report(context: Context, task: tasks.ReportTask) -> tasks.Reported:
 
     A retry goes on after the last attack that was finished.
     """
+    # Only this job needs matplotlib, which is slow to load and writes to the home folder.
+    from core.experiments.robustness_plot import plot_robustness
+
     pool, seed = context.pool(task.pool), draw_seed(stream(context.seed, "robustness"))
     desk = Desk(
         pool.profile, task.size, scale_of(task.size), seed, None, context.device, context.progress

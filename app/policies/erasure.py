@@ -9,10 +9,10 @@ from app.errors import ConflictError
 from app.fingerprints.tables import SET_BLOBS, SetRow
 from app.jobs.service import stop
 from app.policies.tables import DoomedBlob, PolicyRow
-from app.pools.tables import PoolAgent
 from app.records import get_owned
 from app.studies.tables import Report
 from app.suspects.tables import Suspect
+from app.upkeep.inventory import is_needed
 from app.verifications.tables import Verification
 
 
@@ -46,18 +46,6 @@ def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
 def shred(db: Db, blobs: Blobs) -> None:
     """Equal files share one blob, so one that another row still needs is spared."""
     for sha256 in db.scalars(select(DoomedBlob.sha256)).all():
-        if not _is_needed(db, sha256):
+        if not is_needed(db, sha256):
             blobs.delete(sha256)
         db.execute(delete(DoomedBlob).filter_by(sha256=sha256))
-
-
-def _is_needed(db: Db, sha256: str) -> bool:
-    present = PolicyRow.erased_at.is_(None)
-    uses = (
-        select(PolicyRow.id).where(present, PolicyRow.file_sha256 == sha256),
-        select(Suspect.id).filter_by(file_sha256=sha256, policy_id=None),
-        select(PoolAgent.id).filter_by(file_sha256=sha256),
-        select(SetRow.id).join(PolicyRow).where(present, or_(*(c == sha256 for c in SET_BLOBS))),
-        select(Verification.id).filter_by(transcript_sha256=sha256),
-    )
-    return any(db.scalar(use.limit(1)) for use in uses)

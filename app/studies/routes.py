@@ -48,11 +48,15 @@ def get_report_plot(caller: Caller, report_id: Id, shared: Shared) -> Response:
 
 
 @router.post("/experiments", status_code=202)
-def request_experiment(admin: Admin, wanted: ExperimentIn, once: Once) -> ExperimentOut:
+def request_experiment(
+    admin: Admin, wanted: ExperimentIn, once: Once, shared: Shared
+) -> ExperimentOut:
     """Have a worker run one of the papers' experiments, on the pool's agents. For admins."""
     return once.write(
         ExperimentOut,
-        lambda db: service.request_experiment(db, wanted, account_id=admin.id),
+        lambda db: service.request_experiment(
+            db, wanted, account_id=admin.id, max_seconds=shared.settings.long_job_seconds
+        ),
         body=wanted,
     )
 

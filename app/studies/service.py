@@ -8,8 +8,10 @@ from app.pools.service import added_agents, describe_pool
 from app.records import get_owned, new_id
 from app.studies.schemas import ExperimentIn, ExperimentPlan, ReportIn
 from app.studies.tables import ExperimentRow, Report
-from core.errors import PoolError
-from core.experiments.scale import scale_of
+from core.errors import FlareError, PoolError
+from core.experiments.scale import Size, scale_of
+
+_PAPER_SECONDS = 60 * 24 * 3600
 
 
 def request_report(db: Db, wanted: ReportIn, *, account_id: str) -> Report:
@@ -36,7 +38,14 @@ def get_plot(db: Db, report_id: str, *, account_id: str) -> bytes:
     return base64.b64decode(report.plot or "")
 
 
-def request_experiment(db: Db, wanted: ExperimentIn, *, account_id: str) -> ExperimentRow:
+def request_experiment(
+    db: Db, wanted: ExperimentIn, *, account_id: str, max_seconds: float
+) -> ExperimentRow:
+    if wanted.size is Size.PAPER and max_seconds < _PAPER_SECONDS:
+        raise FlareError(
+            "A run of the paper's size takes weeks, and a job that passes its time limit loses its "
+            f"work. Have FLARE_LONG_JOB_SECONDS raised to {_PAPER_SECONDS} or more."
+        )
     profile, experiment_id = wanted.resolved(), new_id("exp")
     members = {agent.name for agent in describe_pool(profile, added_agents(db, profile)).agents}
     if unknown := [name for name in wanted.agents if name not in members]:

@@ -8,9 +8,10 @@ from core.policies.graph import Graph, Node
 from core.policies.network import Network
 
 _LAYERS = ("Conv", "Gemm", "MatMul")
+_RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze", "Identity")
 _RISING = (
     *("Relu", "Tanh", "Sigmoid", "Softplus", "Clip", "MaxPool", "AveragePool", "GlobalAveragePool"),
-    *("Flatten", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Identity", "Dropout"),
+    *("Transpose", "Dropout", *_RESHAPES),
 )
 """They keep order: larger inputs never give smaller outputs."""
 _WITH_A_CONSTANT = ("Add", "Sub", "Mul", "Div")
@@ -28,8 +29,9 @@ def check_bounded(graph: Graph) -> None:
                 "chain of convolutions, dense layers, pooling and rising activations."
             )
         source = node.outputs[0]
-    if not graph.layers or graph.layers[-1].op == "Conv":
-        raise FlareError("RADIAL needs interval bounds, and those need a dense last layer.")
+    last = [node.op for node in graph.nodes if node.op not in ("Add", *_RESHAPES)][-1:]
+    if last not in (["Gemm"], ["MatMul"]):
+        raise FlareError("RADIAL needs interval bounds, and those need a plain dense last layer.")
 
 
 def score_bounds(network: Network, low: Tensor, high: Tensor) -> tuple[Tensor, Tensor]:

@@ -22,11 +22,14 @@ from core.attacks.wrappers import Filtered, PartlyRandom, Remapped, Sampled
 from core.envs.games import spaces_of
 from core.envs.profile import Profile
 from core.errors import FlareError
+from core.evidence.encoding import sha256_hex
 from core.policies.graph import Graph
+from core.policies.native import write_native
 from core.policies.network import Network
 from core.policies.noisy import SampledMode
 from core.policies.policy import Actions, Observations, Policy
 from core.progress import Progress, portion, silent
+from core.rl.inherited import with_noisy_layers
 from core.rl.settings import Algorithm
 from core.rl.states import playable_scale, scores_of, watch
 from core.seeds import draw_seed, stream
@@ -63,6 +66,8 @@ def _check_network(steps: list[Step], graph: Graph) -> None:
     for step in steps:
         if step.name == "radial" and not is_distilled:
             check_bounded(graph)
+        if step.name == "noisy-dqn" and not is_distilled:
+            with_noisy_layers(graph)
         if step.name == "permute" and not is_distilled:
             weights.permute(graph, rng=stream(0, "trial"))
         is_distilled = is_distilled or step.name == "distil"
@@ -98,7 +103,8 @@ def apply_attacks(
     changes = at(Stage.WEIGHTS)
     for index, (step, rng) in enumerate(changes):
         share = portion(progress, index / len(changes), (index + 1) / len(changes))
-        name = f"{step.name}-{step.value}-{seed}-{index}-{network.graph.digest[:16]}.checkpoint"
+        run = repr((step, seed, index, profile)).encode() + write_native(network.graph)
+        name = f"{step.name}-{sha256_hex(run)[:32]}.checkpoint"
         checkpoint = checkpoints / name if checkpoints else None
         changed = _change_weights(step, network, profile, rng, checkpoint, share)
         network = Network(changed, network.device)

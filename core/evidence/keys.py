@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from core.evidence.encoding import sha256_hex
 from core.evidence.errors import FormatError
-from core.evidence.files import create_secret_file, read_file
+from core.evidence.files import read_file
 
 PrivateKey = Ed25519PrivateKey
 PublicKey = Ed25519PublicKey
@@ -69,10 +69,3 @@ def load_public_key(path: Path) -> PublicKey:
 
 def load_private_key(path: Path) -> PrivateKey:
     return parse_private_key(read_file(path, max_bytes=_MAX_PEM_BYTES), name=str(path))
-
-
-def create_private_key(path: Path) -> PrivateKey:
-    """Make a key in a new file that only this user can read. Never replaces a file."""
-    key = PrivateKey.generate()
-    create_secret_file(path, private_pem(key))
-    return key

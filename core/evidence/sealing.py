@@ -99,10 +99,6 @@ class KeyRing:
         except InvalidTag as error:
             raise SealError(f"{context} is damaged, or was stored under another name.") from error
 
-    def is_current(self, sealed: bytes) -> bool:
-        """Whether the data is under the newest key. Its first 12 bytes are enough."""
-        return sealed.startswith(_MAGIC + _key_id(self.keys[0]))
-
     def reseal(self, sealed: bytes, *, context: str) -> bytes:
         return self.seal(self.unseal(sealed, context=context), context=context)
 

@@ -4,7 +4,6 @@ The profile, the settings and the finding are plain JSON objects, so that eviden
 verifying when their types gain fields.
 """
 
-import secrets
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Literal, Self
 from urllib.parse import urlsplit
@@ -225,10 +224,6 @@ class Manifest(Statement):
 
     def subject(self) -> tuple[str, str]:
         return "contents", self.contents
-
-
-def new_nonce() -> str:
-    return secrets.token_hex(32)
 
 
 def predicate_type_of(envelope: Envelope) -> JsonValue:

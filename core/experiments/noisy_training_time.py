@@ -6,7 +6,9 @@ from functools import cache
 import numpy as np
 
 from core.attacks.impact import impact
+from core.attacks.retraining import short_run
 from core.attacks.training_time import Induced, Poisoned
+from core.errors import FlareError
 from core.experiments.desk import Desk, Row, identity_of
 from core.experiments.noisy_agents import (
     KINDS,
@@ -30,6 +32,7 @@ from core.rl.workshop import open_workshop
 from core.seeds import stream
 
 _LAST_GAMES, _CURVE_POINTS = 100, 21
+_MOST_STORED = 150_000
 _CLEAN, _INDUCTION = "no attack", "induction"
 
 
@@ -59,6 +62,7 @@ def noisy_training_time(desk: Desk, start: Graph | None) -> Iterator[Row]:
 def _adversary(desk: Desk) -> Network:
     """π_adv: a DQN that is paid the opposite of the game's reward."""
     run = Run(desk.profile, desk.seed, desk.scale.branch_steps, algorithm=Algorithm.DQN)
+    run = short_run(run) if desk.profile.atari else run
     inputs = ("adversary", run.command())
 
     def make() -> Graph:
@@ -103,7 +107,18 @@ def _branch(
     inputs: tuple[object, ...],
 ) -> Dqn:
     reach, path = reach_for(desk, subject.network, epsilon), desk.checkpoint(inputs)
+    if not subject.checkpoint.exists():
+        raise FlareError(
+            f"{subject.checkpoint} is gone. Delete its folder, to train that agent again."
+        )
     with open_workshop(subject.run, desk.device, start=subject.start, checkpoint=path) as workshop:
+        settings, steps = workshop.dqn_settings, desk.scale.branch_steps
+        # The buffer starts empty, and its attacked stacks share no frames.
+        smaller = {
+            "learning_starts": min(settings.learning_starts, steps // 2),
+            "buffer": min(settings.buffer, _MOST_STORED),
+        }
+        workshop.settings = settings.model_copy(update=smaller)
         learner = (
             Induced(workshop, reach, adversary)
             if share is None
@@ -116,7 +131,7 @@ def _branch(
             learner.steps,
             desk.stage("training under attack" if share != 0 else "training on"),
         )
-        workshop.drive(learner, lambda: (learner.steps - first) / desk.scale.branch_steps, progress)
+        workshop.drive(learner, lambda: (learner.steps - first) / steps, progress)
     return learner
 
 

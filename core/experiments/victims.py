@@ -45,6 +45,10 @@ class Given:
 
 def gather_victims(desk: Desk, given: Given) -> list[Victim]:
     if not given.victims and desk.scale.victim_steps:
+        if given.strangers or given.references or given.controls or given.algorithm:
+            raise PoolError(
+                "At this size every agent is trained. To use your own, give --agent too."
+            )
         return _trained(desk, desk.scale.victim_steps)
     pool = given.pool or chosen_pool(
         desk.profile, desk.device, references=given.references, controls=given.controls

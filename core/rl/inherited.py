@@ -119,6 +119,7 @@ def _watch(
         rewards.append(torch.from_numpy(moves.rewards).float())
         ends.append(torch.from_numpy(moves.terminal | moves.restarted))
         look()
+    games.restart(range(len(games)))
     return torch.stack(scores), torch.stack(features), torch.stack(rewards), torch.stack(ends)
 
 

@@ -73,7 +73,11 @@ def test_an_experiment_goes_to_the_workers(service, admin, tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "words"),
-    [({"agents": ["nobody"]}, "no agent called"), ({"settings": {"seeds": "1"}}, "seeds")],
+    [
+        ({"agents": ["nobody"]}, "no agent called"),
+        ({"size": "paper"}, "FLARE_LONG_JOB_SECONDS"),
+        ({"settings": {"seeds": "1"}}, "seeds"),
+    ],
 )
 def test_a_bad_experiment_is_refused_before_it_is_queued(change, words, admin):
     sent = admin.http.post("/v1/experiments", json={"name": "cost", "env": "Pong", **change})

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from core.policies.inference.layers import Layer
-from core.policies.inference.modules import followers, square
+from core.policies.inference.modules import check_window, followers, square
 from core.policies.inference.options import Option, bad_choice
 from core.policies.reading import Choices
 from core.policies.saved.contents import Contents
@@ -162,6 +162,7 @@ def _steps(
     paddings["same"] = _SAME
     poolings = {"1": 0.0, "2": 1.5, "3/2": 3.0, "3/2+1": 3.0}
     if module := contents.modules.get(conv.name):
+        check_window(module)
         stride, padding = (module.attributes.get(name) for name in ("stride", "padding"))
         strides = {square(stride) or 1: 0}
         paddings = {"same" if padding == "same" else str(square(padding) or 0): 0}
@@ -179,6 +180,7 @@ def _stated_pooling(conv: Layer, contents: Contents) -> dict[str, float]:
     after = list(followers(conv, contents))
     for module in after:
         if module.kind in ("MaxPool2d", "AvgPool2d"):
+            check_window(module)
             names = ("kernel_size", "stride", "padding")
             width, stride, padding = (square(module.attributes.get(name)) for name in names)
             kind = "avg" if module.kind == "AvgPool2d" else ""

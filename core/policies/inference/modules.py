@@ -8,7 +8,11 @@ from core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
 from core.policies.saved.contents import Contents, Module
 
 WEIGHTED = ("Linear", "Conv2d")
-_UNREAD = ("GroupNorm", "RMSNorm", "InstanceNorm2d", "ConvTranspose2d", "AdaptiveMaxPool2d")
+_UNREAD = (
+    *("GroupNorm", "RMSNorm", "InstanceNorm2d", "ConvTranspose2d", "AdaptiveMaxPool2d"),
+    *("Hardtanh", "Hardsigmoid", "LogSigmoid", "RReLU", "GLU", "Threshold"),
+    *("Hardshrink", "Softshrink", "Tanhshrink"),
+)
 
 
 def followers(layer: Layer, contents: Contents) -> Iterator[Module]:
@@ -22,7 +26,6 @@ def followers(layer: Layer, contents: Contents) -> Iterator[Module]:
         for name in names[names.index(path[-1]) + 1 :] if path[-1] in names else ():
             module = contents.modules.get(prefix + name)
             if module is None:
-                # One object that is used twice has only its first name.
                 module = Module(str(contents.settings.get(prefix + name)), {}, [])
             if module.kind in _UNREAD:
                 raise RefusalError(f"has a {quoted(module.kind)}, which is not read. {EXPORT_ONNX}")
@@ -32,6 +35,22 @@ def followers(layer: Layer, contents: Contents) -> Iterator[Module]:
             if module.kind in WEIGHTED or is_opaque:
                 return
         path = path[:-1]
+
+
+def check_window(module: Module) -> None:
+    """Refuse a convolution or a pool that states what no reading can describe."""
+    stated = module.attributes
+    sizes = (stated.get(name) for name in ("stride", "padding"))
+    faults = {
+        "a dilation": square(stated.get("dilation", 1)) != 1,
+        "padding that is not zeros": stated.get("padding_mode", "zeros") != "zeros",
+        "ceil_mode": stated.get("ceil_mode") is True,
+        "unequal axes": any(isinstance(s, list | tuple) and square(s) is None for s in sizes),
+    }
+    for fault in filter(faults.get, faults):
+        raise RefusalError(
+            f"has a {quoted(module.kind)} with {fault}, which is not read. {EXPORT_ONNX}"
+        )
 
 
 def square(value: Any) -> int | None:

@@ -121,6 +121,7 @@ class _Walk:
         self._contents = Contents()
         self._rebuilder = Rebuilder(storage, self._contents)
         self._seen: set[int] = set()
+        self._modules: dict[int, Module] = {}
         self._visits = 0
 
     def through(self, root: Any) -> Contents:
@@ -133,6 +134,9 @@ class _Walk:
                 self._contents.add(name, array)
             return
         self._note(value, name)
+        if (again := self._modules.get(id(value))) and not again.children:
+            # One activation or pool often serves in several places.
+            self._contents.modules[name] = again
         if depth > _MAX_DEPTH or len(name) > _MAX_NAME or id(value) in self._seen:
             return
         if isinstance(value, Record | list | dict):
@@ -159,7 +163,8 @@ class _Walk:
             return []
         if isinstance(value, Record) and "_modules" in fields:
             children = [plain_name(key) for key, _ in _pairs(fields["_modules"])[:_MAX_LIST]]
-            self._contents.modules[name] = Module(value.kind, fields, children)
+            module = Module(value.kind, fields, children)
+            self._contents.modules[name] = self._modules[id(value)] = module
             parts = [pair for part in _MODULE_PARTS for pair in _pairs(fields.get(part))]
             return parts + [pair for pair in fields.items() if pair[0] not in _MODULE_PARTS]
         return _pairs(value)

@@ -6,7 +6,7 @@ from core.attacks.bounds import check_bounded, score_bounds
 from core.attacks.catalog import check_attacks
 from core.attacks.radial import adversarial_loss, ramp
 from core.attacks.retraining import retrain, tuning_run
-from core.attacks.weights import derive, prune
+from core.attacks.weights import prune
 from core.envs.profile import resolve_profile
 from core.errors import FlareError
 from core.policies.building import Builder
@@ -114,4 +114,9 @@ def test_radial_refuses_a_network_without_bounds(vector_player):
     builder.add("Gemm", {"weight": np.eye(3, dtype=np.float32)})
     with pytest.raises(FlareError, match="Gelu has none"):
         check_attacks(["radial"], vector_player[1], builder.graph())
-    check_bounded(derive(vector_player[0].graph, {}))
+    builder = Builder((3,))
+    builder.add("Gemm", {"weight": np.eye(3, dtype=np.float32)})
+    check_bounded(builder.graph())
+    builder.add("Tanh")
+    with pytest.raises(FlareError, match="plain dense last layer"):
+        check_bounded(builder.graph())

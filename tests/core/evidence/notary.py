@@ -1,5 +1,6 @@
 """The service's side of the evidence, in memory. It checks nothing, so it can also misbehave."""
 
+import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -19,7 +20,6 @@ from core.evidence.statements import (
     Registration,
     Suspect,
     Verdict,
-    new_nonce,
 )
 from core.evidence.tree import append_leaf, prove_consistency, tree_root
 
@@ -120,7 +120,7 @@ class Notary:
             "receipt": case.receipt.digest(),
             "suspect": Suspect(endpoint="https://suspect.test/act", supplied_by="judy"),
             "requested_by": "alice",
-            "nonce": new_nonce(),
+            "nonce": secrets.token_hex(32),
             "time": NOW,
         }
         return Acceptance(**fields | changes)

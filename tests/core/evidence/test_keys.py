@@ -3,13 +3,15 @@ from cryptography.hazmat.primitives.asymmetric.ed448 import Ed448PrivateKey
 
 from core.evidence import keys
 from core.evidence.errors import EvidenceError
+from core.evidence.files import create_secret_file
 
 
 def test_key_file_is_private_and_never_replaced(tmp_path):
     path = tmp_path / "keys" / "owner.pem"
-    key = keys.create_private_key(path)
+    key = keys.PrivateKey.generate()
+    create_secret_file(path, keys.private_pem(key))
     with pytest.raises(EvidenceError, match="exists"):
-        keys.create_private_key(path)
+        create_secret_file(path, b"another")
     assert keys.key_id(keys.load_private_key(path)) == keys.key_id(key.public_key())
     assert path.stat().st_mode & 0o777 == 0o600
     assert list(path.parent.iterdir()) == [path]

@@ -10,9 +10,7 @@ def test_rotation_keeps_old_data_readable_until_it_is_resealed():
     assert b"secret" not in sealed
     assert sealed != ring.seal(b"secret masks", context="set 1")
     rotated = KeyRing.parse(ring.rotated().to_text())
-    assert not rotated.is_current(sealed)
     resealed = rotated.reseal(sealed, context="set 1")
-    assert rotated.is_current(resealed)
     assert rotated.without_old_keys().unseal(resealed, context="set 1") == b"secret masks"
     with pytest.raises(SealError, match="not in the key ring"):
         rotated.without_old_keys().unseal(sealed, context="set 1")

@@ -90,6 +90,7 @@ def test_a_strong_false_claim_is_over_the_bound_and_never_a_keyed_match(folder):
     weak, strong = experiment(folder, "false-claims")
     assert (weak["over_bound"], strong["over_bound"]) == (False, True)
     assert weak["flare_aa"] < 0.5
+    assert weak["flare_drives_a_control"] is weak["keyed_drives_a_control"] is False
     assert "match" not in (weak["keyed_verdict"], strong["keyed_verdict"])
 
 
