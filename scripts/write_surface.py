@@ -40,8 +40,8 @@ def commands(command: Any, words: str) -> Iterator[str]:
         for spelling in [*parameter.opts, *parameter.secondary_opts] if is_option else []:
             yield f"{words} {spelling}"
         hint = get_type_hints(inspect.unwrap(command.callback))[parameter.name]
-        kinds = [kind for kind in get_args(hint) or [hint] if isinstance(kind, EnumType)]
-        for choice in (member for kind in kinds for member in kind.__members__.values()):
+        kinds: list[Any] = [kind for kind in get_args(hint) or [hint] if isinstance(kind, EnumType)]
+        for choice in (member.value for kind in kinds for member in kind):
             yield f"{words} {parameter.opts[0] if is_option else parameter.name.upper()}={choice}"
     for name, inner in getattr(command, "commands", {}).items():
         yield from commands(inner, f"{words} {name}")
@@ -72,8 +72,8 @@ def _python() -> Iterator[str]:
     for name, method in inspect.getmembers(flare.client.Client, inspect.isfunction):
         if name == "__init__" or not name.startswith("_"):
             yield from _signature(f"Client.{name}", method)
-    for method in (Network.act, Network.scores):
-        yield from _signature(method.__qualname__, method)
+    yield from _signature("Network.act", Network.act)
+    yield from _signature("Network.scores", Network.scores)
 
 
 def _signature(name: str, function: Callable[..., object]) -> Iterator[str]:
