@@ -29,7 +29,13 @@ def report(context: Context, task: tasks.ReportTask) -> tasks.Reported:
 
     pool, seed = context.pool(task.pool), draw_seed(stream(context.seed, "robustness"))
     desk = Desk(
-        pool.profile, task.size, scale_of(task.size), seed, None, context.device, context.progress
+        pool.profile,
+        task.size,
+        scale_of(task.size, pool.profile),
+        seed,
+        None,
+        context.device,
+        context.progress,
     )
     given = Given({"policy": context.network(task.owner, pool.profile)}, pool=pool)
     lab = Lab(desk, gather_victims(desk, given)[0])

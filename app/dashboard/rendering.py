@@ -24,7 +24,7 @@ _templates = Environment(
 _templates.globals |= {"base": PREFIX, "plots": plots, "wording": wording}
 _templates.filters |= {
     "when": _when,
-    "percent": "{:.0%}".format,
+    "percent": "{:z.0%}".format,
     "thousands": "{:,}".format,
     "label": wording.label,
     "profile": lambda stored: str(Profile.model_validate(stored)),

@@ -56,7 +56,7 @@ def request_experiment(
         name=wanted.name,
         profile=profile,
         size=wanted.size,
-        scale=scale_of(wanted.size, wanted.settings),
+        scale=scale_of(wanted.size, profile, wanted.settings),
         agents=wanted.agents,
         seed=wanted.seed,
     )

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
 
+from core.envs.profile import Profile
 from core.errors import FlareError
 
 
@@ -104,9 +105,14 @@ _SIZES: dict[Size, dict[str, object]] = {
 }
 
 
-def scale_of(size: Size, overrides: Mapping[str, object] | None = None) -> Scale:
+_OUTSIDE_ATARI = {"episodes": 10, "episode_steps": 1_000}
+"""Such games are cheap, and a short part of one says little: the reward may come at the end."""
+
+
+def scale_of(size: Size, profile: Profile, overrides: Mapping[str, object] | None = None) -> Scale:
+    longer = {} if profile.atari or size is Size.PAPER else _OUTSIDE_ATARI
     try:
-        return Scale.model_validate({**_SIZES[size], **(overrides or {})})
+        return Scale.model_validate({**_SIZES[size], **longer, **(overrides or {})})
     except ValidationError as error:
         fault = error.errors()[0]
         raise FlareError(

@@ -105,7 +105,7 @@ def robustness(
     from core.envs.profile import resolve_profile
 
     size, resolved = size_of(quick=quick, paper=False), resolve_profile(env, pairs(profile))
-    scale = scale_of(size, pairs(settings))
+    scale = scale_of(size, resolved, pairs(settings))
     for text in attacks or []:
         parse_steps(steps_in(text))
 

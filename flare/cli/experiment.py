@@ -78,9 +78,9 @@ def experiment(
     from core.envs.profile import resolve_profile
 
     size = size_of(quick=quick, paper=paper)
-    scale = scale_of(size, pairs(settings))
     envs = [env] if env else default_envs(name, size)
     profiles = [resolve_profile(one, pairs(profile)) for one in envs]
+    scale = scale_of(size, profiles[0], pairs(settings))
     if len(profiles) > 1 and (agent or stranger or reference or control):
         raise FlareError(f"Say with --env which of {', '.join(envs)} these agents play.")
     out.mkdir(parents=True, exist_ok=True)

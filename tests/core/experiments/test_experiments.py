@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+from core.envs.profile import resolve_profile
 from core.errors import FlareError
 from core.experiments.scale import Experiment, Size, default_envs, scale_of
 from core.experiments.sweeps import roc
@@ -15,7 +16,7 @@ from core.policies.native import write_native
 from flare.cli.main import app
 from tests.core.envs.toys import ALLOWED
 
-SMALL = "masks=2 tuning=200 radial_steps=200 uap_states=10 windows=3,6 claim_epsilons=0.05,0.5"
+SMALL = "episodes=2 masks=2 tuning=200 radial_steps=200 uap_states=10 windows=3,6 claim_epsilons=0.05,0.5"
 SMALL += " train_steps=1200 branch_steps=1400 epsilons=0.3 thief_steps=200"
 
 
@@ -163,7 +164,7 @@ def test_bad_input_is_refused_before_any_work(words, message, tmp_path):
 
 
 def test_the_papers_sizes():
-    scale = scale_of(Size.PAPER)
+    scale = scale_of(Size.PAPER, resolve_profile("Pong"))
     assert (scale.tuning, scale.tuning_in_games, scale.radial_steps) == (
         (50, 100, 200),
         True,
