@@ -3,7 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+# The tests start hundreds of processes, and each would compile the source again.
+PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # What runs on PostgreSQL, S3 and Celery.
 SERVICE_TESTS ?= tests/services tests/worker/test_leases.py tests/worker/test_turns.py \
@@ -11,13 +12,16 @@ SERVICE_TESTS ?= tests/services tests/worker/test_leases.py tests/worker/test_tu
 	tests/app/test_erasure.py::test_erasure_deletes_every_secret_and_keeps_the_evidence \
 	tests/app/test_log.py::test_processes_that_register_at_once_leave_no_gap_and_no_fork
 
-.PHONY: demo test test-services test-cuda chaos services lint install kserve constraints
+.PHONY: demo test test-slow test-services test-cuda chaos services lint install kserve constraints
 
 demo: $(READY)
 	$(BIN)/flare demo
 
 test: $(READY)
-	$(PYTEST)
+	$(PYTEST) -m "not slow"
+
+test-slow: $(READY)
+	$(PYTEST) -m slow
 
 test-services: $(READY) services
 	CI=true PATH="$(CURDIR)/.tools/bin:$$PATH" $(PYTEST) --services $(SERVICE_TESTS)

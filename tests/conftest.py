@@ -19,6 +19,12 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left alone with one at the end."""
+    longest = ("test_browser.py", "test_docs.py", "test_processes.py", "test_experiments.py")
+    items.sort(key=lambda item: item.path.name not in longest)
+
+
 def pytest_ignore_collect(collection_path, config):
     if collection_path == Path(__file__).parent / "services" and not config.getoption("services"):
         return True

@@ -67,6 +67,7 @@ def test_bad_input_exits_2_with_nothing_on_standard_output():
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_real_fine_tune_is_not_cleared_and_its_sibling_is_not_accused(shared):
     names = ("ppo-davide97l", "ppo-davide97l-advtrain", "ppo-davide97l-2")
     copy, sibling = findings(*(shared / f"agents/pong/{n}.onnx" for n in names), "--env", "Pong")
@@ -74,6 +75,7 @@ def test_a_real_fine_tune_is_not_cleared_and_its_sibling_is_not_accused(shared):
     assert sibling["verdict"] != "match"
 
 
+@pytest.mark.slow
 def test_a_dqn_owner_gets_a_full_set_that_drives_it(shared):
     owner = shared / "agents/pong/dqn-flare.onnx"
     (line,) = findings(owner, owner, "--env", "Pong")
@@ -81,6 +83,7 @@ def test_a_dqn_owner_gets_a_full_set_that_drives_it(shared):
     assert line["mask"]["value"] > 0.85
 
 
+@pytest.mark.slow
 def test_a_game_without_a_pool_says_what_is_missing(shared):
     agents = sorted((shared / "agents/mspacman").iterdir())
     other, same = findings(agents[0], agents[1], agents[0], "--env", "MsPacman")

@@ -22,6 +22,7 @@ def test_demo_finds_the_copy_and_clears_the_stranger(tmp_path):
     assert report.established.verdict.finding["verdict"] == "match"
 
 
+@pytest.mark.slow
 def test_demo_fails_when_its_story_does_not_hold(monkeypatch):
     monkeypatch.setattr("flare.cli.service.demo_stage.pruned", lambda *_: FALLING)
     result = CliRunner().invoke(app, ["demo", "--env", ENV], catch_exceptions=False)

@@ -16,7 +16,8 @@ from core.policies.native import write_native
 from flare.cli.main import app
 from tests.core.envs.toys import ALLOWED
 
-SMALL = "episodes=2 masks=2 tuning=200 radial_steps=200 uap_states=10 windows=3,6 claim_epsilons=0.05,0.5"
+SMALL = "episodes=2 masks=2 tuning=200 radial_steps=200 uap_states=10 windows=3,6"
+SMALL += " claim_epsilons=0.05,0.5"
 SMALL += " train_steps=1200 branch_steps=1400 epsilons=0.3 thief_steps=200"
 
 

@@ -126,6 +126,7 @@ def test_secrets_do_not_print(claim, pool):
     assert len(shown) < 300
 
 
+@pytest.mark.slow
 def test_published_method_repeats_and_reports_both_returns(pool):
     owner, settings = pool.controls[0].network, FlareSettings(masks=2, tries=60, fooling_rate=0.7)
     first, second = (
