@@ -89,10 +89,14 @@ def plot_experiment(experiment: Experiment, rows: _Rows) -> bytes:
     ]
     names, columns = _distinct(rows, series), max(min(len(panels), _COLUMNS), 1)
     lines = max(-(-len(panels) // columns), 1)
+    scales: dict[tuple[str, str], Axes] = {}
     with rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(max(4 * columns, 6), 3.6 * lines + 0.7), layout="constrained")
         for place, (env, panel, chosen) in enumerate(panels, start=1):
-            axes = figure.add_subplot(lines, columns, place)
+            alike = scales.get((env, panel.title))
+            axes = scales[env, panel.title] = figure.add_subplot(
+                lines, columns, place, sharey=alike
+            )
             title = f"{env}, {panel.only[1]}" if panel.only else env
             axes.set(title=title, xlabel="" if panel.x == "value" else panel.x, ylabel=panel.title)
             axes.grid(alpha=0.25)
