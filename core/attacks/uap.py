@@ -51,7 +51,7 @@ def universal_perturbation(
 
     for _ in range(passes):
         for row in rng.permutation(cut).tolist():
-            state, action = (frames[row] + offset).clamp(0, 255), int(actions[row])
+            state, action = (frames[row] + offset.round()).clamp(0, 255), int(actions[row])
             survives = int(network.scores(state[None]).argmax()) == action
             if survives and (step := deepfool(network, state, action)) is not None:
                 offset = (offset + step).clamp(-BOUND, BOUND)

@@ -68,9 +68,9 @@ class Scale(BaseModel):
     predictor_shrink: int = Field(default=8, ge=1, le=64)
     radial_steps: _Steps = 4_000
     claim_epsilons: _Epsilons = (0.05, 0.1, 0.2, 0.5)
-    uap_states: int = Field(default=100, ge=10, le=27_000)
-    uap_passes: int = Field(default=3, ge=1, le=1_000)
-    uap_tries: int = Field(default=10, ge=1, le=10_000)
+    uap_states: int = Field(default=400, ge=10, le=27_000)
+    uap_passes: int = Field(default=5, ge=1, le=1_000)
+    uap_tries: int = Field(default=6, ge=1, le=10_000)
     windows: _Counts = (10, 20, 40, 100, 200, 400)
     cost_steps: int = Field(default=5_000, ge=10, le=27_000)
     thief_steps: _Steps = 4_000
@@ -90,7 +90,7 @@ _SIZES: dict[Size, dict[str, object]] = {
         **{"tuning": (500,), "pruning": (0.5,), "shares": (0.4,), "windows": (10, 40)},
         **{"predictor_games": 3, "predictor_epochs": 1, "predictor_shrink": 16},
         **{"radial_steps": 400, "thief_steps": 1_000, "claim_epsilons": (0.05, 0.2)},
-        **{"uap_states": 30, "uap_passes": 2, "uap_tries": 3},
+        **{"uap_states": 100, "uap_passes": 3, "uap_tries": 3},
         **{"seeds": 2, "train_steps": 10_000, "branch_steps": 2_000, "poisoning": (1.0,)},
     },
     Size.PAPER: {
