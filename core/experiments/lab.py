@@ -45,6 +45,7 @@ class Lab:
     def __init__(self, desk: Desk, victim: Victim) -> None:
         self.desk, self.victim, self.scale = desk, victim, desk.scale
         self.itself = Suspect.of(victim.network)
+        self.worst = Suspect(("worst", *self.itself.identity), lambda: WorstPlayer(victim.network))
         pool = tuple((agent.role.value, agent.digest) for agent in victim.pool.agents)
         self.identity = (identity_of(victim.network.graph), pool)
         self.flare_settings = FlareSettings(
@@ -89,8 +90,8 @@ class Lab:
         )
 
     def loss(self, suspect: Suspect) -> Row:
-        worst = Suspect(("worst", *self.itself.identity), lambda: WorstPlayer(self.victim.network))
-        returns = [self.record(s).episodes().returns.mean() for s in (self.itself, suspect, worst)]
+        players = (self.itself, suspect, self.worst)
+        returns = [self.record(player).episodes().returns.mean() for player in players]
         return {"return": float(returns[1]), "impact": impact(*map(float, returns))}
 
     def record(self, suspect: Suspect, games: tuple[int, int] | None = None) -> PlayRecord:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from core.attacks.impact import WorstPlayer, impact
+from core.attacks.impact import impact
 from core.evidence.encoding import sha256_hex
 from core.experiments import published as paper
 from core.experiments.desk import Row
@@ -53,13 +53,12 @@ def sweeps(lab: Lab) -> Iterator[Row]:
 
 def cost(lab: Lab) -> Iterator[Row]:
     """Eq. 6, from the same start states. The keyed method's queries never enter a game."""
-    network, steps = lab.victim.network, lab.scale.cost_steps
+    steps = lab.scale.cost_steps
     row = lab.heading() | dict.fromkeys(("return", "masked_return", "worst_return", "flare_impact"))
     if count := len(lab.flare.fingerprints.masks):
-        worst = Suspect(("worst", *lab.itself.identity), lambda: WorstPlayer(network))
         own, least = (
             float(lab.record(s, (count, steps)).episodes().returns.mean())
-            for s in (lab.itself, worst)
+            for s in (lab.itself, lab.worst)
         )
         masked = float(np.mean(_masked_play(lab, lab.itself, WINDOW, steps, count)["returns"]))
         row |= {"return": own, "masked_return": masked, "worst_return": least}
