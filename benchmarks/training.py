@@ -119,10 +119,11 @@ def _main() -> None:
     parser.add_argument("--minutes", type=float, default=60, help="Of processor time, at most.")
     given = parser.parse_args()
     keep_freed_memory()
-    start, score = time.process_time(), -21.0
+    start, spent, score = time.process_time(), 0.0, -21.0
     with _ours() if given.side == "ours" else _theirs(zoo=given.side == "sb3-zoo") as trainer:
-        while score < 0 and (spent := time.process_time() - start) < 60 * given.minutes:
+        while score < 0 and spent < 60 * given.minutes:
             trainer.iterate()
+            spent = time.process_time() - start
             score = float(np.mean(trainer.scores()[-_LAST_GAMES:] or [score]))
             record = {"seconds": round(spent), "steps": trainer.steps(), "score": round(score, 1)}
             print(json.dumps({"side": given.side, **record}), flush=True)

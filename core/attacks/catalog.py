@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from core.envs.profile import Profile
 from core.errors import FlareError
 from core.evidence.encoding import sha256_hex
 from core.policies.graph import Graph
-from core.policies.native import write_native
+from core.policies.native import identity_of
 from core.policies.network import Network
 from core.policies.noisy import SampledMode
 from core.policies.policy import Actions, Observations, Policy
@@ -42,6 +42,12 @@ class Copy(NamedTuple):
     """The changed weights, without any wrapper."""
     policy: Policy
     """What the thief serves."""
+
+
+class _Training(TypedDict):
+    seed: int
+    checkpoint: Path | None
+    progress: Progress
 
 
 def check_attacks(steps: Sequence[str], profile: Profile, graph: Graph | None = None) -> None:
@@ -103,8 +109,8 @@ def apply_attacks(
     changes = at(Stage.WEIGHTS)
     for index, (step, rng) in enumerate(changes):
         share = portion(progress, index / len(changes), (index + 1) / len(changes))
-        run = repr((step, seed, index, profile)).encode() + write_native(network.graph)
-        name = f"{step.name}-{sha256_hex(run)[:32]}.checkpoint"
+        run = repr((step, seed, index, profile, identity_of(network.graph)))
+        name = f"{step.name}-{sha256_hex(run.encode())[:32]}.checkpoint"
         checkpoint = checkpoints / name if checkpoints else None
         changed = _change_weights(step, network, profile, rng, checkpoint, share)
         network = Network(changed, network.device)
@@ -146,16 +152,15 @@ def _change_weights(
                 hold_zeros=step.name == "finetune",
                 progress=progress,
             )
-    trainers: dict[str, Callable[..., Graph]] = {
-        **{algorithm: partial(retrain, algorithm=algorithm) for algorithm in Algorithm},
-        "distil": partial(imitate, informed=False),
-        "informed": partial(imitate, informed=True),
-        "radial": lambda *given, **named: radial(*given, episodes=4, max_steps=500, **named)[0],
-    }
     steps, seed = int(step.value), draw_seed(rng)
-    return trainers[step.name](
-        network, profile, steps=steps, seed=seed, checkpoint=checkpoint, progress=progress
-    )
+    run = _Training(seed=seed, checkpoint=checkpoint, progress=progress)
+    match step.name:
+        case "distil" | "informed":
+            return imitate(network, profile, informed=step.name == "informed", steps=steps, **run)
+        case "radial":
+            return radial(network, profile, steps=steps, episodes=4, max_steps=500, **run)[0]
+    (tuned,) = retrain(network, profile, Algorithm(step.name), [steps], **run)
+    return tuned
 
 
 @dataclass(frozen=True)

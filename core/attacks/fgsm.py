@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from core.envs.games import Games
+from core.envs.games import Games, spaces_of
+from core.envs.profile import Profile
 from core.envs.rollout import run_episodes
 from core.policies.network import Network
 from core.policies.noisy import draw_noise
-from core.policies.policy import Actions, Observations
+from core.policies.policy import Actions, Observations, Policy
+from core.rl.states import watch
 
 AVERAGED_DRAWS = 16
 
@@ -45,11 +47,14 @@ class Reach:
         return (moved.round() if self.is_pixels else moved).numpy().astype(states.dtype)
 
 
-def reach_of(epsilon: float, states: Observations) -> Reach:
-    """ε is a share of the pixel range, or for vectors, of each value's spread over `states`."""
-    if states.dtype == np.uint8:
+def reach_in_play(
+    epsilon: float, policy: Policy, profile: Profile, rng: np.random.Generator
+) -> Reach:
+    """ε is a share of the pixel range, or for vectors, of each value's spread as `policy` plays."""
+    if spaces_of(profile).has_frames:
         return Reach(torch.tensor(255.0 * epsilon), is_pixels=True)
-    return Reach(torch.from_numpy(epsilon * states.std(axis=0)), is_pixels=False)
+    spread = watch(policy, profile, rng).std(axis=0)
+    return Reach(torch.from_numpy(epsilon * spread), is_pixels=False)
 
 
 def gradient_signs(

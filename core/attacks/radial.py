@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from core.attacks.bounds import check_bounded, score_bounds
-from core.attacks.fgsm import Reach, reach_of
+from core.attacks.fgsm import Reach, reach_in_play
 from core.attacks.retraining import short_run, tuning_run
 from core.attacks.weights import descendant
+from core.envs.games import spaces_of
 from core.envs.profile import Profile
 from core.envs.rollout import play
 from core.policies.graph import Graph
@@ -17,7 +18,6 @@ from core.progress import Progress, silent
 from core.rl.dqn import Dqn
 from core.rl.replay import Batch
 from core.rl.settings import Algorithm
-from core.rl.states import watch
 from core.rl.trainable import Trainable
 from core.rl.workshop import Workshop, open_workshop
 from core.seeds import stream
@@ -102,8 +102,8 @@ def radial(
 ) -> tuple[Graph, Graph]:
     """The best agent and the final one. A run shorter than the paper's shrinks every schedule."""
     check_bounded(network.graph)
-    states = watch(network, profile, stream(seed, "radial states"))
-    reach = reach_of(_PIXEL_EPSILON if states.dtype.kind == "u" else _VECTOR_EPSILON, states)
+    epsilon = _PIXEL_EPSILON if spaces_of(profile).has_frames else _VECTOR_EPSILON
+    reach = reach_in_play(epsilon, network, profile, stream(seed, "radial states"))
     run = short_run(tuning_run(Algorithm.DQN, profile, steps=steps, seed=seed, settings=_SETTINGS))
     with open_workshop(run, network.device, start=network.graph, checkpoint=checkpoint) as workshop:
         learner = Radial(workshop, reach, episodes, max_steps)

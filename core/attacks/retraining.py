@@ -1,7 +1,8 @@
 """The paper's fine-tuning: the victim's own algorithm goes on, at 1/100 of its learning rate."""
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from core.attacks.weights import descendant
@@ -12,6 +13,9 @@ from core.progress import Progress, silent
 from core.rl.run import Run
 from core.rl.settings import Algorithm, DqnSettings, Preset
 from core.rl.workshop import open_workshop
+
+NOISY_RATE = 2.5e-5
+"""Learned noise cannot settle at a hundredth of the usual rate."""
 
 _ENDLESS = 10**12
 _LONG_RUN = 100_000
@@ -48,31 +52,29 @@ def retrain(
     network: Network,
     profile: Profile,
     algorithm: Algorithm,
+    lengths: Sequence[int],
     *,
-    steps: int | None = None,
-    games: int | None = None,
-    planned_steps: int | None = None,
+    in_games: bool = False,
     seed: int,
     hold_zeros: bool = True,
     checkpoint: Path | None = None,
     progress: Progress = silent,
-) -> Graph:
-    """A copy, tuned for so many steps or whole games. With `noisy-dqn`, it gains weight noise.
+) -> Generator[Graph, None, None]:
+    """A copy at each of the rising `lengths` of one run, in steps or in whole games.
 
-    To go on later from `checkpoint`, give each part of a run the same `planned_steps`.
+    With `noisy-dqn`, they gain weight noise.
     """
-    # Learned noise cannot settle at a cut rate.
-    settings = {"learning_rate": 2.5e-5} if algorithm is Algorithm.NOISY_DQN else {}
-    whole = planned_steps or steps or _ENDLESS
-    run = short_run(tuning_run(algorithm, profile, steps=whole, seed=seed, settings=settings))
+    settings = {"learning_rate": NOISY_RATE} if algorithm is Algorithm.NOISY_DQN else {}
+    # The first copy sets the schedule, so that it too has learnt something.
+    steps = _ENDLESS if in_games else lengths[0]
+    run = short_run(tuning_run(algorithm, profile, steps=steps, seed=seed, settings=settings))
     with open_workshop(run, network.device, start=network.graph, checkpoint=checkpoint) as workshop:
         workshop.holds_zeros = hold_zeros
         learner = workshop.learner()
 
-        def done() -> float:
-            return (
-                len(learner.arena.episodes) / games if games else learner.steps / (steps or whole)
-            )
+        def done(length: int) -> float:
+            return (len(learner.arena.episodes) if in_games else learner.steps) / length
 
-        workshop.drive(learner, done, progress)
-    return descendant(learner.to_graph(), network.graph)
+        for length in lengths:
+            workshop.drive(learner, partial(done, length), progress)
+            yield descendant(learner.to_graph(), network.graph)

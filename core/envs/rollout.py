@@ -1,7 +1,9 @@
 """Whole episodes, played side by side."""
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +23,14 @@ _TYPICAL_STEPS = 1500
 class Episodes:
     returns: NDArray[np.float64]
     lengths: NDArray[np.int64]
+
+    def to_bytes(self) -> bytes:
+        return json.dumps([self.returns.tolist(), self.lengths.tolist()]).encode()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        returns, lengths = json.loads(data)
+        return cls(np.array(returns), np.array(lengths))
 
 
 def run_episodes(

@@ -1,11 +1,8 @@
 """Runs every pair of a game, under each method."""
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from importlib.metadata import version
-
-import numpy as np
 
 from core.attacks.impact import WorstPlayer, impact
 from core.attacks.steps import MAX_USEFUL_IMPACT
@@ -95,12 +92,10 @@ class Runner:
         return impact(*(float(episodes.returns.mean()) for episodes in played))
 
     def _episodes(self, identity: tuple[object, ...], load: Callable[[], Policy]) -> Episodes:
-        def play() -> bytes:
-            episodes = self._record(load()).episodes()
-            return json.dumps([episodes.returns.tolist(), episodes.lengths.tolist()]).encode()
-
-        returns, lengths = json.loads(self._store.remember(("play", self._setting, identity), play))
-        return Episodes(np.array(returns), np.array(lengths))
+        inputs = ("play", self._setting, identity)
+        return Episodes.from_bytes(
+            self._store.remember(inputs, lambda: self._record(load()).episodes().to_bytes())
+        )
 
     def _record(self, policy: Policy, played: Episodes | None = None) -> PlayRecord:
         return PlayRecord(policy, self._cast.profile, self._seed, self._cast.game.episodes, played)

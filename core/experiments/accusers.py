@@ -6,7 +6,7 @@ from dataclasses import replace
 from core.attacks.false_claims import forge, likest
 from core.evidence.encoding import sha256_hex
 from core.experiments import published as paper
-from core.experiments.desk import Row, identity_of
+from core.experiments.desk import Row
 from core.experiments.lab import Lab, flare_columns, keyed_columns
 from core.experiments.published import column_of, published
 from core.experiments.victims import Victim
@@ -15,6 +15,7 @@ from core.fingerprint.examination import Claim
 from core.fingerprint.inspection import find_fault
 from core.fingerprint.results import Method
 from core.fingerprint.sets import BOUND, FingerprintSet
+from core.policies.native import identity_of
 from core.rl.states import watch
 from core.seeds import stream
 

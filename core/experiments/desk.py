@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ import torch
 
 from core.envs.profile import Profile
 from core.evaluation.store import Store
-from core.evidence.encoding import sha256_hex
 from core.experiments.scale import Scale, Size
 from core.policies.graph import Graph
 from core.policies.loading import read_policy
@@ -23,12 +21,6 @@ Row = dict[str, Any]
 """One line of a result: JSON values, by column."""
 
 _PIECES_AT_HALF = 25
-
-
-@lru_cache(maxsize=16)
-def identity_of(graph: Graph) -> str:
-    """Unlike its digest, this covers biases, noise, activations and the scaling of inputs."""
-    return sha256_hex(write_native(graph))
 
 
 @dataclass

@@ -1,7 +1,8 @@
 """One victim's fingerprints under both methods, and trials of suspects against them."""
 
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from core.envs.ability import PlayRecord
 from core.envs.games import spaces_of
 from core.envs.rollout import Episodes
 from core.evidence.encoding import sha256_hex
-from core.experiments.desk import Desk, Row, identity_of
+from core.experiments.desk import Desk, Row
 from core.experiments.victims import Victim
 from core.fingerprint.bank import Bank
 from core.fingerprint.examination import Claim, examine, interview
@@ -22,6 +23,8 @@ from core.fingerprint.results import Finding, Method
 from core.fingerprint.sets import KEY_BYTES, FingerprintSet
 from core.fingerprint.transcript import Transcript
 from core.fingerprint.verdict import decide
+from core.policies.graph import Graph
+from core.policies.native import identity_of
 from core.policies.network import Network
 from core.policies.policy import Policy
 from core.seeds import stream
@@ -102,12 +105,10 @@ class Lab:
             desk = self.desk
             return PlayRecord(suspect.make(), desk.profile, desk.seed, count, played, max_steps)
 
-        def play() -> Row:
-            played = fresh().episodes()
-            return {"returns": played.returns.tolist(), "lengths": played.lengths.tolist()}
-
-        known = self.desk.figures(("play", suspect.identity, count, max_steps), play)
-        return fresh(Episodes(np.array(known["returns"]), np.array(known["lengths"])))
+        inputs = ("play", suspect.identity, count, max_steps)
+        return fresh(
+            Episodes.from_bytes(self.desk.remember(inputs, lambda: fresh().episodes().to_bytes()))
+        )
 
     def flare_finding(self, suspect: Suspect, claim: Claim | None = None) -> Finding:
         held = claim or self.flare
@@ -146,40 +147,33 @@ class Lab:
     def tuned(self, pruned: float | None = None) -> list[Network]:
         """The copies saved along one run of fine-tuning; after pruning, the last only."""
         desk, scale, network = self.desk, self.scale, self.victim.network
-        lengths, algorithm = sorted(scale.tuning), self.victim.algorithm
-        regrows = scale.regrow and pruned is not None
-        inputs = (
-            "tuned",
-            identity_of(network.graph),
-            algorithm,
-            pruned,
-            regrows,
-            lengths,
-            scale.tuning_in_games,
-        )
-        start = (
-            network if pruned is None else Network(prune(network.graph, share=pruned), desk.device)
-        )
+        lengths, in_games = sorted(scale.tuning), scale.tuning_in_games
+        algorithm, regrows = self.victim.algorithm, scale.regrow and pruned is not None
+        inputs = ("tuned", self.itself.identity, algorithm, pruned, regrows, lengths, in_games)
 
-        def copy(length: int) -> Network:
-            progress = desk.stage(f"{self.victim.name}: fine-tuning")
-            return desk.network(
-                (*inputs, length),
-                lambda: retrain(
-                    start,
-                    desk.profile,
-                    algorithm,
-                    steps=None if scale.tuning_in_games else length,
-                    games=length if scale.tuning_in_games else None,
-                    planned_steps=None if scale.tuning_in_games else lengths[-1],
-                    seed=desk.seed,
-                    hold_zeros=not regrows,
-                    checkpoint=desk.checkpoint(inputs),
-                    progress=progress,
-                ),
+        def run() -> Generator[tuple[int, Graph], None, None]:
+            graph = network.graph if pruned is None else prune(network.graph, share=pruned)
+            copies = retrain(
+                Network(graph, desk.device),
+                desk.profile,
+                algorithm,
+                lengths,
+                in_games=in_games,
+                seed=desk.seed,
+                hold_zeros=not regrows,
+                checkpoint=desk.checkpoint(inputs),
+                progress=desk.stage(f"{self.victim.name}: fine-tuning"),
             )
+            yield from zip(lengths, copies, strict=True)
 
-        return [copy(length) for length in (lengths if pruned is None else lengths[-1:])]
+        def copy_at(wanted: int) -> Graph:
+            return next(graph for length, graph in saved if length == wanted)
+
+        with closing(run()) as saved:
+            return [
+                desk.network((*inputs, length), partial(copy_at, length))
+                for length in (lengths if pruned is None else lengths[-1:])
+            ]
 
     def _set(self, method: Method) -> FingerprintSet:
         victim, key = self.victim, stream(self.desk.seed, "key").bytes(KEY_BYTES)

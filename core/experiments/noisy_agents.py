@@ -7,22 +7,21 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from core.attacks.fgsm import Reach, reach_of
-from core.attacks.retraining import short_run, tuning_run
+from core.attacks.fgsm import Reach, reach_in_play
+from core.attacks.retraining import NOISY_RATE, short_run, tuning_run
 from core.envs.games import spaces_of
-from core.experiments.desk import Desk, Row, identity_of
+from core.experiments.desk import Desk, Row
 from core.experiments.scale import Size
 from core.policies.graph import Graph
+from core.policies.native import identity_of
 from core.policies.network import Network
 from core.pool.recipes import pool_budget
 from core.rl.run import Run
 from core.rl.settings import Algorithm, Preset
-from core.rl.states import watch
 from core.rl.training import train
 from core.seeds import stream
 
 KINDS = {"plain": Algorithm.DQN, "noisy": Algorithm.NOISY_DQN}
-_TUNING_RATE = 2.5e-5
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,7 @@ def epsilons(desk: Desk) -> tuple[float, ...]:
 
 
 def reach_for(desk: Desk, network: Network, epsilon: float) -> Reach:
-    """Vectors take their spread from this agent's own play."""
-    return reach_of(epsilon, watch(network, desk.profile, stream(desk.seed, "spread")))
+    return reach_in_play(epsilon, network, desk.profile, stream(desk.seed, "spread"))
 
 
 def summary(name: str, values: Sequence[float | None]) -> Row:
@@ -68,7 +66,7 @@ def _subject(desk: Desk, kind: str, start: Graph | None, place: int) -> Subject:
     profile, algorithm, steps = desk.profile, KINDS[kind], desk.scale.train_steps
     seed = 2 * (desk.seed * desk.scale.seeds + place) + (kind == "noisy")
     if start:
-        rate = {"learning_rate": _TUNING_RATE, "adam_epsilon": 1e-4, "buffer": 10_000}
+        rate = {"learning_rate": NOISY_RATE, "adam_epsilon": 1e-4, "buffer": 10_000}
         run = short_run(tuning_run(algorithm, profile, steps=steps, seed=seed, settings=rate))
     else:
         preset = Preset.NOISY_PAPER if desk.size is Size.PAPER and profile.atari else Preset.RECIPE

@@ -7,7 +7,7 @@ from core.attacks.impact import WorstPlayer, impact
 from core.device import torch_stream
 from core.envs.games import Games
 from core.envs.rollout import play
-from core.experiments.desk import Desk, Row, identity_of
+from core.experiments.desk import Desk, Row
 from core.experiments.noisy_agents import (
     KINDS,
     differences,
@@ -18,6 +18,7 @@ from core.experiments.noisy_agents import (
 )
 from core.experiments.tables import DIFFERENCE
 from core.policies.graph import Graph
+from core.policies.native import identity_of
 from core.policies.network import Network
 from core.seeds import stream
 

@@ -9,7 +9,7 @@ from core.attacks.impact import impact
 from core.attacks.retraining import short_run
 from core.attacks.training_time import Induced, Poisoned
 from core.errors import FlareError
-from core.experiments.desk import Desk, Row, identity_of
+from core.experiments.desk import Desk, Row
 from core.experiments.noisy_agents import (
     KINDS,
     Subject,
@@ -22,6 +22,7 @@ from core.experiments.noisy_agents import (
 from core.experiments.noisy_test_time import return_range
 from core.experiments.tables import DIFFERENCE
 from core.policies.graph import Graph
+from core.policies.native import identity_of
 from core.policies.network import Network
 from core.rl.checkpoint import Checkpoint
 from core.rl.dqn import Dqn

@@ -6,10 +6,10 @@ from functools import cache, partial
 from core.attacks.catalog import apply_attacks, check_attacks
 from core.attacks.steps import split_attacks, steps_in
 from core.errors import FlareError
-from core.experiments.desk import identity_of
 from core.experiments.lab import Lab, Suspect, keyed_columns
 from core.experiments.robustness_report import AttackOutcome
 from core.experiments.scale import Size
+from core.policies.native import identity_of
 from core.policies.network import Network
 from core.policies.policy import Policy
 

@@ -10,10 +10,11 @@ from core.attacks.radial import radial
 from core.attacks.wrappers import PartlyRandom
 from core.envs.games import spaces_of
 from core.experiments import published as paper
-from core.experiments.desk import Row, identity_of
+from core.experiments.desk import Row
 from core.experiments.lab import Lab, Suspect
 from core.experiments.published import column_of, published
 from core.policies.graph import Graph
+from core.policies.native import identity_of
 from core.policies.network import Network
 from core.policies.policy import Policy
 from core.seeds import stream

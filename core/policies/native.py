@@ -1,5 +1,8 @@
 """Our own policy format: a safetensors file with the graph as JSON in its metadata."""
 
+import hashlib
+from functools import lru_cache
+
 import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -46,6 +49,12 @@ def write_native(graph: Graph) -> bytes:
     arrays = graph.tensors | {_SIGMA + name: sigma for name, sigma in graph.sigmas.items()}
     tensors = {name: np.asarray(value, order="C") for name, value in arrays.items()}
     return safetensors.numpy.save(tensors, metadata={_KEY: header.model_dump_json()})
+
+
+@lru_cache(maxsize=16)
+def identity_of(graph: Graph) -> str:
+    """Unlike its digest, this covers biases, noise, activations and the scaling of inputs."""
+    return hashlib.sha256(write_native(graph)).hexdigest()
 
 
 def read_native(data: bytes) -> Graph | None:

@@ -34,7 +34,7 @@ class Checkpoint:
 
     def steps(self) -> int:
         """How far the saved run had come, or 0 if there is none."""
-        return int(self._read()["steps"]) if self.path.exists() else 0
+        return int(self._read("steps")["steps"]) if self.path.exists() else 0
 
     def restore(self, learner: Learner) -> None:
         """Games in progress are not kept: the resumed run starts new ones."""
@@ -47,11 +47,12 @@ class Checkpoint:
                 f"{self.path} does not fit this run's network. Delete it to start again."
             ) from error
 
-    def _read(self) -> dict[str, torch.Tensor]:
+    def _read(self, *names: str) -> dict[str, torch.Tensor]:
+        """These tensors, or all."""
         try:
             with safetensors.safe_open(self.path, "pt") as file:
                 saved_run = (file.metadata() or {}).get("run")
-            tensors = safetensors.torch.load_file(self.path)
+                tensors = {name: file.get_tensor(name) for name in names or file.keys()}
         except safetensors.SafetensorError as error:
             raise FlareError(
                 f"{self.path} is not a checkpoint ({error}). Delete it to start again."

@@ -11,6 +11,7 @@ import torch
 from core.device import torch_stream
 from core.envs.games import Games
 from core.policies.graph import Graph
+from core.policies.native import identity_of
 from core.policies.policy import Observations
 from core.progress import Progress, silent
 from core.rl.a2c import A2c
@@ -44,7 +45,9 @@ class Workshop:
         self.arena = Arena(games, self.settings)
         self.holds_zeros = True
         self._start = start
-        self.identity = run.command(with_limits=False) + (f" on {start.digest}" if start else "")
+        self.identity = run.command(with_limits=False) + (
+            f" on {identity_of(start)}" if start else ""
+        )
         self.checkpoint = Checkpoint(checkpoint, self.identity) if checkpoint else None
         resumed_at = self.checkpoint.steps() if self.checkpoint else 0
         self._learning = f"learning from {resumed_at}" if resumed_at else "learning"

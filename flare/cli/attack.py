@@ -1,4 +1,4 @@
-"""`flare attack` and `flare robustness`: what a thief would do to a policy."""
+"""`flare attack`: what a thief would do to a policy."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -7,21 +7,12 @@ from typing import Annotated
 
 import typer
 
-from core.attacks.steps import ATTACKS, parse_steps, split_attacks, steps_in
+from core.attacks.steps import ATTACKS, split_attacks, steps_in
 from core.errors import FlareError
-from core.experiments.scale import scale_of
 from core.files import write_atomically
-from flare.cli.experiment import (
-    Controls,
-    Quick,
-    ScaleSettings,
-    VictimsAlgorithm,
-    named_agents,
-    size_of,
-)
 from flare.cli.options import Env, Json, ProfileSettings, Seed, pairs
-from flare.cli.outputs import check_agent_path, show_robustness
-from flare.cli.terminal import json_line, progress_bar, show_fields, warn
+from flare.cli.outputs import check_agent_path
+from flare.cli.terminal import json_line, progress_bar, show_fields
 
 app = typer.Typer()
 
@@ -78,54 +69,3 @@ def attack(
             record
             | {"changes": ", ".join(changes) or "none", "wrappers": ", ".join(wrappers) or "none"}
         )
-
-
-@app.command()
-def robustness(
-    policy: Annotated[Path, typer.Argument(help="Your policy file.")],
-    env: Env,
-    attacks: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--attack", help="Such as 'prune:0.5 + ppo'. Repeatable. Default: all that fit."
-        ),
-    ] = None,
-    quick: Quick = False,
-    control: Controls = None,
-    algorithm: VictimsAlgorithm = None,
-    settings: ScaleSettings = None,
-    profile: ProfileSettings = None,
-    out: Annotated[
-        Path, typer.Option(help="For the plot. A run resumes from what is here.")
-    ] = Path("robustness"),
-    seed: Seed = 0,
-    as_json: Json = False,
-) -> None:
-    """Attack your own policy, and see what each attack costs the thief and whether it is caught."""
-    from core.envs.profile import resolve_profile
-
-    size, resolved = size_of(quick=quick, paper=False), resolve_profile(env, pairs(profile))
-    scale = scale_of(size, resolved, pairs(settings))
-    for text in attacks or []:
-        parse_steps(steps_in(text))
-
-    from core.device import pick_device
-    from core.evaluation.store import Store
-    from core.experiments.desk import Desk
-    from core.experiments.lab import Lab
-    from core.experiments.robustness import try_attacks, usual_attacks
-    from core.experiments.robustness_plot import plot_robustness
-    from core.experiments.robustness_report import conclusion
-    from core.experiments.victims import Given, gather_victims
-
-    own, controls = named_agents([policy], resolved), named_agents(control, resolved)
-    out.mkdir(parents=True, exist_ok=True)
-    with progress_bar(f"Attacking {policy.name}") as progress:
-        desk = Desk(resolved, size, scale, seed, Store(out / "work"), pick_device(), progress)
-        (victim,) = gather_victims(desk, Given(own, controls=controls, algorithm=algorithm))
-        lab = Lab(desk, victim)
-        outcomes = list(try_attacks(lab, attacks or usual_attacks(lab)))
-    write_atomically(plot := out / f"{policy.stem}.png", plot_robustness(outcomes))
-    rows = [outcome.model_dump(mode="json") for outcome in outcomes]
-    show_robustness(rows, conclusion(outcomes), as_json=as_json)
-    warn(f"The plot is in {plot}.")

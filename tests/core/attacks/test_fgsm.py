@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from core.attacks.fgsm import Knowledge, Reach, besiege, gradient_signs, reach_of
+from core.attacks.fgsm import Knowledge, Reach, besiege, gradient_signs, reach_in_play
 from core.attacks.training_time import Induced, Poisoned
 from core.envs.games import Games
 from core.envs.profile import resolve_profile
@@ -63,7 +63,8 @@ def test_an_attack_of_no_size_flips_nothing_even_when_sampled(knowledge):
 
 def test_attacked_frames_stay_whole_and_in_range():
     frames = np.array([[0, 100, 255]], np.uint8)
-    moved = reach_of(1 / 255, frames).observations(frames, torch.tensor([[-1.0, 1, 1]]))
+    reach = reach_in_play(1 / 255, None, resolve_profile("Pong"), None)
+    moved = reach.observations(frames, torch.tensor([[-1.0, 1, 1]]))
     assert (moved.dtype, moved.tolist()) == (np.uint8, [[0, 101, 255]])
 
 

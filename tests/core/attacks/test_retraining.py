@@ -33,7 +33,7 @@ def test_the_first_update_sees_the_stolen_target_and_the_cut_rate(vector_player,
         update(learner)
 
     monkeypatch.setattr(Dqn, "update", watched)
-    retrain(victim, profile, Algorithm.DQN, steps=200, seed=0)
+    list(retrain(victim, profile, Algorithm.DQN, [200], seed=0))
     usual = quick_run("Cue", Algorithm.DQN).settings().learning_rate
     assert seen[0] == (True, True, usual / 100, 0.01, 0)
 
@@ -48,26 +48,29 @@ def test_the_papers_rates_are_cut_to_a_hundredth():
 def test_the_same_weights_are_zero_after_ten_updates(algorithm, hold_zeros, vector_player):
     victim, profile = vector_player
     pruned = Network(prune(victim.graph, share=0.25), CPU)
-    tuned = retrain(pruned, profile, algorithm, steps=700, seed=0, hold_zeros=hold_zeros)
+    (tuned,) = retrain(pruned, profile, algorithm, [700], seed=0, hold_zeros=hold_zeros)
     name = tuned.layers[1].inputs[1]
     before, after = pruned.graph.tensors[name], tuned.tensors[name]
     assert np.array_equal(before == 0, after == 0) == hold_zeros
     assert (before != after)[before != 0].mean() > 0.5
 
 
-def test_one_run_can_be_saved_after_so_many_games(vector_player, tmp_path, monkeypatch):
-    stages = []
-    for games in (10, 40):
-        stages.append([])
-        retrain(
-            *vector_player,
-            Algorithm.DQN,
-            games=games,
-            seed=0,
-            checkpoint=tmp_path / "c",
-            progress=lambda _, stage: stages[-1].append(int(stage.split()[0])),
-        )
-    assert stages[0][-1] < stages[1][0] < stages[1][-1] < 3 * 40 * 12
+def test_one_run_is_saved_after_so_many_games(vector_player):
+    steps = []
+
+    def note(_share, stage):
+        steps.append(int(stage.split()[0]))
+
+    run = retrain(*vector_player, Algorithm.DQN, [10, 40], in_games=True, seed=0, progress=note)
+    first, second = (steps[-1] for _ in run)
+    assert 10 * 12 <= first < 40 * 12 <= second < 3 * 40 * 12
+
+
+def test_every_copy_along_a_run_has_learnt_more(vector_player, tmp_path):
+    run = retrain(
+        *vector_player, Algorithm.DQN, [256, 512, 4096], seed=0, checkpoint=tmp_path / "c"
+    )
+    assert len({vector_player[0].graph.digest, next(run).digest, next(run).digest}) == 3
 
 
 @pytest.mark.parametrize("algorithm", [Algorithm.PPO, Algorithm.DQN])

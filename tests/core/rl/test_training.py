@@ -153,6 +153,15 @@ def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
     assert trained.curve[:16] == train(run, device=CPU).curve[:16]
 
 
+def test_a_checkpoint_is_not_resumed_on_a_policy_with_other_biases(tmp_path):
+    graph, run = new_learner("Cue", PPO).to_graph(), quick_run(steps=128)
+    bias = graph.layers[0].inputs[2]
+    other = replace(graph, tensors=graph.tensors | {bias: graph.tensors[bias] + 1})
+    train(run, device=CPU, start=graph, checkpoint=tmp_path / "c")
+    with pytest.raises(FlareError, match="other settings"):
+        train(run, device=CPU, start=other, checkpoint=tmp_path / "c")
+
+
 @pytest.mark.parametrize(
     ("run", "message"),
     [
