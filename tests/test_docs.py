@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import typer
 
+from app.serving import listen
 from app.settings import load_settings
 from flare.cli.main import app
 from scripts.write_surface import commands
@@ -62,26 +63,70 @@ def script(page, *headings):
     return "".join(parts)
 
 
-def test_the_owners_walk_throughs_run_as_written(tmp_path, program):
+@pytest.fixture
+def follow(tmp_path, program):
+    """Runs steps as a reader would, beside a server, and gives what they print."""
     for name in ("jq", "curl", "openssl"):
         program(name, f"install {name}")
-    steps = script(
-        "service.md",
-        "Keys",
-        "From a policy to a verdict",
-        "By command line",
-        "By Python",
-        "By curl",
-    )
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    with serving(load_settings(tmp_path / "flare-data")) as service:
-        run = subprocess.run(
-            ["bash", "-eo", "pipefail", "-c", steps.replace("http://127.0.0.1:8000", service.url)],
+    settings = load_settings(
+        tmp_path / "flare-data", allowed_networks="127.0.0.1", webhook_retry_seconds=1
+    )
+
+    def run(*parts):
+        steps = "".join(parts).replace("http://127.0.0.1:8000", service.url)
+        for port in ("8080", "9000"):
+            with listen("127.0.0.1", 0) as free:
+                steps = steps.replace(port, str(free.getsockname()[1]))
+        done = subprocess.run(
+            [
+                "bash",
+                "-eo",
+                "pipefail",
+                "-c",
+                f"trap 'jobs -p | xargs -r kill || true' EXIT\n{steps}",
+            ],
             cwd=tmp_path,
             env=os.environ | {"PATH": path, "FLARE_SERVER": service.url, "NO_PROXY": "127.0.0.1"},
             capture_output=True,
             text=True,
             check=False,
+            timeout=1800,
         )
-    assert run.returncode == 0, run.stderr
-    assert len(re.findall(r"(?i)(?<![\w])match\b", run.stdout)) >= 3, run.stdout
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    with serving(settings) as service:
+        yield run
+
+
+START = script("service.md", "Keys", "From a policy to a verdict", "By command line")
+
+
+def test_the_owners_walk_throughs_run_as_written(follow):
+    printed = follow(
+        START,
+        script("service.md", "By Python", "By curl"),
+        script("webhooks.md", "A receiver"),
+        script("remote.md", "Try it"),
+    )
+    assert "mine.safetensors match " in printed
+    assert '"verdict": "match"' in printed
+    assert printed.count("'verdict': 'match'") == 3
+
+
+@pytest.mark.slow
+def test_the_judges_auditors_and_operators_commands_run_as_written(follow, tmp_path):
+    printed = follow(
+        START,
+        script("evidence.md", "Check a verdict", "Audit the log"),
+        script("disputes.md", "By command line"),
+        script("evidence.md", "Without showing the policy", "Later sets"),
+        script("evidence.md", "Rotate and revoke your key"),
+        script("service.md", "The service's keys").replace(
+            "flare encryption", "# Not while served:"
+        ),
+        script("operations.md", "Backup and restore"),
+    )
+    assert "dismissed" in printed
+    assert (tmp_path / "restored" / "flare.sqlite3").exists()
