@@ -11,7 +11,7 @@ def members() -> list[Member]:
     """The first agents of a pool with frames are its references. Probes need none."""
     found = []
     for path in sorted(SHIPPED.glob("*/*.safetensors")):
-        graph = read_policy(path.read_bytes(), name=path.name).graph
+        graph = read_policy(path.read_bytes(), name=path.name)
         origin, number = graph.origin, int(path.stem.rpartition("-")[2])
         if not (origin.profile and origin.command and origin.mean_return is not None):
             raise SystemExit(f"{path} was not made by flare train.")

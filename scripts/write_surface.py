@@ -13,7 +13,7 @@ import typer
 import flare.client
 from app.api import create_api
 from app.resources import open_resources
-from app.settings import Settings, load_settings
+from app.settings import SELF_CONTAINED, Settings, load_settings
 from core.policies.network import Network
 from flare.cli.main import app
 
@@ -40,17 +40,25 @@ def commands(command: Any, words: str) -> Iterator[str]:
         for spelling in [*parameter.opts, *parameter.secondary_opts] if is_option else []:
             yield f"{words} {spelling}"
         hint = get_type_hints(inspect.unwrap(command.callback))[parameter.name]
-        kinds: list[Any] = [kind for kind in get_args(hint) or [hint] if isinstance(kind, EnumType)]
-        for choice in (member.value for kind in kinds for member in kind):
+        if parameter.envvar:
+            yield f"setting {parameter.envvar}"
+        for choice in _choices(hint):
             yield f"{words} {parameter.opts[0] if is_option else parameter.name.upper()}={choice}"
     for name, inner in getattr(command, "commands", {}).items():
         yield from commands(inner, f"{words} {name}")
 
 
+def _choices(hint: Any) -> Iterator[str]:
+    if isinstance(hint, EnumType):
+        yield from map(str, hint)
+    for inner in get_args(hint):
+        yield from _choices(inner)
+
+
 def _api() -> Iterator[str]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        open_resources(load_settings(Path(folder))) as opened,
+        open_resources(load_settings(Path(folder), **SELF_CONTAINED)) as opened,
     ):
         description = create_api(opened).openapi()
     for path, methods in description["paths"].items():
@@ -85,7 +93,8 @@ def _signature(name: str, function: Callable[..., object]) -> Iterator[str]:
 
 
 def _settings() -> Iterator[str]:
-    return (f"setting FLARE_{name.upper()}" for name in Settings.model_fields)
+    names = (*Settings.model_fields, "home", "allowed_envs")
+    return (f"setting FLARE_{name.upper()}" for name in names)
 
 
 if __name__ == "__main__":

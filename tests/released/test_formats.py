@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from core.envs.profile import resolve_profile
@@ -23,6 +24,33 @@ def test_a_policy_file_gives_the_same_scores():
     assert graph.digest == "f9f8159be06b03bfa7f1f1740257ff6c620198bf4d18500596d8eb1eda33dc33"
     assert (graph.origin.steps, graph.origin.wrappers) == (16384, ("random:0.1",))
     assert len(graph.sigmas) == 4
+
+
+@pytest.mark.parametrize(
+    ("file", "choices", "scores", "digest"),
+    [
+        (
+            "checkpoint.pt",
+            {
+                "layers": "model.fc1,model.fc2,model.advantage",
+                **{"outputs": "scores", "activation": "relu", "norms": "before"},
+            },
+            [0.0812, 0.5264],
+            "835d103d1fda1f928b5ade4bf0ac34f6004247a2b28625fd4e831fda357e77ae",
+        ),
+        (
+            "policy.onnx",
+            {},
+            [0.1587, 0.2332],
+            "346b8e9185c22cb5c2cffe49d6fe1311c20a7605793b1785eb206c19d7fdf33b",
+        ),
+    ],
+)
+def test_an_upload_and_its_stored_reading_give_the_same_network(file, choices, scores, digest):
+    data, profile = (V1 / file).read_bytes(), resolve_profile("CartPole")
+    network = load_network(data, profile, name=file, device=torch.device("cpu"), choices=choices)
+    assert network.scores(torch.eye(4)[:1])[0].tolist() == pytest.approx(scores, abs=1e-4)
+    assert network.graph.digest == digest
 
 
 def test_a_fingerprint_set_opens_whole_and_its_key_gives_the_same_targets():
