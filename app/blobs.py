@@ -15,6 +15,7 @@ import obstore
 from obstore.store import ObjectStore
 from pydantic import BaseModel, ConfigDict
 
+from app.errors import DamagedError
 from app.settings import Settings
 from app.stores import KEPT, STAGING, flush, open_store, paths_in
 from core.evidence.errors import SealError
@@ -102,11 +103,11 @@ class Blobs:
             return None
 
     def read(self, blob: str | Staged) -> bytes:
-        """Take a kept blob's SHA-256, or a staged blob. Raise OSError if it has changed."""
+        """Take a kept blob's SHA-256, or a staged blob. Raise DamagedError if it has changed."""
         path, sha256 = (
             (kept_path(blob), blob) if isinstance(blob, str) else (blob.path, blob.sha256)
         )
-        changed = OSError(f"The blob {sha256} does not have its digest.")
+        changed = DamagedError(f"The blob {sha256} does not have its digest. Tell the operator.")
         try:
             content = self._ring.unseal(self._sealed(path), context=_CONTEXT)
         except SealError as error:
@@ -123,7 +124,12 @@ class Blobs:
                 resealed = self._ring.reseal(self._sealed(path), context=_CONTEXT)
             except SealError as error:
                 raise SealError(f"Cannot encrypt the blob {path} again. {error}") from error
-            obstore.put(self.store, path, resealed, max_concurrency=2)
+            # It is the only copy, so the new one must be on the disk before it takes its place.
+            fresh = _staging_path("reseal")
+            obstore.put(self.store, fresh, resealed, max_concurrency=2)
+            flush(self.store, fresh)
+            obstore.rename(self.store, fresh, path)
+            flush(self.store, path)
         return len(paths)
 
     def discard(self, job_id: str) -> None:

@@ -1,6 +1,5 @@
 """Where the encrypted blobs lie: in a folder, or in an S3 bucket."""
 
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from obstore.store import LocalStore, ObjectStore, S3Store
 
 from app.settings import Settings
 from core.errors import FlareError
+from core.files import sync
 
 STAGING = "staging"
 KEPT = "sha256"
@@ -69,8 +69,4 @@ def flush(store: ObjectStore, path: str) -> None:
     """Make a blob outlast a power cut, as the row that names it will. S3 does so by itself."""
     if isinstance(store, LocalStore) and store.prefix is not None:
         for part in Path(path), *Path(path).parents:
-            descriptor = os.open(store.prefix / part, os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
+            sync(store.prefix / part)

@@ -1,17 +1,30 @@
 """Writing a file so that a crash leaves the old one or the new one, never half."""
 
 import os
+import secrets
 from pathlib import Path
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def write_atomically(
+    path: Path, data: bytes, *, secret: bool = False, replace: bool = True
+) -> None:
+    """A `secret` file is for its owner alone. Without `replace`, raises FileExistsError."""
+    path.parent.mkdir(mode=0o700 if secret else 0o777, parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(8)}.partial")
     try:
-        with partial.open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        partial.touch(0o600 if secret else 0o666, exist_ok=False)
+        partial.write_bytes(data)
+        sync(partial)
+        (os.replace if replace else os.link)(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+    sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """Make a file's content, or a folder's list of names, outlast a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,6 +1,9 @@
 """A line to one outside server, as the algorithms see it. `app.outbound` supplies the real one."""
 
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
 from typing import Protocol
 
 from core.errors import FlareError
@@ -28,3 +31,12 @@ class Wire(Protocol):
 
     def post(self, body: bytes, *, suffix: str = "") -> Reply:
         """Send JSON to the line's address, with `suffix` added to its path."""
+
+
+def retry_after_seconds(header: str) -> float | None:
+    """RFC 9110 allows seconds or a date."""
+    if (value := header.strip()).isascii() and value.isdigit():
+        return float(value)
+    with suppress(ValueError, OverflowError):
+        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
+    return None

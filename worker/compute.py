@@ -15,12 +15,16 @@ from core.envs.ability import check_play
 from core.fingerprint.bank import Bank
 from core.fingerprint.exhibits import draw_exhibits
 from core.fingerprint.inspection import inspect_revealed
-from core.fingerprint.misreading import ReadSuspect, decide_with_reading
+from core.fingerprint.misreading import (
+    ReadSuspect,
+    decide_in_doubt,
+    decide_with_reading,
+    owners_doubt,
+)
 from core.fingerprint.procedure import Claim, examine, make_bank, make_set
 from core.fingerprint.remote_examination import examine_remote
 from core.fingerprint.results import Method
 from core.fingerprint.sets import FingerprintSet
-from core.fingerprint.verdict import decide
 from core.policies.describe import architecture, parameter_count
 from core.policies.loading import load_network, load_policy
 from core.policies.native import write_native
@@ -120,12 +124,13 @@ def _verify(context: Context, task: tasks.VerifyTask) -> tasks.Examined:
         Bank.from_bytes(context.blobs.read(task.bank_sha256)),
     )
     pool, nonce, progress = context.pool(task.pool), context.seed, context.progress
+    doubt = owners_doubt(task.owner.reading)
     if isinstance(task.suspect, tasks.RemoteSuspect):
         with remote_agent(
             task.suspect, pool.profile, context.settings, context.blobs, job_id=context.job_id
         ) as agent:
             transcript = examine_remote(agent, claim, pool, nonce=nonce, progress=progress)
-        finding = decide(transcript)
+        transcript, finding = decide_in_doubt(transcript, doubt)
     else:
         suspect = context.network(task.suspect, pool.profile)
         transcript = examine(
@@ -138,7 +143,9 @@ def _verify(context: Context, task: tasks.VerifyTask) -> tasks.Examined:
         )
         read_as = partial(context.network, task.suspect, pool.profile)
         held = ReadSuspect(suspect.graph.digest, task.suspect.reading or Reading(), read_as)
-        transcript, finding = decide_with_reading(transcript, held, claim, pool, nonce=nonce)
+        transcript, finding = decide_with_reading(
+            transcript, held, claim, pool, nonce=nonce, doubt=doubt
+        )
     is_cuda = context.device.type == "cuda"
     return tasks.Examined(
         transcript=context.stage(transcript.to_bytes()),

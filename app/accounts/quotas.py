@@ -33,6 +33,16 @@ def require_room(db: Db, settings: Settings, account_id: str, *, new_bytes: int 
         )
 
 
+def limit_jobs(db: Db, settings: Settings, caller_id: str) -> None:
+    """Only the caller's limits count, or a party could block a judge by using up its own."""
+
+    def admit(account_id: str) -> None:
+        if account_id == caller_id:
+            require_room(db, settings, account_id)
+
+    db.admit = admit
+
+
 def stored_bytes(db: Db, account_id: str) -> int:
     """Policies, suspects, sets and transcripts. Equal files count each time."""
     sums = (

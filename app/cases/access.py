@@ -40,9 +40,9 @@ def seat_of(case: Case, account: Account) -> Seat | None:
     return Seat.ADMIN if account.role is AccountRole.ADMIN else None
 
 
-def get_case(db: Db, case_id: str, account: Account, *seats: Seat, lock: bool = False) -> Case:
-    """To an outsider, it does not exist. Lock it before changing it."""
-    case = db.get(Case, case_id, with_for_update=lock)
+def get_case(db: Db, case_id: str, account: Account, *seats: Seat) -> Case:
+    """To an outsider, it does not exist."""
+    case = db.get(Case, case_id)
     if case is None or (seat := seat_of(case, account)) is None:
         raise not_found(Case)
     if seat not in seats:

@@ -54,19 +54,26 @@ def _on_dates(claim: ClaimOut, counter: ClaimOut | None, seen: datetime | None) 
 def _on_agents(case: Case) -> Iterator[str]:
     if case.suspect.endpoint:
         yield "address-from-accuser"
-        if case.suspect.credentials_sha256:
+        # A verdict outlasts the credentials and budgets that it was reached with.
+        tested = (t.verification.suspect for t in case.trials if t.direction is Direction.SUSPECT)
+        suspects = [case.suspect, *tested]
+        if any(suspect.credentials_sha256 for suspect in suspects):
             yield "credentials-from-accuser"
-        given, usual = Endpoint.model_validate(case.suspect.endpoint), Endpoint(url="")
-        if given.query_budget < usual.query_budget or given.play_budget < usual.play_budget:
+        if any(_is_stingy(Endpoint.model_validate(suspect.endpoint)) for suspect in suspects):
             yield "small-budget"
     elif case.suspect.digest == case.fingerprints.policy.digest:
         yield "own-weights-from-accuser"
     else:
         yield "file-from-accuser"
-    if case.offered and case.offered.identity != case.suspect.identity:
+    if case.offered and not case.offered.is_same_as(case.suspect):
         yield "offered-by-accused"
     if case.counter_set and case.counter_set.policy.digest != case.suspect.digest:
         yield "counter-claim-differs"
+
+
+def _is_stingy(given: Endpoint) -> bool:
+    usual = Endpoint(url="")
+    return given.query_budget < usual.query_budget or given.play_budget < usual.play_budget
 
 
 def _on_verdicts(case: Case) -> Iterator[str]:

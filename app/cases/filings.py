@@ -28,7 +28,7 @@ def stop_trials(db: Db, case: Case) -> None:
 
 
 def open_case(db: Db, wanted: CaseIn, *, accuser: Account) -> Case:
-    fingerprints, _ = get_registered_set(db, wanted.set_id, account_id=accuser.id)
+    fingerprints = get_registered_set(db, wanted.set_id, account_id=accuser.id)
     suspect = get_owned(db, Suspect, wanted.suspect_id, account_id=accuser.id)
     require_testable(db, fingerprints, suspect)
     case = Case(
@@ -47,7 +47,7 @@ def open_case(db: Db, wanted: CaseIn, *, accuser: Account) -> Case:
 
 def answer(db: Db, case_id: str, wanted: AnswerIn, *, party: Account) -> Case:
     """The accused answers the claim, and either party may reply."""
-    case = get_case(db, case_id, party, *PARTIES, lock=True)
+    case = get_case(db, case_id, party, *PARTIES)
     require_undecided(case)
     earlier = [f for f in case.filings if f.step is Step.ANSWERED and f.account_id == party.id]
     if len(earlier) >= _MAX_ANSWERS:
@@ -62,13 +62,13 @@ def _supply(db: Db, case: Case, agent: Suspect, party: Account) -> None:
     """The same address can be given again, with other credentials or budgets."""
     require_testable(db, case.fingerprints, agent)
     if party.id == case.account_id:
-        if agent.identity != case.suspect.identity:
+        if not agent.is_same_as(case.suspect):
             raise ConflictError("That is another suspect, and needs a case of its own.")
         case.suspect = agent
     else:
         tests = (t.verification for t in case.trials if t.direction is Direction.OFFERED)
         is_tested = any(test.finding or test.job.state in ACTIVE_STATES for test in tests)
-        if case.offered and is_tested and agent.identity != case.offered.identity:
+        if case.offered and is_tested and not agent.is_same_as(case.offered):
             raise ConflictError(
                 "The agent that you offered has been tested, and cannot be swapped."
             )
@@ -77,11 +77,11 @@ def _supply(db: Db, case: Case, agent: Suspect, party: Account) -> None:
 
 
 def counter_claim(db: Db, case_id: str, wanted: CounterClaimIn, *, accused: Account) -> Case:
-    case = get_case(db, case_id, accused, Seat.ACCUSED, lock=True)
+    case = get_case(db, case_id, accused, Seat.ACCUSED)
     require_undecided(case)
     if case.counter_set_id is not None:
         raise ConflictError("You have made a counter-claim already, and it cannot be changed.")
-    fingerprints, _ = get_registered_set(db, wanted.set_id, account_id=accused.id)
+    fingerprints = get_registered_set(db, wanted.set_id, account_id=accused.id)
     require_same_profile(case.fingerprints.policy, fingerprints.policy)
     case.counter_set = fingerprints
     file(db, case, Step.COUNTER_CLAIMED, accused, wanted.statement)
@@ -89,7 +89,7 @@ def counter_claim(db: Db, case_id: str, wanted: CounterClaimIn, *, accused: Acco
 
 
 def appeal(db: Db, case_id: str, wanted: AppealIn, *, party: Account) -> Case:
-    case = get_case(db, case_id, party, *PARTIES, lock=True)
+    case = get_case(db, case_id, party, *PARTIES)
     if any(filing.step is Step.APPEALED for filing in case.filings):
         raise ConflictError("The case has been appealed, and can be appealed only once.")
     if case.state is not CaseState.RULED:
@@ -103,7 +103,7 @@ def appeal(db: Db, case_id: str, wanted: AppealIn, *, party: Account) -> Case:
 
 def withdraw(db: Db, case_id: str, *, accuser: Account) -> Case:
     """Once the accused has joined, they are owed a ruling."""
-    case = get_case(db, case_id, accuser, Seat.ACCUSER, lock=True)
+    case = get_case(db, case_id, accuser, Seat.ACCUSER)
     require_undecided(case)
     if case.accused_id or case.rulings:
         raise ConflictError(

@@ -19,7 +19,7 @@ _VALID_FOR = timedelta(days=14)
 
 def invite(db: Db, case_id: str, *, by: Account, base_url: str) -> InvitationOut:
     """A new link ends any earlier one."""
-    case = get_case(db, case_id, by, Seat.JUDGE, Seat.ADMIN, lock=True)
+    case = get_case(db, case_id, by, Seat.JUDGE, Seat.ADMIN)
     if not case.can_be_appealed(db.now):
         require_undecided(case)
     if case.accused_id is not None:
@@ -31,7 +31,7 @@ def invite(db: Db, case_id: str, *, by: Account, base_url: str) -> InvitationOut
 
 
 def invited_to(db: Db, token: str) -> Case:
-    live = select(Case).where(Case.invitation_ends_at > db.now).with_for_update()
+    live = select(Case).where(Case.invitation_ends_at > db.now)
     case = db.scalar(live.filter_by(invitation_sha256=_hash(token)))
     if case is None:
         raise NotFoundError(

@@ -28,7 +28,7 @@ from core.evidence.statements import Ruling
 
 
 def assign(db: Db, case_id: str, judge_id: str, *, admin: Account) -> Case:
-    case = get_case(db, case_id, admin, Seat.ADMIN, lock=True)
+    case = get_case(db, case_id, admin, Seat.ADMIN)
     require_undecided(case)
     judge = get_row(db, Account, judge_id)
     if judge.id in case.party_ids:
@@ -137,7 +137,7 @@ def export_ruling(
 
 
 def _before(db: Db, case_id: str, judge: Account) -> Case:
-    case = get_case(db, case_id, judge, Seat.JUDGE, lock=True)
+    case = get_case(db, case_id, judge, Seat.JUDGE)
     require_undecided(case)
     return case
 

@@ -92,7 +92,7 @@ class RulingRow(Owned):
 
     @property
     def envelope(self) -> Envelope:
-        return Envelope.from_bytes(self.entry.envelope.encode())
+        return self.entry.logged.envelope
 
     @property
     def statement(self) -> Ruling:

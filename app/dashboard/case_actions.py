@@ -30,7 +30,7 @@ _Action = Literal[
 def invite(visit: Visiting, case_id: Id) -> Response:
     base_url = str(visit.request.base_url)
     try:
-        with visit.shared.database.writing() as db:
+        with visit.writing() as db:
             invitation = invitations.invite(db, case_id, by=visit.account, base_url=base_url)
     except FlareError as refusal:
         return show_case(visit, case_id, refusal=refusal)
@@ -40,7 +40,7 @@ def invite(visit: Visiting, case_id: Id) -> Response:
 @router.post("/{case_id}/{action}")
 def act(visit: Visiting, case_id: Id, action: _Action) -> Response:
     try:
-        with visit.shared.database.writing() as db:
+        with visit.writing() as db:
             _carry_out(db, visit, case_id, action)
     except FlareError as refusal:
         visit.form["action"] = action

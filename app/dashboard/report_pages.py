@@ -28,7 +28,7 @@ def reports_page(visit: Visiting, paging: Paging) -> Response:
 def request_report(visit: Visiting, paging: Paging) -> Response:
     owner = visit.having(AccountRole.OWNER)
     try:
-        with visit.shared.database.writing() as db:
+        with visit.writing() as db:
             report = service.request_report(db, visit.read(ReportIn), account_id=owner.id)
     except FlareError as refusal:
         return _reports(visit, paging, refusal)

@@ -1,6 +1,8 @@
 """One request from a browser: who it is, what form it sent, and the page that it gets."""
 
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, TypeVar
 
@@ -9,9 +11,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from pydantic import BaseModel, ValidationError
 
+from app.accounts.quotas import limit_jobs
 from app.accounts.tables import Account, AccountRole
 from app.dashboard import sessions
 from app.dashboard.rendering import PREFIX, render
+from app.database import Db
 from app.errors import ForbiddenError
 from app.http.callers import Shared
 from app.http.middleware import allow_body
@@ -50,6 +54,13 @@ class Visit:
         if self.account.role is not role:
             raise ForbiddenError(f"This page is for the role {role}.")
         return self.account
+
+    @contextmanager
+    def writing(self) -> Iterator[Db]:
+        """A transaction under the visitor's limits."""
+        with self.shared.database.writing() as db:
+            limit_jobs(db, self.shared.settings, self.account.id)
+            yield db
 
     def read(self, shape: type[_Shape]) -> _Shape:
         """The form as one of the API's requests. A field left empty is left out."""

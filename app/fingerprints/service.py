@@ -14,7 +14,6 @@ from app.log.service import service_of
 from app.policies.service import get_playing_policy, require_present
 from app.policies.tables import PolicyRow
 from app.records import get_owned, get_row, new_id
-from app.registrations.tables import RegistrationRow
 from core.evidence.commitment import Opening, commit
 from core.fingerprint.results import Method
 from core.fingerprint.sets import KEY_BYTES
@@ -31,9 +30,7 @@ def request_set(db: Db, blobs: Blobs, wanted: SetIn, *, account_id: str) -> SetR
 
 def renew_set(db: Db, set_id: str, *, account_id: str) -> SetRow:
     """Queue the next set from a registered set's key. It shares that registration."""
-    earlier, registration = get_registered_set(db, set_id, account_id=account_id)
-    lock_registration(db, registration.id, account_id=account_id)
-    return _next_set(db, earlier)
+    return _next_set(db, get_registered_set(db, set_id, account_id=account_id))
 
 
 def unexposed_set(db: Db, wanted: SetRow) -> SetRow:
@@ -41,8 +38,6 @@ def unexposed_set(db: Db, wanted: SetRow) -> SetRow:
 
     The result may still be in the making.
     """
-    lock_registration(db, str(wanted.registration_id), account_id=wanted.account_id)
-    db.refresh(wanted, ["exposed_at"])
     if wanted.exposed_at is None:
         return wanted
     spare = (
@@ -96,17 +91,11 @@ def get_finished_set(db: Db, set_id: str, *, account_id: str) -> SetRow:
     return fingerprints
 
 
-def get_registered_set(db: Db, set_id: str, *, account_id: str) -> tuple[SetRow, RegistrationRow]:
+def get_registered_set(db: Db, set_id: str, *, account_id: str) -> SetRow:
     fingerprints = get_finished_set(db, set_id, account_id=account_id)
     if fingerprints.registration is None:
         raise ConflictError(
             f"The fingerprint set {set_id} is not registered. Run `flare sets register {set_id}`, "
             "or sign what /v1/registrations/statement gives and post it to /v1/registrations."
         )
-    return fingerprints, fingerprints.registration
-
-
-def lock_registration(db: Db, registration_id: str, *, account_id: str) -> RegistrationRow:
-    """Until the commit, nobody else adds a set to it."""
-    db.execute(select(RegistrationRow.id).filter_by(id=registration_id).with_for_update())
-    return get_owned(db, RegistrationRow, registration_id, account_id=account_id)
+    return fingerprints

@@ -9,7 +9,6 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Header, Request, Response
@@ -17,7 +16,7 @@ from pydantic import BaseModel
 from sqlalchemy import ForeignKey, String, delete
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.accounts.quotas import require_room
+from app.accounts.quotas import limit_jobs
 from app.database import Db
 from app.errors import IdempotencyError
 from app.http.callers import Caller, Shared
@@ -68,7 +67,7 @@ class _Once:
         with self.shared.database.writing() as db:
             if earlier := self._recall(db, shape, body):
                 return earlier
-            db.admit = partial(self._admit, db)
+            limit_jobs(db, self.shared.settings, self.caller.id)
             made = work(db)
             db.flush()
             reply = shape.model_validate(made)
@@ -90,11 +89,6 @@ class _Once:
 
     def is_repeat(self, db: Db) -> bool:
         return self.key is not None and db.get(Reply, (self.caller.id, self.key)) is not None
-
-    def _admit(self, db: Db, account_id: str) -> None:
-        """Only the caller's limits count, or a party could block a judge by using up its own."""
-        if account_id == self.caller.id:
-            require_room(db, self.shared.settings, account_id)
 
     def _recall(self, db: Db, shape: type[_Shape], body: BaseModel | str) -> _Shape | None:
         stored = None if self.key is None else db.get(Reply, (self.caller.id, self.key))

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from core.envs.profile import Profile, resolve_profile
 from core.errors import ProfileError
+from core.overrides import pairs
 
 Id = Annotated[
     str,
@@ -47,10 +48,4 @@ class ProfileIn(RequestBody):
     )
 
     def resolved(self) -> Profile:
-        settings = {}
-        for pair in self.profile:
-            key, equals, value = pair.partition("=")
-            if not equals:
-                raise ProfileError(f"The profile setting {pair!r} is not of the form KEY=VALUE.")
-            settings[key] = value
-        return resolve_profile(self.env, settings)
+        return resolve_profile(self.env, pairs(self.profile, error=ProfileError))

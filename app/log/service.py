@@ -12,7 +12,7 @@ from app.signing.tables import ServiceKey
 from core.evidence.checkpoint import Checkpoint, service_identity, sign_checkpoint
 from core.evidence.entries import Logged, entry_for
 from core.evidence.envelope import Envelope
-from core.evidence.errors import EvidenceError, FormatError
+from core.evidence.errors import EvidenceError
 from core.evidence.key_events import key_added
 from core.evidence.key_history import ServiceKeys
 from core.evidence.keys import PrivateKey, key_id
@@ -110,30 +110,23 @@ def checkpoint(db: Db, ring: KeyRing) -> Checkpoint:
 
 def key_events(db: Db, holder: str) -> list[Logged]:
     events = select(LogEntry).where(LogEntry.key_holder == holder).order_by(LogEntry.position)
-    return [_logged(row) for row in db.scalars(events)]
+    return [row.logged for row in db.scalars(events)]
 
 
 def logged_at(db: Db, index: int) -> Logged:
     row = db.get(LogEntry, index)
     if row is None:
         raise DamagedError(f"The log has lost entry {index}.")
-    return _logged(row)
+    return row.logged
 
 
 def stamp_of(db: Db, index: int) -> bytes | None:
     return db.scalar(select(Stamp.response).where(Stamp.position == index))
 
 
-def _logged(row: LogEntry) -> Logged:
-    try:
-        return Logged(index=row.position, envelope=Envelope.from_bytes(row.envelope.encode()))
-    except FormatError as error:
-        raise DamagedError(f"Log entry {row.position} is not an envelope.") from error
-
-
 def _write(db: Db, logged: Logged, *, key_holder: str | None) -> None:
     entry = entry_for(logged.envelope)
-    nodes = append_leaf(Nodes(db), entry.leaf_hash(), index=logged.index).nodes
+    nodes = append_leaf(Nodes(db), entry.leaf_hash(), index=logged.index)
     db.execute(insert(Node), [{"id": node, "hash": digest} for node, digest in nodes.items()])
     db.execute(
         insert(LogEntry).values(

@@ -3,7 +3,11 @@ from datetime import datetime
 from sqlalchemy import BigInteger, ForeignKey, Index, Integer, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
+from app.errors import DamagedError
 from app.records import Base
+from core.evidence.entries import Logged
+from core.evidence.envelope import Envelope
+from core.evidence.errors import FormatError
 
 Position = BigInteger().with_variant(Integer, "sqlite")
 """SQLite keeps a table in the order of its key only if that is an INTEGER."""
@@ -39,6 +43,13 @@ class LogEntry(Base):
     key_holder: Mapped[str | None] = mapped_column(String(40), index=True)
     """For a key event: an account's id, or `service.SERVICE`."""
     envelope: Mapped[str] = mapped_column(Text)
+
+    @property
+    def logged(self) -> Logged:
+        try:
+            return Logged(index=self.position, envelope=Envelope.from_bytes(self.envelope.encode()))
+        except FormatError as error:
+            raise DamagedError(f"Log entry {self.position} is not an envelope.") from error
 
 
 class Stamp(Base):

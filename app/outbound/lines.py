@@ -1,18 +1,16 @@
 """HTTP to one checked address: no proxy, no redirect, a deadline, and a cap on the reply."""
 
 import asyncio
-import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from functools import cache
 
 import httpx
 
 from app.outbound.addresses import Address, Guard, parse_url
 from app.settings import Settings
-from core.wire import NoReplyError, Reply
+from core.wire import NoReplyError, Reply, retry_after_seconds
 
 MAX_REPLY_BYTES = 2**20
 
@@ -69,7 +67,11 @@ class Line:
             raise NoReplyError("refused the connection, or has a bad certificate") from error
         except (httpx.HTTPError, OSError) as error:
             raise NoReplyError("broke off the connection") from error
-        return Reply(response.status_code, content, _retry_after(response))
+        return Reply(
+            response.status_code,
+            content,
+            retry_after_seconds(response.headers.get("Retry-After", "")),
+        )
 
     async def _send(self, method: str, url: httpx.URL, body: bytes | None) -> httpx.Response:
         headers = self._headers.copy()
@@ -125,12 +127,3 @@ async def _read(response: httpx.Response) -> bytes:
         if len(content) > MAX_REPLY_BYTES:
             raise NoReplyError(f"sent a reply of over {MAX_REPLY_BYTES:,} bytes")
     return bytes(content)
-
-
-def _retry_after(response: httpx.Response) -> float | None:
-    value = response.headers.get("Retry-After", "").strip()
-    if value.isascii() and value.isdigit():
-        return float(value)
-    with suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
-    return None

@@ -5,12 +5,15 @@ from sqlalchemy import select
 from app.blobs import Blobs
 from app.database import Db
 from app.errors import ConflictError
-from app.fingerprints.service import lock_registration, new_set
+from app.fingerprints.service import new_set
 from app.fingerprints.tables import SetRow
 from app.http.problems import Problem
 from app.jobs.tables import JobKind, JobState
 from app.policies.service import get_playing_policy
 from app.policies.tables import PolicyRow
+from app.records import get_owned
+from app.registrations.tables import RegistrationRow
+from core.envs.profile import Profile
 from core.evidence.commitment import verify_opening
 from core.evidence.errors import CommitmentError
 from core.evidence.kit import Kit
@@ -24,7 +27,7 @@ def reveal(
     db: Db, blobs: Blobs, registration_id: str, kit: Kit, *, policy_id: str, account_id: str
 ) -> SetRow:
     """Of the kit, only the opening and the set are used. The rest is read from the registration."""
-    registration = lock_registration(db, registration_id, account_id=account_id)
+    registration = get_owned(db, RegistrationRow, registration_id, account_id=account_id)
     signed = registration.statement
     if signed.made_by != "owner":
         raise ConflictError(f"The service made the set of {registration.id}, and holds it.")
@@ -55,7 +58,7 @@ def _require_registered(policy: PolicyRow, signed: Registration) -> None:
             f"{policy.name} is not the file that was registered, whose SHA-256 is "
             f"{signed.policy.file}. Upload that file, byte for byte."
         )
-    if policy.profile != signed.profile:
+    if Profile.model_validate(policy.profile) != Profile.model_validate(signed.profile):
         raise CommitmentError(f"{policy.name} was uploaded under another profile than registered.")
     if signed.policy.weights not in (None, policy.digest):
         raise CommitmentError(f"The registration names other weights than those of {policy.name}.")

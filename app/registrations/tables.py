@@ -31,7 +31,7 @@ class RegistrationRow(Owned):
 
     @property
     def envelope(self) -> Envelope:
-        return Envelope.from_bytes(self.entry.envelope.encode())
+        return self.entry.logged.envelope
 
     @property
     def statement(self) -> Registration:

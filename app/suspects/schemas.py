@@ -46,7 +46,7 @@ class SuspectOut(RecordOut):
     endpoint: Endpoint | None
     file_sha256: Sha256 | None
     size_bytes: int | None = Field(examples=[19_204])
-    digest: Sha256 | None = Field(description="Of the weights: the same in any file format.")
+    digest: Sha256 | None = Field(description="Of the layers' weights alone, as they are laid out.")
     format: str | None = Field(examples=["onnx"])
     architecture: str | None = Field(examples=["dense 64, dense 64, dense 2"])
     parameters: int | None = Field(examples=[4610])

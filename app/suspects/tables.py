@@ -34,6 +34,11 @@ class Suspect(Owned):
 
     supplier: Mapped[Account] = relationship()
 
+    def is_same_as(self, other: "Suspect") -> bool:
+        """One address, or one file read in one way. Equal weights can still act differently."""
+        ours, theirs = ((s.identity, s.file_sha256, choices_of(s.reading)) for s in (self, other))
+        return ours == theirs
+
     @property
     def statement(self) -> statements.Suspect:
         """What evidence says of it."""

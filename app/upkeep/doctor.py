@@ -122,7 +122,7 @@ def _log(resources: Resources, check: Check) -> None:
         envelope, nodes = log.logged_at(db, row.position).envelope, log.Nodes(db)
         entry = entry_for(envelope)
         stored = row.kind, row.key_ids, row.envelope.encode()
-        made = append_leaf(nodes, entry.leaf_hash(), index=row.position).nodes
+        made = append_leaf(nodes, entry.leaf_hash(), index=row.position)
         is_same = stored == (entry.kind, " ".join(entry.keys), envelope.to_bytes())
         if not is_same or nodes.read(list(made)) != made:
             raise DamagedError("It, or its part of the tree, was changed.")
@@ -168,7 +168,7 @@ def _blobs(resources: Resources, check: Check) -> None:
             resources.blobs.read(sha256)
         except FileNotFoundError:
             bad[sha256] = "is missing"
-        except OSError:
+        except (DamagedError, OSError):
             bad[sha256] = "was changed, or is under another key"
     with resources.database.reading() as db:
         unerased = needed_blobs(db) if bad else needed

@@ -21,7 +21,7 @@ class UploadIn(ProfileIn):
 class Description(BaseModel):
     """What a worker found in a sound file."""
 
-    digest: Sha256 = Field(description="Of the weights: the same in any file format.")
+    digest: Sha256 = Field(description="Of the layers' weights alone, as they are laid out.")
     format: str = Field(examples=["onnx"])
     architecture: str = Field(examples=["dense 64, dense 64, dense 2"])
     parameters: int = Field(examples=[4610])

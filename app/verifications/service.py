@@ -20,7 +20,7 @@ from core.fingerprint.results import Method
 def request_verification(
     db: Db, ring: KeyRing, wanted: VerificationIn, *, owner: Account
 ) -> Verification:
-    fingerprints, _ = get_registered_set(db, wanted.set_id, account_id=owner.id)
+    fingerprints = get_registered_set(db, wanted.set_id, account_id=owner.id)
     suspect = get_owned(db, Suspect, wanted.suspect_id, account_id=owner.id)
     return accept(db, ring, fingerprints, suspect, requester=owner)
 

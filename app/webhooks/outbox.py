@@ -12,6 +12,7 @@ from app.database import Db
 from app.records import Json, new_id
 from app.webhooks.schemas import Attempt
 from app.webhooks.tables import Delivery, DeliveryState, Event, Webhook
+from core.evidence.errors import SealError
 from core.evidence.records import format_time
 from core.evidence.sealing import KeyRing
 
@@ -56,7 +57,7 @@ def make_due(db: Db, delivery: Delivery) -> None:
 
 def next_due(db: Db) -> Delivery | None:
     due = select(Delivery).where(Delivery.due_at <= db.now).order_by(Delivery.due_at)
-    return db.scalar(due.limit(1).with_for_update(skip_locked=True))
+    return db.scalar(due.limit(1))
 
 
 def take_next(db: Db, ring: KeyRing, *, hold_seconds: float) -> Parcel | None:
@@ -67,7 +68,14 @@ def take_next(db: Db, ring: KeyRing, *, hold_seconds: float) -> Parcel | None:
     sealed = [webhook.sealed_secret]
     if webhook.sealed_old_secret and (webhook.old_secret_ends_at or db.now) > db.now:
         sealed.append(webhook.sealed_old_secret)
-    signers = (Signer(ring.unseal(secret, context=webhook.context).decode()) for secret in sealed)
+    try:
+        signers = [Signer(ring.unseal(one, context=webhook.context).decode()) for one in sealed]
+    except SealError:
+        # Left due, it would stay first in line, and hold up every other delivery.
+        fault = "The webhook's secret is damaged. Remove the webhook, and add it again."
+        failed = Attempt(time=db.now, status=None, fault=fault)
+        settle(db, delivery.id, failed, first_pause_seconds=hold_seconds)
+        return None
     headers = {
         "webhook-id": delivery.id,
         "webhook-timestamp": str(int(db.now.timestamp())),

@@ -100,6 +100,8 @@ def spaces_of(profile: Profile) -> Spaces:
 
 def _open(profile: Profile) -> _Game:
     entry = find_env(profile.env)
+    if entry.name != profile.env:
+        raise ProfileError(f"{profile.env} is not allowed here. {entry.name} is, but may differ.")
     if entry.is_atari:
         return AtariGame(entry.source, profile.atari or AtariSettings())
     return _GymnasiumGame(entry)

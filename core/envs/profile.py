@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from core.envs.catalog import find_env
 from core.errors import ProfileError
+from core.overrides import validated
 
 
 class AtariSettings(BaseModel):
@@ -49,11 +50,5 @@ def resolve_profile(env: str, settings: Mapping[str, object] | None = None) -> P
                 "They apply to Atari games only."
             )
         return Profile(env=entry.name)
-    try:
-        return Profile(env=entry.name, atari=AtariSettings.model_validate(settings or {}))
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise ProfileError(
-            f"Profile setting {fault['loc'][0]!r}: {fault['msg']}. "
-            f"The settings are {', '.join(AtariSettings.model_fields)}."
-        ) from error
+    atari = validated(AtariSettings, settings or {}, of="Profile", error=ProfileError)
+    return Profile(env=entry.name, atari=atari)

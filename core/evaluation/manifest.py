@@ -1,4 +1,4 @@
-"""A manifest: which agents there are, and who derives from whom. docs/method.md has an example."""
+"""A manifest: which agents there are, and who derives from whom. See docs/evaluation.md."""
 
 import tomllib
 from pathlib import Path, PurePath

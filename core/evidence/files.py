@@ -1,12 +1,10 @@
 """Reading evidence files under a size limit, and writing key files."""
 
-import os
-import secrets
-import tempfile
 from pathlib import Path
 
 from core.evidence.encoding import MAX_JSON_BYTES
 from core.evidence.errors import EvidenceError
+from core.files import write_atomically
 
 
 def read_file(path: Path, *, max_bytes: int = MAX_JSON_BYTES) -> bytes:
@@ -23,28 +21,14 @@ def read_file(path: Path, *, max_bytes: int = MAX_JSON_BYTES) -> bytes:
 def create_secret_file(path: Path, data: bytes) -> None:
     """The file appears whole, with mode 0600. Of two racing writers, one gets an error."""
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-            os.link(file.name, path)
+        write_atomically(path, data, secret=True, replace=False)
     except OSError as error:
         raise EvidenceError(f"Cannot create {path}: {error.strerror}.") from error
 
 
 def replace_secret_file(path: Path, data: bytes) -> None:
     """A crash leaves the old file or the new one. A link's target is replaced, not the link."""
-    target = path.resolve()
-    fresh = target.with_name(f".{target.name}.{secrets.token_hex(8)}")
-    create_secret_file(fresh, data)
     try:
-        fresh.replace(target)
-        folder = os.open(target.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        write_atomically(path.resolve(), data, secret=True)
     except OSError as error:
-        fresh.unlink(missing_ok=True)
         raise EvidenceError(f"Cannot replace {path}: {error.strerror}.") from error

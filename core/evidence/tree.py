@@ -6,7 +6,6 @@ from 0 to 2n - popcount(n) - 1, and an append writes two nodes on average.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from core.evidence.errors import ProofError
@@ -21,24 +20,13 @@ class NodeStore(Protocol):
         """The hashes of those of the nodes that exist."""
 
 
-@dataclass(frozen=True)
-class Appended:
-    """The caller stores `nodes`. `proof` places the new leaf under `root`."""
-
-    nodes: dict[int, bytes]
-    root: bytes
-    proof: tuple[bytes, ...]
-
-
-def append_leaf(store: NodeStore, leaf_hash: bytes, *, index: int) -> Appended:
-    """Add a leaf to a tree of `index` leaves. The caller keeps other writers out."""
+def append_leaf(store: NodeStore, leaf_hash: bytes, *, index: int) -> dict[int, bytes]:
+    """The nodes that one more leaf adds to a tree of `index`. The caller keeps writers out."""
     subtrees = list(_hash_spans(store, _perfect_spans((0, index))))
-    proof = tuple(reversed(subtrees))
     completed = [leaf_hash]
     while (index >> (len(completed) - 1)) & 1:
         completed.append(hash_children(subtrees.pop(), completed[-1]))
-    nodes = dict(enumerate(completed, start=_node_id((index, index + 1))))
-    return Appended(nodes, join_subtrees([*subtrees, completed[-1]]), proof)
+    return dict(enumerate(completed, start=_node_id((index, index + 1))))
 
 
 def tree_root(store: NodeStore, *, size: int) -> bytes:

@@ -62,7 +62,7 @@ class Desk:
 
     def network(self, inputs: tuple[object, ...], make: Callable[[], Graph]) -> Network:
         data = self.remember(inputs, lambda: write_native(make()))
-        return Network(read_policy(data, name="A saved piece of this run").graph, self.device)
+        return Network(read_policy(data, name="A saved piece of this run"), self.device)
 
     def checkpoint(self, inputs: tuple[object, ...]) -> Path:
         if not self.store:

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 from core.envs.profile import Profile
-from core.errors import FlareError
+from core.overrides import validated
 
 
 class Experiment(StrEnum):
@@ -111,14 +111,7 @@ _OUTSIDE_ATARI = {"episodes": 10, "episode_steps": 1_000}
 
 def scale_of(size: Size, profile: Profile, overrides: Mapping[str, object] | None = None) -> Scale:
     longer = {} if profile.atari or size is Size.PAPER else _OUTSIDE_ATARI
-    try:
-        return Scale.model_validate({**_SIZES[size], **longer, **(overrides or {})})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise FlareError(
-            f"Experiment setting {fault['loc'][0]!r}: {fault['msg']}. "
-            f"The settings are {', '.join(Scale.model_fields)}."
-        ) from error
+    return validated(Scale, {**_SIZES[size], **longer, **(overrides or {})}, of="Experiment")
 
 
 def default_envs(experiment: Experiment, size: Size) -> tuple[str, ...]:

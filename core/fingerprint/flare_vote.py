@@ -10,6 +10,9 @@ from core.fingerprint.transcript import Transcript
 RULE = "flare/1"
 VOTE_AGREEMENT = 0.5
 
+_FEWEST_TO_ACCUSE = 3
+"""Strangers win about one vote in five, so the majority of a very short set says little."""
+
 _CAVEAT = "The published method is not calibrated against controls, and can accuse a stranger."
 
 
@@ -33,6 +36,8 @@ def count_votes(transcript: Transcript) -> Finding:
         reason = "No mask passed the filters, so none could vote. Use the keyed method."
     elif 2 * votes.stolen > votes.cast:
         verdict, reason = Verdict.MATCH, tally
+        if votes.stolen < _FEWEST_TO_ACCUSE and 2 * votes.stolen <= votes.wanted:
+            verdict, reason = Verdict.INCONCLUSIVE, f"{tally} That is too few to accuse."
     elif doubt := cannot_clear(transcript):
         verdict, reason = Verdict.INCONCLUSIVE, f"{tally} {doubt}"
     else:

@@ -12,7 +12,7 @@ from core.fingerprint.boundary import make_probes
 from core.fingerprint.flare_masks import FlareSettings, make_flare_masks
 from core.fingerprint.keyed_masks import make_keyed_masks
 from core.fingerprint.results import Method
-from core.fingerprint.sets import FingerprintSet, secret_stream, secret_targets
+from core.fingerprint.sets import FingerprintSet, keyed_mask_shape, secret_stream, secret_targets
 from core.fingerprint.states import collect_states
 from core.fingerprint.transcript import PROBE_QUERIES
 from core.policies.network import Network
@@ -84,8 +84,7 @@ def shape_set(
         with Games(profile, 2, rng) as games:
             states = collect_states(owner, games, count=256, rounds=1, steps=200, rng=rng)
         targets = secret_targets(key, generation, spaces.actions)
-        # One mask for the whole stack: a thief cannot average it away, and it looks like a screen.
-        shape = (1, *spaces.shape[1:]) if profile.atari else spaces.shape
+        shape = keyed_mask_shape(profile, spaces)
         masks = make_keyed_masks(
             owner, networks, states.observations, targets, shape=shape, rng=rng, progress=progress
         )

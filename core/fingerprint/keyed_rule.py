@@ -44,6 +44,10 @@ class _Evidence:
     mask: MaskReading | None
     spellings_tried: int
 
+    @property
+    def masks_support(self) -> bool:
+        return bool(self.mask and self.mask.is_high and self.deciding.is_clearly_above)
+
 
 def apply_rule(transcript: Transcript) -> Finding:
     evidence = _weigh(transcript)
@@ -73,9 +77,7 @@ def apply_rule(transcript: Transcript) -> Finding:
 def looks_related(transcript: Transcript) -> bool:
     """The rule's test for a match, on its floors where controls are few. It accuses no one."""
     evidence = _weigh(transcript)
-    deciding, mask = evidence.deciding, evidence.mask
-    supported = bool(mask and mask.is_high and deciding.is_clearly_above)
-    return deciding.is_far_above or supported or bool(_same_answers(evidence))
+    return evidence.deciding.is_far_above or evidence.masks_support or bool(_same_answers(evidence))
 
 
 def _weigh(transcript: Transcript) -> _Evidence:
@@ -109,7 +111,7 @@ def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
     standing = _standing(deciding)
     if deciding.is_far_above:
         return Verdict.MATCH, f"{standing} That is far above all of them."
-    if mask and mask.is_high and deciding.is_clearly_above:
+    if mask and evidence.masks_support:
         return Verdict.MATCH, (
             f"{standing} That is clearly above all of them, and the suspect also "
             f"follows the owner's secret masks on {mask.score.value:.0%} of queries."

@@ -32,19 +32,28 @@ def decide_with_reading(
     nonce: int,
     doubt: str | None = None,
 ) -> tuple[Transcript, Finding]:
-    """The transcript to keep, and its finding. `doubt` is one about the owner's file.
+    """The transcript to keep, and its finding. `doubt` is one about the owner's file."""
+    if decide(transcript).verdict is Verdict.NO_MATCH:
+        doubt = doubt or _doubt(suspect, claim, pool, nonce)
+    return decide_in_doubt(transcript, doubt)
 
-    In doubt, the play check is struck out: it no longer shows that the suspect was fed rightly.
-    So the finding still follows from the transcript.
+
+def decide_in_doubt(transcript: Transcript, doubt: str | None) -> tuple[Transcript, Finding]:
+    """In doubt, the play check is struck out: it no longer shows that a stranger was tested.
+
+    So the finding still follows from the transcript that is given back.
     """
     finding = decide(transcript)
-    if finding.verdict is not Verdict.NO_MATCH:
-        return transcript, finding
-    if (doubt := doubt or _doubt(suspect, claim, pool, nonce)) is None:
+    if doubt is None or finding.verdict is not Verdict.NO_MATCH:
         return transcript, finding
     transcript = transcript.model_copy(update={"play": None})
-    reason = f"The suspect looks unrelated as it was read, but cannot be cleared. {doubt}"
+    reason = f"The suspect looks unrelated, but cannot be cleared. {doubt}"
     return transcript, decide(transcript).model_copy(update={"reason": reason})
+
+
+def owners_doubt(reading: Reading | None) -> str | None:
+    caution = reading.caution if reading else None
+    return caution and f"The owner's file may be misread. {caution}"
 
 
 def _doubt(suspect: ReadSuspect, claim: Claim, pool: Pool, nonce: int) -> str | None:

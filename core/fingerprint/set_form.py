@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from core.envs.profile import Profile
 from core.errors import FingerprintError
 from core.fingerprint.results import Method, SetSummary
-from core.fingerprint.sets import BOUND, FingerprintSet, secret_targets
+from core.fingerprint.sets import BOUND, FingerprintSet, keyed_mask_shape, secret_targets
 from core.policies.policy import Spaces
 
 
@@ -78,7 +78,7 @@ def _check_keyed(found: FingerprintSet, spaces: Spaces) -> None:
     targets = secret_targets(found.key, found.generation, spaces.actions)
     if not np.array_equal(found.targets, targets) or found.wanted_masks != len(targets):
         raise false_claim(f"its targets are not the {len(targets)} that follow from its key.")
-    _check_shape(found, (1, *spaces.shape[1:]) if found.profile.atari else spaces.shape)
+    _check_shape(found, keyed_mask_shape(found.profile, spaces))
 
 
 def _check_flare(found: FingerprintSet, spaces: Spaces, wanted: int) -> None:

@@ -11,7 +11,7 @@ from core.envs.profile import Profile
 from core.errors import FingerprintError
 from core.fingerprint.packing import pack, reading, unpack
 from core.fingerprint.results import Method, SetSummary
-from core.policies.policy import Actions, Observations
+from core.policies.policy import Actions, Observations, Spaces
 from core.seeds import stream
 
 BOUND = 12
@@ -90,7 +90,14 @@ def secret_stream(key: bytes, generation: int, purpose: str) -> np.random.Genera
 def secret_targets(key: bytes, generation: int, actions: int) -> Actions:
     """Every action equally often, so a player that ignores masks scores 1/actions."""
     count = -(-MIN_KEYED_MASKS // actions) * actions
-    return secret_stream(key, generation, "targets").permutation(count) % actions
+    # A revealed kit is held to these, perhaps years later. Only NumPy's legacy shuffle is frozen.
+    shuffler = np.random.RandomState(secret_stream(key, generation, "targets").bit_generator)
+    return shuffler.permutation(count) % actions
+
+
+def keyed_mask_shape(profile: Profile, spaces: Spaces) -> tuple[int, ...]:
+    """One mask for a whole Atari stack: a thief cannot average it away."""
+    return (1, *spaces.shape[1:]) if profile.atari else spaces.shape
 
 
 def add_masks(frames: Observations, masks: Masks) -> Observations:

@@ -70,9 +70,12 @@ class Graph:
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of the layers' weights: the same in any file format, under any names."""
+        """SHA-256 of the layers' weights as they are laid out, under any names.
+
+        A graph that keeps its weights where no layer does, as in `W @ x`, has all its tensors'.
+        """
         whole = hashlib.sha256()
-        for layer in self.layers:
-            weights = np.ascontiguousarray(self.tensors[layer.inputs[1]], dtype="<f4")
+        for name in [layer.inputs[1] for layer in self.layers] or sorted(self.tensors):
+            weights = np.ascontiguousarray(self.tensors[name], dtype="<f4")
             whole.update(hashlib.sha256(weights.data).digest())
         return whole.hexdigest()

@@ -11,7 +11,8 @@ from core.envs.games import spaces_of
 from core.envs.profile import Profile
 from core.errors import PolicyFileError, PolicyMismatchError
 from core.policies.graph import Graph
-from core.policies.inference.drafts import Draft, GraphDraft, WeightsDraft, misfit_actions
+from core.policies.inference.drafts import Draft, WeightsDraft
+from core.policies.inference.graph_draft import GraphDraft
 from core.policies.inference.layers import find_layers
 from core.policies.inference.settling import settle
 from core.policies.limits import MAX_POLICY_BYTES
@@ -20,21 +21,15 @@ from core.policies.network import Network
 from core.policies.onnx_reader import read_onnx
 from core.policies.orientation import oriented_to
 from core.policies.reading import Choices, Reading
-from core.policies.refusal import EXPORT_AGAIN, RefusalError, over_limit, refusing
+from core.policies.refusal import EXPORT_AGAIN, RefusalError, misfit_actions, over_limit, refusing
 from core.policies.saved.contents import Contents
 from core.policies.saved.state_dicts import read_state_dict
 from core.policies.saved.unpacking import unpack
 from core.policies.tracing import KERNEL_FAILURES
 
-__all__ = ["Loaded", "PolicyFile", "fitted_network", "load_network", "load_policy", "read_policy"]
+__all__ = ["Loaded", "fitted_network", "load_network", "load_policy", "read_policy"]
 
 _PROBE_ROWS = 3
-
-
-@dataclass(frozen=True)
-class PolicyFile:
-    graph: Graph
-    format: str
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,7 +108,7 @@ def load_network(
     return fitted_network(graph, profile, name=name, device=device)
 
 
-def read_policy(data: bytes, *, name: str) -> PolicyFile:
+def read_policy(data: bytes, *, name: str) -> Graph:
     """Without an environment, and so only a file that holds a graph. Raises PolicyFileError."""
     with refusing(name):
         parsed = _parse(data, None)
@@ -121,7 +116,7 @@ def read_policy(data: bytes, *, name: str) -> PolicyFile:
             find_layers(parsed.content)
             raise RefusalError("holds weights but no network. Name its environment with --env.")
         _probe(Network(parsed.content, torch.device("cpu")), highest=1)
-    return PolicyFile(parsed.content, parsed.format)
+    return parsed.content
 
 
 def fitted_network(graph: Graph, profile: Profile, *, name: str, device: torch.device) -> Network:

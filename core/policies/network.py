@@ -77,7 +77,6 @@ class Network:
     def act(self, observations: Observations) -> Actions:
         """The action with the highest score for each observation.
 
-        Raises PolicyFileError if a score is NaN, since any action would then be made up.
         A batch that the device has no memory for is halved, and stays so.
         """
         actions, start = np.empty(len(observations), dtype=np.int64), 0
@@ -86,16 +85,22 @@ class Network:
                 rows = slice(start, start + self._chunk_rows)
                 chunk = torch.from_numpy(np.require(observations[rows], requirements=("C", "W")))
                 try:
-                    scores = self.scores(chunk).cpu().numpy()
+                    scores = self.scores(chunk)
                 except torch.OutOfMemoryError:
                     if len(chunk) == 1:
                         raise
                     self._chunk_rows = len(chunk) // 2
                     continue
-                if np.isnan(scores).any():
-                    raise PolicyFileError(f"{self.name} gives NaN scores for some observations.")
-                actions[rows] = scores.argmax(1)
+                actions[rows] = self.best_of(scores)
                 start += len(chunk)
+        return actions
+
+    def best_of(self, scores: Tensor) -> Actions:
+        """Raises PolicyFileError if a score is NaN, since any action would then be made up."""
+        values = scores.cpu().numpy()
+        if np.isnan(values).any():
+            raise PolicyFileError(f"{self.name} gives NaN scores for some observations.")
+        actions: Actions = values.argmax(1)
         return actions
 
     def _compile(self) -> tuple[list[_Step], int]:

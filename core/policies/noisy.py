@@ -54,7 +54,7 @@ class SampledMode:
     @torch.no_grad()
     def act(self, observations: Observations) -> Actions:
         noise = draw_noise(self._network, len(observations), self._generator)
-        return self._network.scores(torch.tensor(observations), noise).argmax(1).cpu().numpy()
+        return self._network.best_of(self._network.scores(torch.tensor(observations), noise))
 
 
 def in_mode(network: Network, mode: Mode, rng: np.random.Generator) -> Policy:

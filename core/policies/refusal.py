@@ -64,3 +64,12 @@ def over_limit(what: str, limit: int) -> RefusalError:
 
 def damaged(fault: str) -> RefusalError:
     return RefusalError(f"is cut short or damaged: {fault}. {COPY_AGAIN}")
+
+
+def misfit_actions(has: int, needed: int, *, of: object = "the environment") -> MisfitError:
+    hint = "Check the environment and its profile."
+    if has == 18:
+        hint = "If it was trained on all of Atari's 18, set full_action_space=true in the profile."
+    elif needed == 18:
+        hint = "If it was trained on an Atari game's minimal set, leave out full_action_space."
+    return MisfitError(f"has {has} actions, but {of} has {needed}. {hint}")

@@ -1,13 +1,11 @@
 """Settings that are known to work, and those of the two papers. Needs no torch."""
 
 from collections.abc import Mapping
-from typing import TypeVar
-
-from pydantic import ValidationError
 
 from core.envs.games import spaces_of
 from core.envs.profile import Profile
 from core.errors import FlareError
+from core.overrides import validated
 from core.rl.settings import (
     A2cSettings,
     Algorithm,
@@ -19,7 +17,6 @@ from core.rl.settings import (
 )
 
 _Values = dict[str, object]
-_Kind = TypeVar("_Kind", bound=Settings)
 
 _KINDS: dict[Algorithm, type[Settings]] = {
     Algorithm.PPO: PpoSettings,
@@ -121,11 +118,13 @@ def settings_for(
         # At a recipe's high rate the noise fades before it has tried every action, so a recipe
         # keeps its opening of random play.
         values |= {} if preset is Preset.RECIPE else {"first_exploration": 0}
-    return _validated(kind, {**values, **(overrides or {})})
+    return validated(kind, {**values, **(overrides or {})}, of="Training")
 
 
 def ppo_settings(profile: Profile, overrides: Mapping[str, object] | None = None) -> PpoSettings:
-    return _validated(PpoSettings, {**_recipe(PpoSettings, profile), **(overrides or {})})
+    return validated(
+        PpoSettings, {**_recipe(PpoSettings, profile), **(overrides or {})}, of="Training"
+    )
 
 
 def _recipe(kind: type[Settings], profile: Profile) -> _Values:
@@ -137,14 +136,3 @@ def _recipe(kind: type[Settings], profile: Profile) -> _Values:
         values |= {"network": Architecture.TINY, "reward_scale": None, "centre_inputs": False}
     tasks = {PpoSettings: _PPO_TASKS, DqnSettings: _DQN_TASKS}.get(kind, {})
     return values | tasks.get(profile.env, {})
-
-
-def _validated(kind: type[_Kind], values: _Values) -> _Kind:
-    try:
-        return kind.model_validate(values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise FlareError(
-            f"Training setting {fault['loc'][0]!r}: {fault['msg']}. "
-            f"The settings are {', '.join(kind.model_fields)}."
-        ) from error

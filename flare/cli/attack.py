@@ -10,7 +10,8 @@ import typer
 from core.attacks.steps import ATTACKS, split_attacks, steps_in
 from core.errors import FlareError
 from core.files import write_atomically
-from flare.cli.options import Env, Json, ProfileSettings, Seed, pairs
+from core.overrides import pairs
+from flare.cli.options import Env, Json, ProfileSettings, Seed
 from flare.cli.outputs import check_agent_path
 from flare.cli.terminal import json_line, progress_bar, show_fields
 

@@ -9,10 +9,12 @@ import typer
 from core.envs.profile import resolve_profile
 from core.errors import FlareError
 from core.fingerprint.results import Method
+from core.overrides import pairs
+from core.policies.beside import read_with_companions
 from core.policies.policy import Mode, Policy
 from core.policies.reading import Choices, Reading
 from flare.cli.findings import show_finding
-from flare.cli.options import Env, Json, PlayMode, ProfileSettings, Seed, pairs, read_policy_file
+from flare.cli.options import Env, Json, PlayMode, ProfileSettings, Seed
 from flare.cli.terminal import json_line, progress_bar, warn
 
 app = typer.Typer()
@@ -52,7 +54,7 @@ def compare(
     """Say whether each suspect is a copy of the owner's policy. Needs no server."""
     from core.device import pick_device
     from core.fingerprint.flare_masks import FlareSettings
-    from core.fingerprint.misreading import ReadSuspect, decide_with_reading
+    from core.fingerprint.misreading import ReadSuspect, decide_with_reading, owners_doubt
     from core.fingerprint.procedure import claim_from_seed, examine
     from core.policies.loading import load_network
     from core.policies.network import Network
@@ -64,7 +66,7 @@ def compare(
     resolved, device = resolve_profile(env, pairs(profile)), pick_device()
 
     def load(path: str, choices: Choices) -> Network:
-        data = read_policy_file(Path(path))
+        data = read_with_companions(Path(path))
         return load_network(data, resolved, name=path, device=device, choices=choices)
 
     def deploy(path: str, choices: Choices) -> Policy:
@@ -97,7 +99,7 @@ def compare(
         )
     if note := claim.fingerprints.summary().note:
         warn(note)
-    owners_doubt = owned.reading.question and "The owner's file has two readings: see --read-owner."
+    question = owned.reading.question and "The owner's file has two readings: see --read-owner."
     for suspect, held in zip(suspects, readings, strict=True):
         policy = held.read_as(held.reading.choices)
         with progress_bar(f"Verifying {Path(suspect).name}") as progress:
@@ -105,7 +107,7 @@ def compare(
                 policy, claim, pool, suspect_digest=held.digest, nonce=seed, progress=progress
             )
         _, finding = decide_with_reading(
-            transcript, held, claim, pool, nonce=seed, doubt=owners_doubt or owned.reading.caution
+            transcript, held, claim, pool, nonce=seed, doubt=question or owners_doubt(owned.reading)
         )
         if as_json:
             read_as = {"reading": held.reading.choices, "owner_reading": owned.reading.choices}

@@ -7,7 +7,8 @@ import typer
 
 from core.errors import FlareError
 from core.files import write_atomically
-from flare.cli.options import Env, Json, PolicyPath, ProfileSettings, Read, pairs
+from core.overrides import pairs
+from flare.cli.options import Env, Json, PolicyPath, ProfileSettings, Read
 from flare.cli.terminal import json_line, show_fields, warn
 
 app = typer.Typer()

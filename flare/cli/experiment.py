@@ -11,8 +11,9 @@ from core.errors import FlareError
 from core.experiments.scale import Experiment, Size, default_envs, scale_of
 from core.experiments.tables import markdown, tabulate
 from core.files import write_atomically
+from core.overrides import pairs
 from core.rl.settings import Algorithm
-from flare.cli.options import Json, ProfileSettings, Seed, pairs
+from flare.cli.options import Json, ProfileSettings, Seed
 from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect, follow
 from flare.cli.terminal import json_line, progress_bar, show_table, warn
 

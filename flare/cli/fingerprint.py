@@ -14,8 +14,10 @@ from core.evidence.kit import Kit
 from core.evidence.statements import PolicyDigests
 from core.fingerprint.results import Method
 from core.fingerprint.set_form import declared_settings
+from core.overrides import pairs
+from core.policies.beside import read_with_companions
 from core.policies.reading import CANNOT_PLAY
-from flare.cli.options import Env, Json, ProfileSettings, Read, pairs, read_policy_file
+from flare.cli.options import Env, Json, ProfileSettings, Read
 from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
 
 app = typer.Typer()
@@ -45,7 +47,7 @@ def fingerprint(
     if out.exists():
         raise FlareError(f"{out} exists, and a kit cannot be made again. Choose another name.")
     resolved, device = resolve_profile(env, pairs(profile)), pick_device()
-    data = read_policy_file(policy)
+    data = read_with_companions(policy)
     loaded = open_settled(policy, resolved, read)
     network, choices = loaded.network, loaded.reading.choices
     pool = shipped_pool(resolved, device)

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from core.files import write_atomically
+from core.overrides import pairs
 from core.policies.policy import Mode
 from core.policies.reading import CANNOT_PLAY
-from flare.cli.options import Env, Json, PlayMode, PolicyPath, ProfileSettings, Read, Seed, pairs
+from flare.cli.options import Env, Json, PlayMode, PolicyPath, ProfileSettings, Read, Seed
 from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
 
 if TYPE_CHECKING:

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from core.errors import FlareError
-from core.policies.beside import read_with_companions
 from core.policies.policy import Mode
 
 Env = Annotated[str, typer.Option("--env", help="The game or task, such as Pong or CartPole-v1.")]
@@ -30,19 +28,3 @@ PlayMode = Annotated[
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, typer.Option("--json", help="Write only JSON lines to standard output.")]
-
-
-def pairs(settings: list[str] | None) -> dict[str, object]:
-    """KEY=VALUE words as a mapping."""
-    parsed: dict[str, object] = {}
-    for setting in settings or []:
-        key, equals, value = setting.partition("=")
-        if not equals:
-            raise FlareError(f"Expected KEY=VALUE, got {setting!r}.")
-        parsed[key.strip()] = value.strip()
-    return parsed
-
-
-def read_policy_file(path: Path) -> bytes:
-    """With the files beside it that it needs, if any, as one zip."""
-    return read_with_companions(path)

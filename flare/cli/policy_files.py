@@ -9,19 +9,19 @@ from core.attacks.catalog import apply_attacks, split_attacks
 from core.device import pick_device
 from core.envs.profile import Profile
 from core.errors import FlareError
+from core.policies.beside import read_with_companions
 from core.policies.loading import Loaded, load_policy
 from core.policies.network import Network
 from core.policies.noisy import in_mode
 from core.policies.policy import Mode, Policy
 from core.policies.reading import parse_choices
 from core.seeds import stream
-from flare.cli.options import read_policy_file
 from flare.cli.terminal import warn
 
 
 def open_file(path: Path | str, profile: Profile, read: list[str] | None = None) -> Loaded:
     """In any format, with the files beside it. Its reading may have a question open."""
-    data, given = read_policy_file(Path(path)), parse_choices(read or [])
+    data, given = read_with_companions(Path(path)), parse_choices(read or [])
     return load_policy(data, profile, name=str(path), device=pick_device(), given=given)
 
 

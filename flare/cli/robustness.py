@@ -8,6 +8,7 @@ import typer
 from core.attacks.steps import parse_steps, steps_in
 from core.experiments.scale import scale_of
 from core.files import write_atomically
+from core.overrides import pairs
 from flare.cli.experiment import (
     Controls,
     Quick,
@@ -16,7 +17,7 @@ from flare.cli.experiment import (
     named_agents,
     size_of,
 )
-from flare.cli.options import Env, Json, ProfileSettings, Seed, pairs
+from flare.cli.options import Env, Json, ProfileSettings, Seed
 from flare.cli.outputs import show_robustness
 from flare.cli.terminal import progress_bar, warn
 

@@ -11,6 +11,8 @@ import typer
 
 from core.envs.profile import Profile, resolve_profile
 from core.errors import FlareError
+from core.overrides import pairs
+from core.policies.beside import read_with_companions
 from core.policies.policy import Mode, Policy
 from flare.cli.options import (
     PlayMode,
@@ -18,8 +20,6 @@ from flare.cli.options import (
     ProfileSettings,
     Read,
     Seed,
-    pairs,
-    read_policy_file,
 )
 from flare.cli.terminal import say
 
@@ -78,7 +78,7 @@ def _deployed(
     from flare.cli.policy_files import as_deployed, open_settled
 
     if profile is None:
-        graph = read_policy(read_policy_file(file), name=str(file)).graph
+        graph = read_policy(read_with_companions(file), name=str(file))
         if not graph.origin.wrappers:
             network = Network(graph, pick_device(), name=str(file))
             return in_mode(network, mode, stream(seed, "sampled mode")), graph.input_shape

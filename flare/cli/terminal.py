@@ -26,6 +26,13 @@ def say(value: object, style: str = "") -> None:
     Console().print(plain(value, style), soft_wrap=True)
 
 
+def quote(text: str) -> None:
+    """Someone's own words, with every line marked, so that none can pass for ours."""
+    console = Console()
+    for line in plain(text).wrap(console, console.width - 4):
+        console.print(Text("  | ") + line)
+
+
 def warn(value: object, style: str = "") -> None:
     Console(stderr=True).print(plain(value, style), soft_wrap=True)
 

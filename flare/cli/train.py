@@ -8,8 +8,9 @@ import typer
 
 from core.errors import FlareError
 from core.files import write_atomically
+from core.overrides import pairs
 from core.rl.settings import Algorithm, Preset
-from flare.cli.options import Env, Json, ProfileSettings, Seed, pairs
+from flare.cli.options import Env, Json, ProfileSettings, Seed
 from flare.cli.outputs import check_agent_path
 from flare.cli.terminal import json_line, progress_bar, show_fields, warn
 

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Self
 
 from core.errors import FlareError
+from core.overrides import as_words
 from core.progress import Progress, silent
 from flare.client._errors import ApiError, JobError, UnreachableError
 from flare.client._models import policy_bytes
 from flare.client._studies import StudyCalls
-from flare.client._transport import Json, segment
+from flare.client._transport import Json, segment, with_secret
 
 _Settings = Mapping[str, object] | None
 
@@ -170,7 +171,8 @@ class Client(StudyCalls):
     def create_key(self, *, name: str, role: str, account_id: str | None = None) -> Json:
         """For admins. The reply's `secret` is never shown again."""
         body = {"name": name, "role": role, "account_id": account_id}
-        return self._transport.send("POST", "/keys", body=body)
+        key = self._transport.send("POST", "/keys", body=body)
+        return with_secret(key, "secret", remedy=f"Revoke {key['id']}, and try again.")
 
     def list_keys(self) -> Iterator[Json]:
         """For admins."""
@@ -227,9 +229,12 @@ def _upload(
     """The request's body and its query."""
     if name is None and isinstance(file, str | PathLike):
         name = Path(file).name.encode(errors="replace").decode()[:200]
-    choices = [f"{key}={value}" for key, value in (read or {}).items()]
-    return policy_bytes(file, env, profile), {**_where(env, profile), "name": name, "read": choices}
+    return policy_bytes(file, env, profile), {
+        **_where(env, profile),
+        "name": name,
+        "read": as_words(read),
+    }
 
 
 def _where(env: str, profile: _Settings) -> Json:
-    return {"env": env, "profile": [f"{key}={value}" for key, value in (profile or {}).items()]}
+    return {"env": env, "profile": as_words(profile)}

@@ -2,7 +2,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 
 from flare.client._evidence import EvidenceCalls
-from flare.client._transport import Json, segment
+from flare.client._transport import Json, segment, with_secret
 
 
 class DisputeCalls(EvidenceCalls):
@@ -25,7 +25,7 @@ class DisputeCalls(EvidenceCalls):
 
     def invite_accused(self, case_id: str) -> Json:
         """For the judge or an admin. The reply's `link` is never shown again."""
-        return self._file(case_id, "invitation")
+        return with_secret(self._file(case_id, "invitation"), "link", remedy="Invite again.")
 
     def join_case(self, link: str) -> Json:
         """Become the accused. `link` is the invitation, or only its last part."""
@@ -70,7 +70,8 @@ class DisputeCalls(EvidenceCalls):
 
     def add_webhook(self, url: str, *, events: Sequence[str] | None = None) -> Json:
         """All events by default. The reply's `secret` is never shown again."""
-        return self._transport.send("POST", "/webhooks", body={"url": url, "events": events})
+        added = self._transport.send("POST", "/webhooks", body={"url": url, "events": events})
+        return with_secret(added, "secret", remedy=f"Rotate the secret of {added['id']}.")
 
     def list_webhooks(self) -> Iterator[Json]:
         return self._transport.pages("/webhooks")
@@ -79,7 +80,8 @@ class DisputeCalls(EvidenceCalls):
         self._transport.send("DELETE", f"/webhooks/{segment(webhook_id)}")
 
     def rotate_webhook_secret(self, webhook_id: str) -> Json:
-        return self._transport.send("POST", f"/webhooks/{segment(webhook_id)}/rotate")
+        rotated = self._transport.send("POST", f"/webhooks/{segment(webhook_id)}/rotate")
+        return with_secret(rotated, "secret", remedy="Rotate again.")
 
     def send_test_event(self, webhook_id: str) -> Json:
         return self._transport.send("POST", f"/webhooks/{segment(webhook_id)}/test")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from core.overrides import as_words
 from flare.client._disputes import DisputeCalls
 from flare.client._transport import Json, segment
 
@@ -37,7 +38,7 @@ class StudyCalls(DisputeCalls):
         body = {
             "name": name,
             "env": env,
-            "profile": [f"{key}={value}" for key, value in (profile or {}).items()],
+            "profile": as_words(profile),
             "size": size,
             "settings": {key: str(value) for key, value in (settings or {}).items()},
             "agents": list(agents),

@@ -4,13 +4,13 @@ import re
 import secrets
 import time
 from collections.abc import Iterator, Mapping
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
 
 from core.errors import FlareError
 from core.progress import Progress, silent
+from core.wire import retry_after_seconds
 from flare.client._errors import ApiError, UnreachableError
 
 Json = dict[str, Any]
@@ -85,7 +85,10 @@ class Transport:
         """
         headers = {"Idempotency-Key": secrets.token_hex(16)} if method == "POST" else {}
         if file is not None:
-            headers["Content-Type"] = "application/octet-stream"
+            headers |= {
+                "Content-Type": "application/octet-stream",
+                "Content-Length": str(len(file)),
+            }
         pauses, waits = iter(_PAUSES_SECONDS), []
         while True:
             try:
@@ -102,6 +105,10 @@ class Transport:
                 if wait is None or len(waits) > _MAX_WAITS or sum(waits) > _MAX_WAIT_SECONDS:
                     return self._accepted(response)
                 time.sleep(wait)
+            except UnicodeEncodeError as error:
+                raise FlareError(
+                    "Some of the text is not UTF-8. Convert it, and try again."
+                ) from error
             except httpx.TransportError as error:
                 if (pause := next(pauses, None)) is None:
                     raise UnreachableError(
@@ -122,6 +129,13 @@ class Transport:
             f"{self._http.base_url} answered with status {response.status_code}, and not as "
             "a flare-notary server does."
         )
+
+
+def with_secret(reply: Json, field: str, *, remedy: str) -> Json:
+    """A request that had to be repeated gets its first reply again, but without any secret."""
+    if reply[field] is None:
+        raise FlareError(f"The request was carried out, but its reply was lost. {remedy}")
+    return reply
 
 
 def segment(object_id: str) -> str:
@@ -157,13 +171,8 @@ def _chunks(data: bytes, progress: Progress) -> Iterator[bytes]:
 
 
 def _asked_wait_seconds(response: httpx.Response) -> float | None:
-    """For a server that is busy, and says for how long. RFC 9110 allows seconds or a date."""
-    asked = response.headers.get("Retry-After", "")
-    if response.status_code not in _BUSY:
+    """For a server that is busy, and says for how long."""
+    asked = retry_after_seconds(response.headers.get("Retry-After", ""))
+    if asked is None or response.status_code not in _BUSY:
         return None
-    if re.fullmatch(r"\d{1,9}", asked, re.ASCII):
-        return max(float(asked), _LEAST_WAIT_SECONDS)
-    try:
-        return max(parsedate_to_datetime(asked).timestamp() - time.time(), _LEAST_WAIT_SECONDS)
-    except (OverflowError, ValueError):
-        return None
+    return max(asked, _LEAST_WAIT_SECONDS)

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
@@ -10,9 +11,12 @@ from core.evidence.errors import EvidenceError
 from core.evidence.keys import PrivateKey, parse_public_key
 from core.evidence.rulings import verify_ruling
 from core.evidence.verifier import verify_bundle
+from core.policies.graph import Node
+from core.policies.loading import read_policy
+from core.policies.native import write_native
 from flare.client import ApiError
 from tests.app.court import AWKWARD
-from tests.app.harness import ENV, GOOD, assert_problem, linear_agent, until
+from tests.app.harness import COPY, ENV, GOOD, assert_problem, linear_agent, until
 from tests.app.mocks import Agent, Receiver
 
 
@@ -237,6 +241,28 @@ def test_no_party_stops_a_test_and_a_replaced_judge_loses_it(service, court, hol
     with pytest.raises(ApiError, match="has not been verified"):
         court.second_judge.client.rule(case_id, "counter_claim_upheld", reasons="Untested.")
     assert accuser.client.cancel_job(fresh["job"]["id"])["state"] == "cancelled"
+
+
+def test_a_warning_stays_with_the_test_that_it_is_about(court, hold_new_jobs):
+    accuser, fingerprints = court.accuser.client, court.accuser.register()
+    hold_new_jobs()
+    remote = {"url": "http://127.0.0.1/never-called", "env": ENV}
+    rigged = accuser.add_remote_suspect(**remote, credentials={"X-Tenant": "a"})
+    case_id = court.open(rigged, fingerprints)
+    court.judge.client.cancel_job(court.judge.client.verify_in_case(case_id)[0]["job"]["id"])
+    bare = accuser.add_remote_suspect(**remote)
+    case = accuser.answer_case(case_id, "Again.", suspect_id=bare["id"])
+    assert "credentials-from-accuser" in codes(case)
+
+
+def test_a_file_cannot_be_swapped_for_another_with_the_same_weights(court):
+    graph = read_policy(COPY, name="copy")
+    turned = Node(op="Neg", inputs=("scores",), outputs=("turned",))
+    data = write_native(replace(graph, nodes=(*graph.nodes, turned), output="turned"))
+    other = court.accuser.client.add_suspect(data, env=ENV)
+    assert other["digest"] == court.suspect["digest"]
+    with pytest.raises(ApiError, match="another suspect"):
+        court.accuser.client.answer_case(court.open(), "This one.", suspect_id=other["id"])
 
 
 def test_appeal_and_withdrawal_each_have_their_time(service, court):

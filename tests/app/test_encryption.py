@@ -5,6 +5,7 @@ import pytest
 
 from app.blobs import Blobs
 from app.encryption.service import rotate_ring
+from app.errors import DamagedError
 from app.log.service import checkpoint
 from app.resources import open_resources
 from app.settings import load_settings
@@ -50,7 +51,7 @@ def test_blobs_cannot_be_swapped(resources):
     blobs, folder = resources.blobs, resources.settings.blob_folder
     one, other = (blobs.keep(blobs.stage(content, job_id="job_a")) for content in (b"1", b"2"))
     next(folder.rglob(one)).write_bytes(next(folder.rglob(other)).read_bytes())
-    with pytest.raises(OSError, match="digest"):
+    with pytest.raises(DamagedError, match="digest"):
         blobs.read(one)
 
 

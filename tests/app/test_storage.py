@@ -10,6 +10,7 @@ from sqlalchemy import func, select, text
 from sqlalchemy.exc import IntegrityError
 
 from app.blobs import kept_path
+from app.errors import DamagedError
 from app.jobs.service import submit
 from app.jobs.tables import JobKind
 from app.resources import open_database, open_resources
@@ -73,7 +74,7 @@ def test_only_kept_blobs_outlive_their_job(resources):
 def test_changed_blob_is_not_read(resources):
     sha256 = resources.blobs.keep(resources.blobs.stage(b"weights", job_id="job_a"))
     obstore.put(resources.blobs.store, kept_path(sha256), b"others")
-    with pytest.raises(OSError, match="digest"):
+    with pytest.raises(DamagedError, match="digest"):
         resources.blobs.read(sha256)
 
 

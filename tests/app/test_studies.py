@@ -1,8 +1,12 @@
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
+from app.api import create_api
+from app.serving import answering, listen, url_of
 from flare.cli.main import app
 from flare.client import ApiError
 from tests.app.dashboard.browsing import Visitor
@@ -82,3 +86,13 @@ def test_an_experiment_goes_to_the_workers(service, admin, tmp_path):
 def test_a_bad_experiment_is_refused_before_it_is_queued(change, words, admin):
     sent = admin.http.post("/v1/experiments", json={"name": "cost", "env": "Pong", **change})
     assert_problem(sent, 422, words)
+
+
+def test_the_dashboard_keeps_to_the_limit_on_jobs(service, owner):
+    policy, resources = uploaded(owner, GOOD), service.resources
+    full = replace(resources, settings=resources.settings.model_copy(update={"max_queued_jobs": 0}))
+    with listen("127.0.0.1", 0) as listener, answering(create_api(full), listener):
+        site = SimpleNamespace(url=url_of("127.0.0.1", listener))
+        with Visitor(site, owner) as browser:
+            assert browser.submit("/robustness", policy_id=policy["id"]).status_code == 429
+    assert not list(owner.client.list_reports())

@@ -4,6 +4,7 @@ import json
 import logging
 
 import pytest
+import torch
 
 from app.logs import configure_logs
 from app.tables import Job, SetRow, Verification
@@ -13,6 +14,8 @@ from core.fingerprint.transcript import Transcript
 from core.fingerprint.verdict import decide
 from core.pool.roster import Role, shipped_members
 from tests.app.harness import BALANCING, ENV, FALLING, GOOD, assert_problem, linear_agent
+from tests.core.policies.checkpoints import LANDERS, as_module
+from tests.core.policies.layouts import saved
 
 
 def finding_for(claim, file):
@@ -140,3 +143,14 @@ def test_unexpected_error_is_logged_without_its_text(owner, log, monkeypatch):
     assert_problem(response, 500, response.headers["X-Request-Id"])
     assert "ValueError" in log.getvalue()
     assert str(BALANCING) not in log.getvalue() + response.text
+
+
+@pytest.mark.slow
+def test_nobody_is_cleared_against_an_owner_whose_file_may_be_misread(owner):
+    env, (ours, theirs) = "LunarLander", LANDERS[:2]
+    module = as_module(ours)
+    module[0].gain = torch.nn.RMSNorm(module[0].out_features)
+    suspect = owner.client.add_suspect(theirs, env=env)
+    finding = owner.verify(owner.register(saved(module), env=env), suspect)["finding"]
+    assert finding["verdict"] == "inconclusive"
+    assert "The owner's file may be misread" in finding["reason"]

@@ -100,3 +100,16 @@ def test_pauses_grow_and_secrets_outlive_a_new_encryption_key(backend, tmp_path)
             now = delivery.due_at
     assert pauses == [5, 20, 80, 320, 1280, 5120, 20480, 81920, 86400, 86400, 86400]
     assert (delivery.state, signatures[0], signatures[-1]) == ("failed", 2, 1)
+
+
+def test_a_damaged_secret_holds_up_no_other_delivery(resources):
+    account = {"account_id": make_key(resources).account.id}
+    for url in ("damaged", "sound"):
+        with resources.database.writing() as db:
+            hook = webhooks.add_webhook(db, resources.ring, WebhookIn(url=url), **account)
+            delivery = webhooks.send_test(db, hook.id, **account)
+            if url == "damaged":
+                delivery.webhook.sealed_secret = delivery.webhook.sealed_secret[:-1]
+    with resources.database.writing() as db:
+        first, second = (outbox.take_next(db, resources.ring, hold_seconds=9) for _ in range(2))
+    assert (first, second.url) == (None, "sound")

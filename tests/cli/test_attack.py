@@ -22,7 +22,7 @@ def flare(*words):
 def test_the_copy_keeps_its_changes_and_its_wrappers(tmp_path):
     out = tmp_path / "copy.safetensors"
     _, (record,) = flare("attack", VICTIM, "prune:0.5 + random:1", "int8", "--out", out)
-    graph = read_policy(out.read_bytes(), name="copy").graph
+    graph = read_policy(out.read_bytes(), name="copy")
     assert graph.digest == record["digest"] != record["parent"] == graph.origin.parents[0]
     assert (record["changes"], graph.origin.wrappers) == (["prune:0.5", "int8"], ("random:1",))
 
@@ -49,8 +49,8 @@ def test_training_goes_on_from_a_stored_policy(tmp_path):
         "train", "--from", VICTIM, "--algorithm", "a2c", "--steps", 500, "--out", out
     )
     assert record["mean_return"] > 400
-    parent = read_policy(VICTIM.read_bytes(), name="victim").graph.digest
-    assert read_policy(out.read_bytes(), name="tuned").graph.origin.parents == (parent,)
+    parent = read_policy(VICTIM.read_bytes(), name="victim").digest
+    assert read_policy(out.read_bytes(), name="tuned").origin.parents == (parent,)
     assert record["digest"] != parent
 
 

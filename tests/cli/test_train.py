@@ -35,7 +35,7 @@ def trained(words, out):
 
 def test_training_leaves_an_agent_and_a_curve(out):
     record = trained(f"{QUICK} --steps 20000 --stop-at {LENGTH}", out)
-    graph = read_policy(out.read_bytes(), name=out.name).graph
+    graph = read_policy(out.read_bytes(), name=out.name)
     assert (record["reached"], record["mean_return"]) == (True, LENGTH)
     assert (graph.digest, graph.origin.command) == (record["digest"], record["command"])
     assert out.with_suffix(".png").read_bytes().startswith(b"\x89PNG")

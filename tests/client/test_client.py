@@ -26,7 +26,9 @@ def test_path_is_streamed_under_its_name(owner, tmp_path):
     assert shares[-1] == 1
 
 
-def test_lost_reply_is_retried_without_a_second_object(owner, monkeypatch):
+@pytest.fixture
+def lost(owner, monkeypatch):
+    """The first reply, which never reaches the client."""
     send, lost = httpx.Client.send, []
 
     def lose_the_first(http, request, **options):
@@ -37,6 +39,20 @@ def test_lost_reply_is_retried_without_a_second_object(owner, monkeypatch):
         raise httpx.ReadError("lost")
 
     monkeypatch.setattr(httpx.Client, "send", lose_the_first)
+    return lost
+
+
+def test_lost_secret_is_an_error_with_a_remedy(owner, lost):
+    with pytest.raises(FlareError, match="Rotate the secret of"):
+        owner.client.add_webhook("http://127.0.0.1/never-called")
+
+
+def test_text_that_is_not_utf_8_is_refused(owner):
+    with pytest.raises(FlareError, match="not UTF-8"):
+        owner.client.add_suspect(GOOD, env=ENV, name="caf\udce9")
+
+
+def test_lost_reply_is_retried_without_a_second_object(owner, lost):
     suspect = owner.client.add_suspect(GOOD, env=ENV)
     assert list(owner.client.list_suspects()) == lost == [suspect]
 

@@ -18,7 +18,7 @@ AGENTS = ROOT / "benchmarks" / "agents" / "Acrobot-v1"
 
 
 def export(source, file):
-    graph = read_policy(source.read_bytes(), name="").graph
+    graph = read_policy(source.read_bytes(), name="")
     nodes = [helper.make_node(n.op, n.inputs, n.outputs, **n.attributes) for n in graph.nodes]
     weights = [numpy_helper.from_array(w.astype("float32"), n) for n, w in graph.tensors.items()]
     given = helper.make_tensor_value_info(graph.input, 1, ["batch", *graph.input_shape])

@@ -8,7 +8,7 @@ from core.policies.building import Builder
 from core.policies.graph import Attribute, Graph
 from core.policies.inference.activations import activations_of, add_activation
 from core.policies.inference.chains import is_halved
-from core.policies.inference.geometry import Step, steps_of
+from core.policies.inference.geometry import BLOCK, Step, steps_of
 from core.policies.inference.layers import Layer
 from core.policies.inference.options import word
 from core.policies.policy import Spaces
@@ -17,7 +17,6 @@ from core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
 from core.policies.saved.contents import Array
 
 OUTPUTS = ("scores", "atoms", "quantiles", "quantiles_first")
-_BLOCK = 5
 
 
 def assemble(
@@ -109,7 +108,7 @@ class _Assembly:
     def _add_residual_blocks(self) -> None:
         builder, skipped = self.builder, ""
         for index, (conv, step) in enumerate(zip(self._chain, self._steps, strict=False)):
-            place = index % _BLOCK
+            place = index % BLOCK
             if place in (1, 3):
                 skipped = builder.last
             if place:

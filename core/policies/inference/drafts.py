@@ -13,7 +13,6 @@ from core.policies.inference.geometry import geometries
 from core.policies.inference.inputs import fed_by, find_statistics, normalisings, scalings
 from core.policies.inference.layers import Layer, find_layers
 from core.policies.inference.options import (
-    USUAL,
     Option,
     bad_choice,
     combined,
@@ -23,7 +22,7 @@ from core.policies.inference.options import (
 )
 from core.policies.policy import Spaces
 from core.policies.reading import Choices
-from core.policies.refusal import MisfitError, RefusalError, listed
+from core.policies.refusal import EXPORT_ONNX, MisfitError, RefusalError, listed, misfit_actions
 from core.policies.saved.contents import Contents
 from core.policies.tracing import checked
 
@@ -60,12 +59,18 @@ class WeightsDraft:
         own = find_statistics(contents, spaces.shape, besides=besides)
         self._statistics = own or (find_statistics(beside, spaces.shape) if beside else None)
         biases = [x.parts["bias"] for x in self._layers.values() if "bias" in x.parts]
+        unread = [
+            *found.bare_gains,
+            *(x for x in found.loose_norms if "weight" in x.parts and not self._is_first(x)),
+        ]
         self.caution = None
         if contents.is_normalised and not self._statistics:
             self.caution = (
                 "It was trained under VecNormalize, and its statistics are missing. "
                 "Put its vecnormalize.pkl beside it."
             )
+        elif unread:
+            self.caution = f"It has a norm or a gain that the reading leaves out. {EXPORT_ONNX}"
         elif biases and not any(bias.any() for bias in biases):
             self.caution = "Its biases are all zero, as before training, so play confirms nothing."
 
@@ -184,40 +189,3 @@ class WeightsDraft:
         return MisfitError(
             f"takes {takes}, but the environment gives {shape}. Check the environment."
         )
-
-
-def misfit_actions(has: int, needed: int, *, of: object = "the environment") -> MisfitError:
-    hint = "Check the environment and its profile."
-    if has == 18:
-        hint = "If it was trained on all of Atari's 18, set full_action_space=true in the profile."
-    elif needed == 18:
-        hint = "If it was trained on an Atari game's minimal set, leave out full_action_space."
-    return MisfitError(f"has {has} actions, but {of} has {needed}. {hint}")
-
-
-class GraphDraft:
-    """A whole graph. Only what was done to its observations can be in doubt."""
-
-    caution: str | None = None
-
-    def __init__(
-        self, graph: Graph, beside: Contents | None, spaces: Spaces, *, is_ours: bool
-    ) -> None:
-        self._graph, self._has_frames = graph, spaces.has_frames
-        self._statistics = find_statistics(beside, spaces.shape) if beside else None
-        before = graph.nodes[: graph.nodes.index(graph.layers[0])] if graph.layers else ()
-        self._takes_raw = is_ours or any(node.op in ("Div", "Mul", "Sub") for node in before)
-
-    def options(self, given: Choices) -> list[Option]:
-        options = [Option(0, {})]
-        if self._statistics and not self._takes_raw:
-            options = normalisings(self._statistics, is_likely=True)
-        elif self._has_frames and not self._takes_raw:
-            options.append(Option(USUAL + 0.25, {"scale": "255"}, ("scale",)))
-        keys = ("head", "scale", "shift", "frames", "statistics", "clip")
-        stated = {key: given[key] for key in keys if key in given}
-        return overridden([o._replace(choices=o.choices | stated) for o in options], stated)
-
-    def graph(self, choices: Choices) -> Graph:
-        fed = fed_by(self._graph, choices, self._statistics)
-        return checked(fed) if len(fed.nodes) > len(self._graph.nodes) else self._graph

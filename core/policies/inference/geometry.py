@@ -14,7 +14,7 @@ from core.policies.saved.contents import Contents
 
 _POOLING = re.compile(r"(avg)?([1-9]\d?)(?:/([1-9]\d?))?(?:\+(\d))?")
 _USUAL_STRIDES = {1: 1, 2: 1, 3: 1, 4: 2, 5: 2, 6: 3, 7: 3, 8: 4}
-_BLOCK = 5
+BLOCK = 5
 """IMPALA's: a convolution, a pool, and two residual pairs."""
 _BEAM = 4
 _MAX_SIZES = 40
@@ -151,7 +151,7 @@ def _steps(
     conv: Layer, index: int, contents: Contents, *, is_residual: bool
 ) -> Iterator[tuple[Step, float]]:
     if is_residual:
-        yield Step(1, "1", "1" if index % _BLOCK else "3/2+1"), 0
+        yield Step(1, "1", "1" if index % BLOCK else "3/2+1"), 0
         return
     kernel = conv.weight.shape[2]
     usual = _USUAL_STRIDES.get(kernel, 1)
@@ -201,10 +201,10 @@ def _has_room_for_pool(conv: Layer, contents: Contents) -> bool:
 
 def _is_impala(convs: Sequence[Layer]) -> bool:
     return (
-        len(convs) % _BLOCK == 0
-        and len(convs) > _BLOCK
+        len(convs) % BLOCK == 0
+        and len(convs) > BLOCK
         and all(
-            conv.weight.shape[2:] == (3, 3) and (index % _BLOCK == 0 or conv.inputs == conv.outputs)
+            conv.weight.shape[2:] == (3, 3) and (index % BLOCK == 0 or conv.inputs == conv.outputs)
             for index, conv in enumerate(convs)
         )
     )

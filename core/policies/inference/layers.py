@@ -79,6 +79,8 @@ class Layers:
     weighted: dict[str, Layer]
     loose_norms: list[Layer]
     """Those that follow no layer, and so may act on the observation."""
+    bare_gains: list[Layer]
+    """As of an RMSNorm, a LayerNorm with no bias or a PReLU. Their weights do not say which."""
 
 
 def words_of(name: str) -> list[str]:
@@ -99,7 +101,7 @@ def find_layers(contents: Contents) -> Layers:
             "is a pickle or a set of tensors, but has no dense or convolutional layers. "
             "Save the network's state_dict(), or export it as ONNX."
         )
-    loose = []
+    loose, gains = [], []
     for other in [layer for layer in groups if layer not in weighted][:MAX_LAYERS]:
         is_norm = "running_var" in other.parts or {"weight", "bias"} <= other.parts.keys()
         if is_norm and (owner := _owner(other, weighted, is_ordered=contents.is_ordered)):
@@ -108,7 +110,9 @@ def find_layers(contents: Contents) -> Layers:
             loose.append(other)
         elif _is_prelu(other, contents):
             _give_slope(other, weighted)
-    return Layers({layer.name: layer for layer in weighted}, loose)
+        elif _rank(other) == 1 and any(other.outputs in x.weight.shape[:2] for x in weighted):
+            gains.append(other)
+    return Layers({layer.name: layer for layer in weighted}, loose, gains)
 
 
 def _rank(layer: Layer) -> int:

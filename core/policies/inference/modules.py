@@ -27,7 +27,7 @@ def followers(layer: Layer, contents: Contents) -> Iterator[Module]:
             module = contents.modules.get(prefix + name)
             if module is None:
                 module = Module(str(contents.settings.get(prefix + name)), {}, [])
-            if module.kind in _UNREAD:
+            if module.kind in _UNREAD or _is_bare_norm(module, prefix + name, contents):
                 raise RefusalError(f"has a {quoted(module.kind)}, which is not read. {EXPORT_ONNX}")
             is_opaque = module.children or _has_weights(prefix + name, contents)
             if module.kind in WEIGHTED or not is_opaque:
@@ -64,3 +64,9 @@ def square(value: Any) -> int | None:
 def _has_weights(name: str, contents: Contents) -> bool:
     parts = (contents.arrays.get(f"{name}.{part}") for part in ("weight", "weight_mu"))
     return any(part is not None and part.ndim == 2 for part in parts)
+
+
+def _is_bare_norm(module: Module, name: str, contents: Contents) -> bool:
+    """It has no arrays, and so leaves no trace among the layers."""
+    has_arrays = any(f"{name}.{part}" in contents.arrays for part in ("weight", "running_var"))
+    return module.kind in ("LayerNorm", "BatchNorm1d", "BatchNorm2d") and not has_arrays

@@ -23,7 +23,6 @@ _SANE_SCORE = 50.0
 _DEMOTED = 2.5
 _PLAY_OUTWEIGHS = 2.0
 """Up to this much more oddness, clearly better play wins."""
-_MAX_RIVALS = 6
 
 
 @dataclass(frozen=True)
@@ -125,6 +124,6 @@ def _reading(option: Option, rivals: Sequence[_Tried], *, question: str | None) 
     return Reading(
         choices=option.choices,
         inferred=option.inferred,
-        rivals=tuple(others[:_MAX_RIVALS]),
+        rivals=tuple(others),
         question=question,
     )

@@ -11,6 +11,9 @@ from core.policies.policy import Actions, Observations
 
 Purpose = Literal["tests", "play"]
 
+_UNSAVED_PLAY = 256
+"""A play check makes thousands of small requests, and each save writes the whole journal."""
+
 
 class _Notes(BaseModel):
     checks: list[int] = []
@@ -28,6 +31,7 @@ class Journal:
     ) -> None:
         self._notes = _Notes.model_validate_json(saved) if saved else _Notes()
         self._save, self._position = save, 0
+        self._is_playing, self._saved_play = False, self._notes.sent["play"]
 
     @property
     def fault(self) -> str | None:
@@ -49,8 +53,9 @@ class Journal:
         return np.array(notes.answers[start : self._position], dtype=np.int64)
 
     def charge(self, purpose: Purpose, observations: int) -> None:
-        """Call it before sending, so that a crash cannot stretch the budget."""
+        """Call it before sending, so that a crash cannot stretch the tests' budget."""
         self._notes.sent[purpose] += observations
+        self._is_playing = purpose == "play"
         self._flush()
 
     def note_fault(self, fault: str) -> None:
@@ -63,6 +68,9 @@ class Journal:
         self._flush()
 
     def _flush(self) -> None:
+        if self._is_playing and self.sent("play") - self._saved_play < _UNSAVED_PLAY:
+            return
+        self._saved_play = self.sent("play")
         self._save(self._notes.model_dump_json().encode())
 
 

@@ -2,11 +2,11 @@
 
 from flare.cli.service.connection import Columns, Record
 from flare.cli.service.views import show_verification
-from flare.cli.terminal import say, show_fields, show_table
+from flare.cli.terminal import quote, say, show_fields, show_table
 
 
 def _name(person: Record | None) -> str:
-    return person["name"] if person else "none yet"
+    return " ".join(person["name"].split()) if person else "none yet"
 
 
 CASE_COLUMNS: Columns = {
@@ -28,8 +28,8 @@ def show_case(case: Record) -> None:
     say("")
     for filing in case["filings"]:
         if filing["text"] and filing["step"] != "assigned":
-            say(f"{filing['by']['name']} {filing['step'].replace('_', '-')}:", "bold")
-            say(filing["text"])
+            say(f"{_name(filing['by'])} {filing['step'].replace('_', '-')}:", "bold")
+            quote(filing["text"])
     say(f"\nThe {case['registered_first']} has the first registration in this case.")
     for warning in case["warnings"]:
         say(warning["text"], "yellow")
@@ -39,8 +39,8 @@ def show_case(case: Record) -> None:
     if history := case["history"]:
         _show_history(history)
     for ruling in case["rulings"]:
-        say(f"{ruling['judge']['name']} ruled: {ruling['outcome'].replace('_', ' ')}.", "bold")
-        say(ruling["reasons"])
+        say(f"{_name(ruling['judge'])} ruled: {ruling['outcome'].replace('_', ' ')}.", "bold")
+        quote(ruling["reasons"])
 
 
 def _show_history(history: Record) -> None:

@@ -1,5 +1,7 @@
 """For the commands that work on an installation itself, and not through its API."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +10,7 @@ import typer
 from core.errors import FlareError
 
 if TYPE_CHECKING:
+    from app.resources import Resources
     from app.settings import Settings
 
 DEFAULT_DATA = Path("flare-data")
@@ -23,3 +26,18 @@ def existing_settings(data: Path) -> "Settings":
     if not (settings.database_url or settings.database_file.exists()):
         raise FlareError(f"{data} is not a server's data folder: it has no database.")
     return settings
+
+
+@contextmanager
+def opened(data: Path) -> Iterator["Resources"]:
+    """Without migrating: an older server may be running on it."""
+    from app.resources import naming_the_database, open_resources
+    from app.stores import naming_the_store
+
+    settings = existing_settings(data)
+    with (
+        naming_the_database(settings),
+        naming_the_store(settings),
+        open_resources(settings, sets_up=False) as resources,
+    ):
+        yield resources

@@ -20,7 +20,7 @@ from flare.cli.service.connection import (
     show_many,
     show_one,
 )
-from flare.cli.service.folder import existing_settings
+from flare.cli.service.folder import opened
 from flare.cli.terminal import say, show_fields, warn
 
 if TYPE_CHECKING:
@@ -126,8 +126,8 @@ def _transaction(data: Path, *, may_be_new: bool = False) -> Iterator["Db"]:
     from app.resources import open_resources
     from app.settings import load_settings
 
-    settings = load_settings(data) if may_be_new else existing_settings(data)
-    with open_resources(settings) as resources, resources.database.writing() as db:
+    opening = open_resources(load_settings(data)) if may_be_new else opened(data)
+    with opening as resources, resources.database.writing() as db:
         yield db
 
 
@@ -137,7 +137,5 @@ def _show_key(key: Record) -> None:
 
 def _show_secret(key: Record) -> None:
     account = key["account"]
-    if key["secret"] is None:
-        raise FlareError(f"{key['id']} was made, but its reply was lost. Revoke it, and try again.")
     warn(f"Made {key['id']} for the {account['role']} {account['name']} ({account['id']}):")
     say(key["secret"])

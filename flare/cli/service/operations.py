@@ -1,19 +1,14 @@
 """Setting up, saving and checking an installation."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from flare.cli.options import Json
-from flare.cli.service.folder import DEFAULT_DATA, Data, existing_settings
+from flare.cli.service.folder import DEFAULT_DATA, Data, opened
 from flare.cli.terminal import json_line, say, warn
-
-if TYPE_CHECKING:
-    from app.resources import Resources
 
 _SHOWN_FAULTS = 10
 
@@ -37,7 +32,7 @@ def backup(
     """Save the database and the blobs. The service may keep running."""
     from app.upkeep.backup import make_backup
 
-    with _opened(data) as resources:
+    with opened(data) as resources:
         manifest = make_backup(resources, folder)
     say(f"Saved {manifest.log_size} log entries and {manifest.blobs} blobs in {folder}.")
     say(f"It cannot be restored without {resources.settings.key_ring_file}. Keep that elsewhere.")
@@ -72,7 +67,7 @@ def doctor(data: Data = DEFAULT_DATA, as_json: Json = False) -> None:
     from app.upkeep.doctor import examine
 
     is_sound = True
-    with _opened(data) as resources:
+    with opened(data) as resources:
         for check in examine(resources):
             is_sound &= not check.faults
             if as_json:
@@ -89,18 +84,3 @@ def doctor(data: Data = DEFAULT_DATA, as_json: Json = False) -> None:
             warn("Redis does not answer at FLARE_REDIS_URL. Jobs wait until it does.", "yellow")
     if not is_sound:
         raise typer.Exit(1)
-
-
-@contextmanager
-def _opened(data: Path) -> Iterator["Resources"]:
-    """Without migrating: looking at an installation must not change it."""
-    from app.resources import naming_the_database, open_resources
-    from app.stores import naming_the_store
-
-    settings = existing_settings(data)
-    with (
-        naming_the_database(settings),
-        naming_the_store(settings),
-        open_resources(settings, sets_up=False) as resources,
-    ):
-        yield resources

@@ -2,8 +2,9 @@ from typing import Annotated
 
 import typer
 
+from core.overrides import pairs
 from core.policies.reading import parse_choices
-from flare.cli.options import Env, Json, ProfileSettings, Read, pairs
+from flare.cli.options import Env, Json, ProfileSettings, Read
 from flare.cli.service.connection import (
     LOCAL_SERVER,
     ApiKey,

@@ -4,9 +4,10 @@ import typer
 
 from core.envs.profile import resolve_profile
 from core.errors import PoolError
+from core.overrides import pairs
 from core.policies.reading import parse_choices
 from core.pool.roster import Role
-from flare.cli.options import Env, Json, ProfileSettings, Read, pairs
+from flare.cli.options import Env, Json, ProfileSettings, Read
 from flare.cli.service.connection import (
     LOCAL_SERVER,
     ApiKey,

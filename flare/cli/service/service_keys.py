@@ -6,7 +6,7 @@ import typer
 
 from flare.cli.options import Json
 from flare.cli.service.connection import Columns, show_many
-from flare.cli.service.folder import Data, existing_settings
+from flare.cli.service.folder import Data, existing_settings, opened
 from flare.cli.service.views import key_state
 from flare.cli.terminal import say
 
@@ -20,9 +20,8 @@ _COLUMNS: Columns = {"Key id": lambda key: key["key_id"], "State": key_state}
 def list_service_keys(data: Data, as_json: Json = False) -> None:
     """List the service's keys, newest first."""
     from app.log.service import service_keys
-    from app.resources import open_resources
 
-    with open_resources(existing_settings(data)) as resources, resources.database.reading() as db:
+    with opened(data) as resources, resources.database.reading() as db:
         lives = service_keys(db).lives
     keys = [
         {"key_id": key_id, "added": life.added, "replaced": life.replaced, "revoked": life.revoked}
@@ -34,10 +33,9 @@ def list_service_keys(data: Data, as_json: Json = False) -> None:
 @app.command("rotate")
 def rotate_key(data: Data) -> None:
     """Replace the service's key. The server may keep running, and old evidence still verifies."""
-    from app.resources import open_resources
     from app.signing.service import rotate_service_key
 
-    with open_resources(existing_settings(data)) as resources, resources.database.writing() as db:
+    with opened(data) as resources, resources.database.writing() as db:
         key_id = rotate_service_key(db, resources.ring)
     say(f"The service now signs with {key_id}. `flare log key` prints it.")
 
@@ -47,10 +45,9 @@ def revoke_key(
     key_id: Annotated[str, typer.Argument(help="From `flare service-keys list`.")], data: Data
 ) -> None:
     """Tell the log's readers that a replaced key must no longer be trusted."""
-    from app.resources import open_resources
     from app.signing.service import revoke_service_key
 
-    with open_resources(existing_settings(data)) as resources, resources.database.writing() as db:
+    with opened(data) as resources, resources.database.writing() as db:
         revoke_service_key(db, resources.ring, key_id)
     say(f"Revoked {key_id}.")
 
@@ -59,12 +56,10 @@ def revoke_key(
 def rotate_encryption(data: Data) -> None:
     """Encrypt everything under a new key, and drop the old one. Stop the server first."""
     from app.encryption.service import rotate_ring
-    from app.resources import open_resources
-    from app.stores import naming_the_store
     from worker.embedded import sole_server
 
     settings = existing_settings(data)
-    with naming_the_store(settings), sole_server(settings), open_resources(settings) as resources:
+    with sole_server(settings), opened(data) as resources:
         count = rotate_ring(resources.database, settings)
     say(f"{count} blobs and the signing key are under the new key in {settings.key_ring_file}.")
     say("Back that file up. Earlier backups of the data still need the old key.")

@@ -10,5 +10,5 @@ from core.policies.loading import read_policy
 from core.policies.native import write_native
 
 if __name__ == "__main__":
-    _stolen = read_policy(sys.stdin.buffer.read(), name="the stolen policy").graph
+    _stolen = read_policy(sys.stdin.buffer.read(), name="the stolen policy")
     sys.stdout.buffer.write(write_native(prune(_stolen, share=float(sys.argv[1]))))

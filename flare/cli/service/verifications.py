@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import typer
 
 from flare.cli.options import Json
@@ -14,7 +16,7 @@ from flare.cli.service.connection import (
 )
 from flare.cli.service.views import job_state, show_verification
 from flare.cli.terminal import json_line
-from flare.client import Client
+from flare.client import ApiError, Client
 
 app = typer.Typer(name="verifications", help="Read the results of `flare verify`.")
 
@@ -68,5 +70,7 @@ def _show(client: Client, verification: Record, *, as_json: bool) -> None:
     if as_json:
         json_line(verification)
     else:
-        suspect = client.get_suspect(verification["suspect_id"])
-        show_verification(verification, suspect=suspect["name"])
+        name = verification["suspect_id"]
+        with suppress(ApiError):  # A judge's verification is of a suspect that a party supplied.
+            name = client.get_suspect(name)["name"]
+        show_verification(verification, suspect=name)

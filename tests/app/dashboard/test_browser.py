@@ -72,7 +72,7 @@ def test_case_goes_from_sign_in_to_a_ruling_in_the_browser(tabs, party):
     owner, admin, judge = party("owner", "Acme Robotics"), party("admin"), party("judge", "Judge A")
     original = shipped_members(resolve_profile("Pong"))[2].read()
     owner.register(original, env="Pong", name="acme-pong.safetensors")
-    stolen = write_native(prune(read_policy(original, name="").graph, share=0.3))
+    stolen = write_native(prune(read_policy(original, name=""), share=0.3))
     owner.client.add_suspect(stolen, env="Pong", name="globex-release.safetensors")
 
     accuser = tabs()

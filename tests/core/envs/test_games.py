@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from core.envs.games import Games, spaces_of
-from core.envs.profile import resolve_profile
+from core.envs.profile import Profile, resolve_profile
 from core.envs.rollout import play, run_episodes
 from core.errors import ProfileError
 from core.policies.policy import RandomPolicy, Spaces
@@ -52,6 +52,11 @@ def test_an_allowed_environment_that_is_not_installed_is_named(source, monkeypat
     monkeypatch.setenv("FLARE_ALLOWED_ENVS", source)
     with pytest.raises(ProfileError, match="allowed but cannot be made"):
         spaces_of(resolve_profile(source))
+
+
+def test_a_stored_profile_never_plays_another_version():
+    with pytest.raises(ProfileError, match="CartPole-v0 is not allowed"):
+        spaces_of(Profile(env="CartPole-v0"))
 
 
 @pytest.mark.parametrize("env", ["Pong", "LunarLander"])

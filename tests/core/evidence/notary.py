@@ -73,7 +73,7 @@ class Notary:
 
     def append(self, envelope):
         entry, index = entry_for(envelope), self.size
-        self.nodes.update(append_leaf(self.nodes, entry.leaf_hash(), index=index).nodes)
+        self.nodes.update(append_leaf(self.nodes, entry.leaf_hash(), index=index))
         self.entries.append(entry)
         return Logged(index=index, envelope=envelope)
 

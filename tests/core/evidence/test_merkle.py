@@ -46,7 +46,7 @@ def consistent(proof, old, new):
 def nodes():
     nodes = MemoryNodes()
     for index, leaf in enumerate(LEAVES):
-        nodes.update(append_leaf(nodes, leaf, index=index).nodes)
+        nodes.update(append_leaf(nodes, leaf, index=index))
     return nodes
 
 
@@ -76,11 +76,9 @@ def test_append_gives_the_defined_root_and_only_adds_nodes():
     assert tree_root(nodes, size=0) == root_of([]) == hashlib.sha256().digest()
     for index, leaf in enumerate(LEAVES):
         appended, size = append_leaf(nodes, leaf, index=index), index + 1
-        assert list(appended.nodes) == list(range(len(nodes), 2 * size - size.bit_count()))
-        nodes.update(appended.nodes)
-        assert appended.root == defined_root(0, size)
-        assert appended.root == tree_root(nodes, size=size) == root_of(LEAVES[:size])
-        assert included(appended.proof, index, size)
+        assert list(appended) == list(range(len(nodes), 2 * size - size.bit_count()))
+        nodes.update(appended)
+        assert tree_root(nodes, size=size) == defined_root(0, size) == root_of(LEAVES[:size])
 
 
 def test_every_proof_in_every_tree_holds(nodes):

@@ -132,7 +132,9 @@ def voted(agreements, play=PLAYS):
         ([0.5] * 6 + [0] * 4, PLAYS, Verdict.MATCH, "6 of 10"),
         ([1] * 5 + [0.475] * 5, PLAYS, Verdict.NO_MATCH, "5 of 10"),
         ([0] * 10, LOSES, Verdict.INCONCLUSIVE, "cannot play"),
-        ([1, 1, 0], PLAYS, Verdict.MATCH, "only 3 could vote"),
+        ([1, 1, 1, 0], PLAYS, Verdict.MATCH, "only 4 could vote"),
+        ([1, 1, 0], PLAYS, Verdict.INCONCLUSIVE, "too few to accuse"),
+        ([1], PLAYS, Verdict.INCONCLUSIVE, "too few to accuse"),
         ([], PLAYS, Verdict.INCONCLUSIVE, "none could vote"),
     ],
 )

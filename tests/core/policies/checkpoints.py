@@ -20,7 +20,7 @@ def load(data, env="CartPole", *, profile=None, **given):
 
 def as_module(path):
     """One of our vector agents, a chain of tanh layers, with its statistics put into the first."""
-    graph = read_policy(path.read_bytes(), name=path.name).graph
+    graph = read_policy(path.read_bytes(), name=path.name)
     arrays = [graph.tensors[name] for layer in graph.layers for name in layer.inputs[1:]]
     mean, deviation = (graph.tensors[node.inputs[1]].ravel() for node in graph.nodes[:2])
     arrays[0] = arrays[0].astype("float32") / deviation

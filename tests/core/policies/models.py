@@ -30,7 +30,7 @@ def model(body, source="float[1,4] x", outputs="y", *, opset=20, **tensors):
 
 
 def network(data):
-    return Network(read_policy(data, name="agent.onnx").graph, CPU)
+    return Network(read_policy(data, name="agent.onnx"), CPU)
 
 
 def peer_outputs(data, batches):

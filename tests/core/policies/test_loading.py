@@ -7,8 +7,8 @@ import torch
 from core.envs.profile import resolve_profile
 from core.errors import PolicyFileError, PolicyMismatchError
 from core.policies.describe import architecture, parameter_count
-from core.policies.graph import Origin
-from core.policies.loading import load_network, read_policy
+from core.policies.graph import Graph, Node, Origin
+from core.policies.loading import load_network, load_policy, read_policy
 from core.policies.native import write_native
 from core.policies.network import Network
 from core.policies.orientation import oriented_to
@@ -22,9 +22,10 @@ def load(data, env, **settings):
 
 
 def test_format_is_told_by_content_not_by_name():
-    policy = read_policy(small_convnet(), name="agent.safetensors")
-    assert policy.format == "onnx"
-    assert read_policy(write_native(policy.graph), name="agent.onnx").format == "safetensors"
+    pong = resolve_profile("Pong")
+    policy = load_policy(small_convnet(), pong, name="agent.safetensors", device=CPU)
+    native = load_policy(write_native(policy.network.graph), pong, name="agent.onnx", device=CPU)
+    assert (policy.format, native.format) == ("onnx", "safetensors")
 
 
 def test_native_file_keeps_nodes_types_and_origin():
@@ -34,7 +35,7 @@ def test_native_file_keeps_nodes_types_and_origin():
         tensors={name: array.astype(np.float16) for name, array in graph.tensors.items()},
         origin=Origin(profile=resolve_profile("pong"), command="flare train", steps=7),
     )
-    read = read_policy(write_native(graph), name="agent").graph
+    read = read_policy(write_native(graph), name="agent")
     assert (read.nodes, read.origin, read.digest) == (graph.nodes, graph.origin, graph.digest)
     assert write_native(read) == write_native(graph)
 
@@ -120,3 +121,9 @@ def test_batch_is_halved_until_the_device_has_memory_for_it(monkeypatch):
     room = 0
     with pytest.raises(torch.OutOfMemoryError):
         policy.act(batch)
+
+
+def test_graphs_without_layers_have_digests_of_their_own():
+    node = Node(op="MatMul", inputs=("weights", "x"), outputs=("y",))
+    one, other = (Graph((node,), {"weights": np.eye(2) * n}, "x", (2,), "y") for n in (1, 2))
+    assert one.digest != other.digest

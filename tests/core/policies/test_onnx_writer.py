@@ -19,7 +19,7 @@ def assert_peer_agrees(ours, *, rows):
         scores = ours.scores(torch.tensor(batch)).numpy()
     theirs = peer_outputs(data, np.split(batch, 3 // rows)).reshape(scores.shape)
     np.testing.assert_allclose(theirs, scores, atol=1e-4, rtol=1e-4)
-    assert read_policy(data, name="again").graph.digest == ours.graph.digest
+    assert read_policy(data, name="again").digest == ours.graph.digest
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ def test_operator_agrees_with_onnxruntime(body, opset):
     expected = peer_outputs(data, batch[:, None])
 
     ours = network(data)
-    stored = Network(read_policy(write_native(ours.graph), name="stored").graph, CPU)
+    stored = Network(read_policy(write_native(ours.graph), name="stored"), CPU)
 
     for reader in (ours, stored):
         scores = reader.scores(torch.tensor(batch)).numpy()

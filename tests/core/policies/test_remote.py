@@ -217,3 +217,13 @@ def test_journal_replays_only_the_same_questions():
     assert np.array_equal(np.concatenate(server.received), FRAMES[12:])
     order = [0, 1, *range(19, 1, -1)]
     assert Server().agent(Journal(saved[-1])).act(FRAMES[order]).tolist() == ACTIONS[order].tolist()
+
+
+def test_journal_saves_every_test_query_but_play_only_now_and_then():
+    saved = []
+    journal = Journal(None, saved.append)
+    journal.charge("tests", 1)
+    for _ in range(600):
+        journal.charge("play", 1)
+        journal.record(FRAMES[:1], ACTIONS[:1])
+    assert [Journal(notes).sent("play") for notes in saved] == [0, 256, 512]

@@ -52,7 +52,7 @@ def test_stored_choices_give_the_same_network_without_play(monkeypatch):
 
 def test_weights_tell_rectifiers_from_tanh():
     for file in SHIPPED.glob("[ACLM]*/*"):
-        graph = read_policy(file.read_bytes(), name=file.name).graph
+        graph = read_policy(file.read_bytes(), name=file.name)
         assert _lopsidedness(graph.tensors[x.inputs[1]] for x in graph.layers[1:]) < _LOPSIDED
     torch.manual_seed(0)
     net, states = mlp(4, 64, 64, 1), torch.randn(256, 4)
@@ -65,7 +65,7 @@ def test_weights_tell_rectifiers_from_tanh():
 
 
 def test_onnx_that_expects_scaled_frames_gets_them():
-    graph = read_policy((SHIPPED / "Pong" / "pong-05.safetensors").read_bytes(), name="a").graph
+    graph = read_policy((SHIPPED / "Pong" / "pong-05.safetensors").read_bytes(), name="a")
 
     # Its own preprocessing goes into its first layer, but for the division by 255.
     first = graph.layers[0]

@@ -39,3 +39,22 @@ def test_a_setting_that_no_reading_describes_is_refused(options, after, words):
     features = nn.Sequential(*trunk)(torch.zeros(1, 4, 84, 84)).shape[1]
     with pytest.raises(PolicyFileError, match=words):
         load(saved(nn.Sequential(*trunk, nn.Linear(features, 6))), "Pong")
+
+
+def test_a_norm_without_weights_is_refused():
+    norm = nn.LayerNorm(8, elementwise_affine=False)
+    with pytest.raises(PolicyFileError, match="LayerNorm"):
+        load(saved(nn.Sequential(nn.Linear(4, 8), norm, nn.ReLU(), nn.Linear(8, 2))))
+
+
+@pytest.mark.parametrize(
+    ("norm", "is_read"),
+    [(nn.LayerNorm(8), True), (nn.RMSNorm(8), False), (nn.LayerNorm(8, bias=False), False)],
+)
+def test_a_norm_that_the_reading_leaves_out_draws_a_caution(norm, is_read):
+    net = nn.Sequential(nn.Linear(4, 8), norm, nn.ReLU(), nn.Linear(8, 2))
+    contents, spaces = (
+        read_checkpoint(saved(net.state_dict())),
+        spaces_of(resolve_profile("CartPole")),
+    )
+    assert (WeightsDraft(contents, None, spaces).caution is None) == is_read

@@ -111,7 +111,7 @@ def test_sigma_is_learnt():
 def test_the_mean_mode_repeats_and_the_sampled_mode_varies_after_a_round_trip():
     stored = write_native(linear([[1, 0], [0, 0.9]], sigma=0.5).graph)
     network, states = (
-        Network(read_policy(stored, name="n").graph, CPU),
+        Network(read_policy(stored, name="n"), CPU),
         np.ones((200, 2), np.float32),
     )
     assert set(network.act(states)) == {0}
