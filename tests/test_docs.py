@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -100,13 +101,12 @@ def follow(tmp_path, program):
         yield run
 
 
-START = script("service.md", "Keys", "From a policy to a verdict", "By command line")
-
-
-def test_the_owners_walk_throughs_run_as_written(follow):
+def test_the_owners_walk_throughs_run_as_written(follow, tmp_path):
+    for seed, name in enumerate(("mine", "rival"), start=1):
+        trained = ROOT / f"benchmarks/agents/CartPole-v1/own-{seed}.safetensors"
+        shutil.copy(trained, tmp_path / f"{name}.safetensors")
     printed = follow(
-        START,
-        script("service.md", "By Python", "By curl"),
+        script("service.md", "Keys", "By command line", "By Python", "By curl"),
         script("webhooks.md", "A receiver"),
         script("remote.md", "Try it"),
     )
@@ -118,7 +118,7 @@ def test_the_owners_walk_throughs_run_as_written(follow):
 @pytest.mark.slow
 def test_the_judges_auditors_and_operators_commands_run_as_written(follow, tmp_path):
     printed = follow(
-        START,
+        script("service.md", "Keys", "From a policy to a verdict", "By command line"),
         script("evidence.md", "Check a verdict", "Audit the log"),
         script("disputes.md", "By command line"),
         script("evidence.md", "Without showing the policy", "Later sets"),

@@ -37,7 +37,7 @@ from core.pool.roster import Role
 from core.progress import Progress, portion
 from core.rl.training import Run, train
 from core.seeds import draw_seed, stream
-from worker import studies, tasks
+from worker import tasks
 from worker.context import Context
 from worker.remote import remote_agent
 
@@ -60,11 +60,17 @@ def compute(order: tasks.Order, settings: Settings, blobs: Blobs, progress: Prog
             return _admit(context, task.candidate, task.pool, progress)
         case tasks.TrainTask():
             return _train(context, task)
-        case tasks.ReportTask():
-            return studies.report(context, task)
-        case tasks.ExperimentTask():
-            return studies.experiment(context, task)
+        case tasks.ReportTask() | tasks.ExperimentTask():
+            return _study(context, task)
     assert_never(task)
+
+
+def _study(context: Context, task: tasks.ReportTask | tasks.ExperimentTask) -> BaseModel:
+    from worker import studies  # No other job needs the attacks or the plots, which load slowly.
+
+    if isinstance(task, tasks.ReportTask):
+        return studies.report(context, task)
+    return studies.experiment(context, task)
 
 
 def _describe(context: Context, unread: Unread) -> Description:

@@ -72,10 +72,10 @@ class Graph:
     def digest(self) -> str:
         """SHA-256 of the layers' weights as they are laid out, under any names.
 
-        A graph that keeps its weights where no layer does, as in `W @ x`, has all its tensors'.
+        Weights on the left of a product, as in `W @ x`, make no layer, but count here.
         """
-        whole = hashlib.sha256()
-        for name in [layer.inputs[1] for layer in self.layers] or sorted(self.tensors):
+        whole, products = hashlib.sha256(), (n for n in self.nodes if n.op in _LAYER_OPERATORS)
+        for name in (name for node in products for name in node.inputs[:2] if name in self.tensors):
             weights = np.ascontiguousarray(self.tensors[name], dtype="<f4")
             whole.update(hashlib.sha256(weights.data).digest())
         return whole.hexdigest()

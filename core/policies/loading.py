@@ -18,7 +18,6 @@ from core.policies.inference.settling import settle
 from core.policies.limits import MAX_POLICY_BYTES
 from core.policies.native import read_native
 from core.policies.network import Network
-from core.policies.onnx_reader import read_onnx
 from core.policies.orientation import oriented_to
 from core.policies.reading import Choices, Reading
 from core.policies.refusal import EXPORT_AGAIN, RefusalError, misfit_actions, over_limit, refusing
@@ -146,6 +145,8 @@ def _parse(data: bytes, head: str | None) -> _Parsed:
     if not isinstance(found.content, bytes):
         content = found.content
     elif found.format == "onnx":
+        from core.policies.onnx_reader import read_onnx  # It takes a second to import.
+
         content = read_onnx(found.content, found.beside, head)
     else:
         content = read_native(found.content) or read_state_dict(found.content)

@@ -2,17 +2,19 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from core.evaluation.manifest import read_manifest
-from core.evaluation.outcomes import Outcome, Relation, Tally, tally
 from core.evaluation.store import Store
 from core.files import write_atomically
 from core.fingerprint.results import Method
 from flare.cli.options import Json, Seed
 from flare.cli.terminal import json_line, progress_bar, say, show_table, warn
+
+if TYPE_CHECKING:
+    from core.evaluation.outcomes import Tally
 
 app = typer.Typer()
 
@@ -34,6 +36,7 @@ def evaluate(
     """Run every pair of a manifest, and count false matches, misses and inconclusives."""
     from core.device import pick_device
     from core.evaluation.cast import Cast
+    from core.evaluation.outcomes import Outcome, tally
     from core.evaluation.plot import plot_scores
     from core.evaluation.runner import Runner
 
@@ -58,7 +61,7 @@ def evaluate(
     warn(f"Each pair is in {out / 'pairs.jsonl'}, and the plot in {out / 'scores.png'}.")
 
 
-def _show(tallies: Sequence[Tally], methods: Sequence[Method]) -> None:
+def _show(tallies: Sequence["Tally"], methods: Sequence[Method]) -> None:
     cells = {(row.env, row.kind, row.method): row for row in tallies}
     for env in dict.fromkeys(row.env for row in tallies):
         say(env, "bold")
@@ -80,7 +83,9 @@ def _show(tallies: Sequence[Tally], methods: Sequence[Method]) -> None:
     )
 
 
-def _cell(row: Tally | None) -> str:
+def _cell(row: "Tally | None") -> str:
+    from core.evaluation.outcomes import Relation
+
     if row is None:
         return "needs frames and references"
     if not row.pairs:

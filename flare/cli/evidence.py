@@ -19,7 +19,6 @@ from core.evidence.verifier import verify_bundle
 from core.fingerprint.replay import differences
 from core.fingerprint.results import Finding
 from core.fingerprint.transcript import Transcript
-from core.fingerprint.verdict import decide
 from flare.cli.bundles import save_evidence, show_report
 from flare.cli.findings import show_finding
 from flare.cli.options import Json
@@ -94,6 +93,7 @@ def replay(
     as_json: Json = False,
 ) -> None:
     """Compute the scores and the verdict again. Exits 0 if they are the bundle's, and 1 if not."""
+
     data = read_file(transcript)
     report = verify_bundle(read_file(bundle), load_public_key(key))
     finding = None
@@ -144,6 +144,8 @@ def ruling(
 
 
 def _rescore(transcript: Transcript, shown: Established) -> tuple[Finding, list[str]]:
+    from core.fingerprint.verdict import decide
+
     try:
         finding = decide(transcript)
     except (ValueError, IndexError) as error:

@@ -64,6 +64,7 @@ def test_erasing_the_policy_stops_its_report(owner):
     assert_problem(owner.http.get(f"/v1/robustness-reports/{report['id']}/plot"), 409, "cancelled")
 
 
+@pytest.mark.slow
 def test_an_experiment_goes_to_the_workers(service, admin, tmp_path):
     words = ["effectiveness", "--quick", "--workers", "--env", "Acrobot", "--agent", "acrobot-02"]
     lines = flare(

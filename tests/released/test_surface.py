@@ -11,8 +11,10 @@ def test_nothing_public_is_removed_and_nothing_is_added_unlisted():
 
 
 def test_help_answers_without_torch():
-    watch = "import atexit, sys; atexit.register(lambda: print('torch' in sys.modules))"
+    watch = (
+        "import atexit, sys; atexit.register(lambda: print({'torch', 'scipy'} & {*sys.modules}))"
+    )
     code = f"{watch}; from flare.cli.main import main; main()"
     shown = subprocess.check_output([sys.executable, "-c", code, "--help"], text=True)
     assert "compare" in shown
-    assert shown.endswith("False\n")
+    assert shown.endswith("set()\n")

@@ -136,6 +136,7 @@ def test_clean_stop_is_free_but_a_job_that_keeps_crashing_fails(server):
         server.admin.wait(job_id)
 
 
+@pytest.mark.slow
 def test_kills_lose_neither_a_remote_suspects_answers_nor_a_webhook(server):
     owner = server.owner
     policy = owner.add_policy(GOOD, env=ENV)

@@ -68,20 +68,23 @@ def tabs(program, service):
         browser.close()
 
 
-def test_case_goes_from_sign_in_to_a_ruling_in_the_browser(tabs, party):
+@pytest.mark.parametrize(
+    ("env", "frames"), [("Acrobot", 0), pytest.param("Pong", 8, marks=pytest.mark.slow)]
+)
+def test_case_goes_from_sign_in_to_a_ruling_in_the_browser(tabs, party, env, frames):
     owner, admin, judge = party("owner", "Acme Robotics"), party("admin"), party("judge", "Judge A")
-    original = shipped_members(resolve_profile("Pong"))[2].read()
-    owner.register(original, env="Pong", name="acme-pong.safetensors")
-    stolen = write_native(prune(read_policy(original, name=""), share=0.3))
-    owner.client.add_suspect(stolen, env="Pong", name="globex-release.safetensors")
+    original = shipped_members(resolve_profile(env))[2].read()
+    owner.register(original, env=env, name=f"acme-{env.lower()}.safetensors")
+    stolen = write_native(prune(read_policy(original, name=""), share=0.3 if frames else 0.05))
+    owner.client.add_suspect(stolen, env=env, name="globex-release.safetensors")
 
-    accuser = tabs()
+    accuser, title = tabs(), f"Acme v. Globex, on {env}"
     accuser.page.goto("/")
     accuser.check("sign-in")
     accuser.sign_in(owner)
     accuser.check("empty-docket")
     accuser.click("link", "Open a case")
-    accuser.page.get_by_label("Title").fill("Acme v. Globex")
+    accuser.page.get_by_label("Title").fill(title)
     accuser.page.get_by_label("Whom you accuse").fill("Globex published it a week after our leak.")
     accuser.check("new-case")
     accuser.click("button", "Open the case")
@@ -89,11 +92,11 @@ def test_case_goes_from_sign_in_to_a_ruling_in_the_browser(tabs, party):
 
     clerk = tabs()
     clerk.sign_in(admin)
-    clerk.page.get_by_label("Title, name or case number").fill("v. globex")
+    clerk.page.get_by_label("Title, name or case number").fill(f"v. globex, on {env}")
     expect(clerk.page.get_by_role("row")).to_have_count(2)
     clerk.page.wait_for_url("**search=v.*")
     clerk.check("docket")
-    clerk.click("link", "Acme v. Globex")
+    clerk.click("link", title)
     clerk.page.get_by_label("Judge").select_option(judge.id)
     clerk.check("assign")
     clerk.click("button", "Assign")
@@ -101,7 +104,7 @@ def test_case_goes_from_sign_in_to_a_ruling_in_the_browser(tabs, party):
 
     bench = tabs()
     bench.sign_in(judge)
-    bench.click("link", "Acme v. Globex")
+    bench.click("link", title)
     bench.click("button", "Invite the accused")
     link = bench.page.locator(".secret").inner_text()
 
@@ -121,7 +124,7 @@ def test_case_goes_from_sign_in_to_a_ruling_in_the_browser(tabs, party):
     bench.click("button", "Verify the suspect")
     bench.page.get_by_label("Reasons").fill("The file is Globex's release,\nand it is a copy.")
     bench.heading("The suspect is related to the accuser")
-    expect(bench.page.get_by_role("img", name="Game frame")).to_have_count(8)
+    expect(bench.page.get_by_role("img", name="Game frame")).to_have_count(frames)
     bench.check("case")
     with bench.page.expect_download() as download:
         bench.click("link", "Download the evidence bundle")

@@ -64,7 +64,8 @@ def experiment(folder, name):
 
 def test_effectiveness_sets_both_methods_side_by_side(folder):
     itself, stranger = experiment(folder, "effectiveness")
-    assert (itself["flare_aa"], itself["keyed_score"], itself["flare_verdict"]) == (1, 1, "match")
+    assert (itself["flare_aa"], itself["keyed_score"], itself["keyed_verdict"]) == (1, 1, "match")
+    assert (itself["flare_votes"], itself["flare_verdict"]) == ("1/1", "inconclusive")
     assert stranger["keyed_verdict"] != "match"
 
 
@@ -141,6 +142,7 @@ def test_a_robustness_report_tries_the_attacks_given(folder):
     assert lost["verdict"] == "inconclusive"
 
 
+@pytest.mark.slow
 def test_without_agents_the_papers_population_is_trained(folder):
     sizes = "victim_steps=100 strangers=1"
     rows = flare(folder, "experiment", "effectiveness", "--env", "Cue", sizes=sizes)

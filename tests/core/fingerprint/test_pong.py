@@ -52,6 +52,7 @@ def test_keyed_masks_are_whole_bounded_and_balanced(claim):
     assert np.bincount(targets).tolist() == [6] * 6
 
 
+@pytest.mark.slow
 def test_the_key_and_generation_decide_the_set(claim, pool):
     def again(**change):
         options = {"key": claim.fingerprints.key, **change}

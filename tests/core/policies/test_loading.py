@@ -11,7 +11,9 @@ from core.policies.graph import Graph, Node, Origin
 from core.policies.loading import load_network, load_policy, read_policy
 from core.policies.native import write_native
 from core.policies.network import Network
+from core.policies.onnx_writer import write_onnx
 from core.policies.orientation import oriented_to
+from tests.app.harness import GOOD
 from tests.core.policies.models import CPU, model, network, noise, small_convnet
 
 POOLED = "a = GlobalAveragePool(x); b = Flatten(a); y = MatMul(b, w)"
@@ -22,9 +24,9 @@ def load(data, env, **settings):
 
 
 def test_format_is_told_by_content_not_by_name():
-    pong = resolve_profile("Pong")
-    policy = load_policy(small_convnet(), pong, name="agent.safetensors", device=CPU)
-    native = load_policy(write_native(policy.network.graph), pong, name="agent.onnx", device=CPU)
+    cartpole, data = resolve_profile("CartPole"), write_onnx(read_policy(GOOD, name="good"))
+    policy = load_policy(data, cartpole, name="agent.safetensors", device=CPU)
+    native = load_policy(GOOD, cartpole, name="agent.onnx", device=CPU)
     assert (policy.format, native.format) == ("onnx", "safetensors")
 
 
