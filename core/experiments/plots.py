@@ -127,9 +127,10 @@ def as_png(figure: Figure) -> bytes:
 def _panels(experiment: Experiment, rows: _Rows) -> Iterable[_Panel]:
     if experiment is Experiment.NOISY_TRAINING_TIME:
         attacks = _distinct(rows, "attack")
-        return [
+        curves = (
             _Panel("return, last 100 games", "steps", "curve", None, ("attack", a)) for a in attacks
-        ]
+        )
+        return [*curves, _Panel("impact, in clean games afterwards", "attack", "impact")]
     if experiment is Experiment.NOISY_TEST_TIME:
         strengths = [f"ε = {epsilon:g}" for epsilon in _distinct(rows, "epsilon") if epsilon]
         pairs = (("return", "return"), ("flip rate", "flip_rate"))
@@ -143,6 +144,9 @@ def _panels(experiment: Experiment, rows: _Rows) -> Iterable[_Panel]:
 
 def _belongs(row: Mapping[str, Any], panel: _Panel) -> bool:
     if all(row.get(column or "") is None for column in (panel.y, panel.beside)):
+        return False
+    # A short run of a long game may finish no game, and then has no curve.
+    if panel.y == "curve" and sum(y is not None for y in row["curve"][1]) < 2:
         return False
     if panel.only and panel.only[0] == "epsilon":
         return not row["epsilon"] or panel.only[1] == f"ε = {row['epsilon']:g}"

@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from core.envs.profile import resolve_profile
 from core.errors import FlareError
+from core.experiments import plots
 from core.experiments.scale import Experiment, Size, default_envs, scale_of
 from core.experiments.sweeps import roc
 from core.experiments.tables import markdown
@@ -183,3 +184,11 @@ def test_the_area_under_the_curve_counts_a_tie_as_half():
 
 def test_a_files_name_stays_text_in_the_table():
     assert markdown([{"victim": "a|b\n<img>"}]).splitlines()[2] == r"| a\|b \<img\> |"
+
+
+def test_a_run_that_finished_no_game_is_plotted_without_empty_curves(monkeypatch):
+    monkeypatch.setattr(plots, "as_png", lambda figure: [a.get_xlabel() for a in figure.axes])
+    row = {"env": "Pong", "kind": "plain", "attack": "none", "impact": 0.2}
+    for scores, panels in ([None, -21], ["attack"]), ([-20, -21], ["steps", "attack"]):
+        rows = [row | {"curve": [[0, 1], scores]}]
+        assert plots.plot_experiment(Experiment.NOISY_TRAINING_TIME, rows) == panels
