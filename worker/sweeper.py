@@ -10,9 +10,9 @@ from app.http.idempotency import forget_old_replies
 from app.jobs import leases
 from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
 from app.logs import get_logger
-from app.policies.erasure import shred
 from app.policies.tables import DoomedBlob
 from app.resources import Resources
+from app.uploads.erasure import shred
 from worker.kinds import scratch_of
 
 _GRACE = timedelta(hours=1)

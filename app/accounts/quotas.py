@@ -29,7 +29,8 @@ def require_room(db: Db, settings: Settings, account_id: str, *, new_bytes: int 
     if (stored := stored_bytes(db, account_id)) + new_bytes > settings.max_stored_bytes:
         raise StorageFullError(
             f"An account may store {settings.max_stored_bytes:,} bytes, and this one has "
-            f"{stored:,}. Erase a policy, or ask the operator to raise FLARE_MAX_STORED_BYTES."
+            f"{stored:,}. Erase a policy or a suspect, or ask the operator to raise "
+            "FLARE_MAX_STORED_BYTES."
         )
 
 
@@ -47,7 +48,7 @@ def stored_bytes(db: Db, account_id: str) -> int:
     """Policies, suspects, sets and transcripts. Equal files count each time."""
     sums = (
         select(func.sum(PolicyRow.size_bytes)).filter_by(erased_at=None),
-        select(func.sum(Suspect.size_bytes)).filter_by(policy_id=None),
+        select(func.sum(Suspect.size_bytes)).filter_by(policy_id=None, erased_at=None),
         select(func.sum(SetRow.size_bytes)),
         select(func.sum(Verification.size_bytes)),
     )

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from sqlalchemy import or_, select
+from sqlalchemy import ColumnElement, or_, select
 
 from app.accounts.tables import Account, AccountRole
 from app.cases.tables import UNDECIDED, Case, CaseState, Trial
@@ -11,6 +11,7 @@ from app.errors import ConflictError, ForbiddenError
 from app.fingerprints.tables import SetRow
 from app.policies.tables import PolicyRow
 from app.records import not_found
+from app.suspects.tables import Suspect
 from app.verifications.tables import Verification
 
 
@@ -58,12 +59,22 @@ def require_undecided(case: Case) -> None:
 
 
 def open_case_on(db: Db, policy: PolicyRow) -> Case | None:
-    """A case is open until nobody can appeal it."""
     sets = select(SetRow.id).filter_by(policy_id=policy.id)
-    rests_on_it = or_(Case.set_id.in_(sets), Case.counter_set_id.in_(sets))
-    is_open = or_(Case.state.in_(UNDECIDED), Case.appeal_ends_at > db.now)
-    return db.scalar(select(Case).where(rests_on_it, is_open).limit(1))
+    return _open_case(db, Case.set_id.in_(sets), Case.counter_set_id.in_(sets))
+
+
+def open_case_against(db: Db, suspect: Suspect) -> Case | None:
+    """A suspect that was supplied again still counts, if the judge has tested it."""
+    tested = select(Trial.case_id).join(Verification).where(Verification.suspect_id == suspect.id)
+    named = Case.suspect_id == suspect.id, Case.offered_id == suspect.id
+    return _open_case(db, *named, Case.id.in_(tested))
 
 
 def case_of(db: Db, verification: Verification) -> Case | None:
     return db.scalar(select(Case).join(Trial).where(Trial.verification_id == verification.id))
+
+
+def _open_case(db: Db, *any_of: ColumnElement[bool]) -> Case | None:
+    """A case is open until nobody can appeal it."""
+    is_open = or_(Case.state.in_(UNDECIDED), Case.appeal_ends_at > db.now)
+    return db.scalar(select(Case).where(or_(*any_of), is_open).limit(1))

@@ -88,7 +88,7 @@ def own_sets(db: Db, owner: Account) -> Sequence[SetRow]:
 
 
 def own_suspects(db: Db, owner: Account) -> Sequence[Suspect]:
-    supplied = select(Suspect).filter_by(account_id=owner.id, policy_id=None)
+    supplied = select(Suspect).filter_by(account_id=owner.id, policy_id=None, erased_at=None)
     return db.scalars(supplied.order_by(Suspect.id.desc()).limit(_CHOICES)).all()
 
 

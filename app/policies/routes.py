@@ -7,10 +7,10 @@ from app.http.idempotency import Once
 from app.http.pages import Page, Paging, owned_page
 from app.http.schemas import Id
 from app.policies import service
-from app.policies.erasure import erase_policy, shred
 from app.policies.schemas import PolicyOut
 from app.policies.tables import PolicyRow
 from app.records import get_owned
+from app.uploads.erasure import erase_policy, shred
 from app.uploads.schemas import UploadIn
 from app.uploads.service import FILE_BODY, accept_upload
 

@@ -1,4 +1,5 @@
 import secrets
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import BaseModel, Field, field_validator
@@ -51,3 +52,4 @@ class SuspectOut(RecordOut):
     architecture: str | None = Field(examples=["dense 64, dense 64, dense 2"])
     parameters: int | None = Field(examples=[4610])
     reading: Reading | None = Field(description="What the file does not say itself.")
+    erased_at: datetime | None = Field(examples=[None])

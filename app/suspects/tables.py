@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from sqlalchemy import ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
@@ -31,6 +33,7 @@ class Suspect(Owned):
 
     endpoint: Mapped[Json | None]
     credentials_sha256: Mapped[str | None] = mapped_column(String(64))
+    erased_at: Mapped[datetime | None]
 
     supplier: Mapped[Account] = relationship()
 

@@ -77,7 +77,7 @@ def _fill(resources: Resources, saved: Settings) -> Manifest:
         with resources.database.reading() as db:
             if not missing or missing <= needed_blobs(db):
                 break
-        # A policy was erased since the snapshot, which still names its blobs.
+        # Something was erased since the snapshot, which still names its blobs.
         saved.database_file.unlink()
     saved.scratch_folder.rmdir()
     manifest = Manifest(

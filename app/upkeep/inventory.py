@@ -24,8 +24,8 @@ def _uses() -> list[Select[Any]]:
     present = PolicyRow.erased_at.is_(None)
     return [
         select(PolicyRow.file_sha256).where(present),
-        select(Suspect.file_sha256).filter_by(policy_id=None),
-        select(Suspect.credentials_sha256),
+        select(Suspect.file_sha256).filter_by(policy_id=None, erased_at=None),
+        select(Suspect.credentials_sha256).filter_by(erased_at=None),
         select(PoolAgent.file_sha256),
         select(Verification.transcript_sha256),
         *(select(column).join(PolicyRow).where(present) for column in SET_BLOBS),

@@ -27,6 +27,8 @@ def request_verification(
 
 def require_testable(db: Db, fingerprints: SetRow, suspect: Suspect) -> None:
     require_same_profile(fingerprints.policy, suspect)
+    if suspect.erased_at:
+        raise ConflictError(f"The suspect {suspect.id} has been erased. Add it again.")
     if suspect.policy_id:
         require_present(get_row(db, PolicyRow, suspect.policy_id))
     if suspect.endpoint and fingerprints.method is not Method.KEYED:

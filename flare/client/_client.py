@@ -122,6 +122,10 @@ class Client(StudyCalls):
     def list_suspects(self) -> Iterator[Json]:
         return self._transport.pages("/suspects")
 
+    def erase_suspect(self, suspect_id: str) -> None:
+        """Delete its file or credentials for good. Findings and their evidence stay."""
+        self._transport.send("DELETE", f"/suspects/{segment(suspect_id)}")
+
     def create_verification(self, set_id: str, suspect_id: str) -> Json:
         """Ask for a verdict. Its `finding` is set once its `job` has succeeded."""
         self._register_if_due(set_id)

@@ -112,6 +112,8 @@ def test_sets_and_transcripts_count_as_storage(service, owner):
     assert stored() == before + len(transcript)
     owner.client.erase_policy(fingerprints["policy_id"])
     assert stored() == len(COPY)
+    owner.client.erase_suspect(suspect["id"])
+    assert stored() == 0
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

@@ -19,6 +19,7 @@ from flare.cli.service.connection import (
     upload_bar,
 )
 from flare.cli.service.views import profile_name, show_suspect
+from flare.cli.terminal import say
 
 app = typer.Typer(name="suspects", help="Add and list suspects: files, or agents behind an API.")
 
@@ -26,6 +27,7 @@ _COLUMNS: Columns = {
     "Suspect": lambda suspect: suspect["id"],
     "Name": lambda suspect: suspect["name"],
     "Environment": lambda suspect: profile_name(suspect["profile"]),
+    "State": lambda suspect: "erased" if suspect["erased_at"] else "kept",
 }
 
 
@@ -114,3 +116,19 @@ def show(
     """Show one suspect."""
     with connect(server, api_key) as client:
         show_one(client.get_suspect(suspect_id), show_suspect, as_json=as_json)
+
+
+@app.command()
+def erase(
+    suspect_id: str,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+) -> None:
+    """Delete a suspect's file or credentials for good."""
+    with connect(server, api_key) as client:
+        if not yes:
+            show_suspect(client.get_suspect(suspect_id))
+            typer.confirm("Erase it for good?", abort=True)
+        client.erase_suspect(suspect_id)
+    say(f"{suspect_id} is erased. Findings and their evidence stay.")

@@ -51,7 +51,8 @@ def show_suspect(suspect: Record) -> None:
             "Budgets": f"{endpoint['query_budget']:,} observations for the tests, "
             f"{endpoint['play_budget']:,} for the play check",
         }
-    show_fields({"Suspect": suspect["id"], **fields})
+    erased = {"State": "erased"} if suspect["erased_at"] else {}
+    show_fields({"Suspect": suspect["id"], **erased, **fields})
 
 
 def show_set(fingerprints: Record) -> None:

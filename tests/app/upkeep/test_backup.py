@@ -8,7 +8,6 @@ from sqlalchemy import MetaData, select
 from app.jobs import leases
 from app.jobs.service import submit
 from app.jobs.tables import Job, JobKind, JobState
-from app.policies.erasure import shred
 from app.policies.tables import DoomedBlob
 from app.resources import open_database, open_resources
 from app.settings import load_settings
@@ -19,6 +18,7 @@ from app.upkeep.backup import make_backup
 from app.upkeep.copying import copy_blobs
 from app.upkeep.doctor import examine
 from app.upkeep.restore import restore_backup
+from app.uploads.erasure import shred
 from core.errors import FlareError
 from core.evidence.audit import parse_trusted
 from core.evidence.sealing import create_key_ring

@@ -51,3 +51,6 @@ def test_dispute_by_command_line(service, party, tmp_path):
     spare = people[0].client.add_policy(COPY, env=ENV)
     owner("policies", "erase", spare["id"], "--yes")
     assert "erased" in owner("policies", "show", spare["id"])
+    unused = people[0].client.add_suspect(COPY, env=ENV)
+    owner("suspects", "erase", unused["id"], "--yes")
+    assert "erased" in owner("suspects", "show", unused["id"])

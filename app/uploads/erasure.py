@@ -1,9 +1,10 @@
-"""Erasing a policy and all that was made from it. Findings and the log's digests stay."""
+"""Erasing a suspect, or a policy and all made from it. Findings and the log's digests stay."""
 
 from sqlalchemy import delete, or_, select
 
 from app.blobs import Blobs
-from app.cases.access import open_case_on
+from app.cases.access import open_case_against, open_case_on
+from app.cases.tables import Case
 from app.database import Db
 from app.errors import ConflictError
 from app.fingerprints.tables import SET_BLOBS, SetRow
@@ -20,9 +21,7 @@ def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
     """Only marks the blobs. `shred` deletes them, once this has been committed."""
     policy = get_owned(db, PolicyRow, policy_id, account_id=account_id)
     if case := open_case_on(db, policy):
-        until = f"{case.appeal_ends_at:%Y-%m-%d}" if case.appeal_ends_at else None
-        state = f"can be appealed until {until}" if until else "is open"
-        raise ConflictError(f"The case {case.id} rests on this policy, and {state}.")
+        raise _held_by(case, policy)
     policy.erased_at = policy.erased_at or db.now
     doomed: set[str | None] = {policy.file_sha256}
     stop(db, policy.job_id)
@@ -39,8 +38,20 @@ def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
         doomed.add(verification.transcript_sha256)
         verification.transcript_sha256 = verification.exhibits = None
         verification.size_bytes = 0
-    for sha256 in doomed - {None}:
-        db.merge(DoomedBlob(sha256=sha256))
+    _doom(db, doomed)
+
+
+def erase_suspect(db: Db, suspect_id: str, *, account_id: str) -> None:
+    """Marks its file or credentials for `shred`. Transcripts belong to the policy, and stay."""
+    suspect = get_owned(db, Suspect, suspect_id, account_id=account_id)
+    if suspect.policy_id:
+        raise ConflictError(f"This suspect is the policy {suspect.policy_id}. Erase that instead.")
+    if case := open_case_against(db, suspect):
+        raise _held_by(case, suspect)
+    suspect.erased_at = suspect.erased_at or db.now
+    for job_id in db.scalars(select(Verification.job_id).filter_by(suspect_id=suspect.id)).all():
+        stop(db, job_id)
+    _doom(db, {suspect.file_sha256, suspect.credentials_sha256})
 
 
 def shred(db: Db, blobs: Blobs) -> None:
@@ -49,3 +60,14 @@ def shred(db: Db, blobs: Blobs) -> None:
         if not is_needed(db, sha256):
             blobs.delete(sha256)
         db.execute(delete(DoomedBlob).filter_by(sha256=sha256))
+
+
+def _doom(db: Db, digests: set[str | None]) -> None:
+    for sha256 in digests - {None}:
+        db.merge(DoomedBlob(sha256=sha256))
+
+
+def _held_by(case: Case, row: PolicyRow | Suspect) -> ConflictError:
+    until = case.appeal_ends_at
+    state = f"can be appealed until {until:%Y-%m-%d}" if until else "is open"
+    return ConflictError(f"The case {case.id} rests on this {row.noun}, and {state}.")
