@@ -1,5 +1,6 @@
 """A GIF of a policy playing."""
 
+import os
 from collections.abc import Iterator
 from io import BytesIO
 from typing import Any
@@ -45,6 +46,9 @@ def _rendered(policy: Policy, profile: Profile, rng: np.random.Generator) -> Ite
     env: gymnasium.Env[Any, Any] = gymnasium.make(source)
     if "rgb_array" not in env.metadata.get("render_modes", ()):
         raise ProfileError(f"{profile} cannot draw itself, so there can be no GIF.")
+    # Without this, pygame looks for a screen and a sound card, and complains on a server.
+    for driver in "SDL_VIDEODRIVER", "SDL_AUDIODRIVER":
+        os.environ.setdefault(driver, "dummy")
     with gymnasium.make(source, render_mode="rgb_array") as env:
         space = env.observation_space
         first_action = int(getattr(env.action_space, "start", 0))
