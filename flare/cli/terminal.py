@@ -5,6 +5,7 @@ A finding is laid out by `findings.show_finding`.
 
 import json
 import sys
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
@@ -58,7 +59,7 @@ def show_fields(fields: Mapping[str, object]) -> None:
 
 @contextmanager
 def progress_bar(title: str) -> Iterator[Progress]:
-    """A bar on a terminal. In a log, a line for each tenth of the work."""
+    """A bar on a terminal. In a log, a line for each tenth of the work, or each minute."""
     console = Console(stderr=True)
     if not console.is_terminal:
         yield _progress_lines(title)
@@ -77,12 +78,12 @@ def progress_bar(title: str) -> Iterator[Progress]:
 
 
 def _progress_lines(title: str) -> Progress:
-    shown = 0
+    shown, shown_at = 0, time.monotonic()
 
     def report(share: float, stage: str) -> None:
-        nonlocal shown
-        if int(share * 10) > shown:
-            shown = int(share * 10)
+        nonlocal shown, shown_at
+        if int(share * 10) > shown or time.monotonic() - shown_at >= 60:
+            shown, shown_at = int(share * 10), time.monotonic()
             warn(f"{title}: {share:.0%}, {stage}")
 
     return report
