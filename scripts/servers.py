@@ -1,5 +1,6 @@
 """Real Redis, PostgreSQL and an S3 server on loopback, for tests, chaos and benchmarks."""
 
+import itertools
 import os
 import secrets
 import shutil
@@ -25,6 +26,8 @@ LOOPBACK = "127.0.0.1"
 
 _START_SECONDS = 120
 _REMEDY = "Run `make services`, or install the packages redis-server and postgresql."
+_PORTS = itertools.count(12_000 + os.getpid() % 200 * 100)
+"""Each process counts up in a block of its own: a port is bound some time after it is chosen."""
 
 
 class Server:
@@ -136,7 +139,7 @@ def free_port() -> int:
     while True:
         with socket.socket() as probe:
             try:
-                probe.bind((LOOPBACK, port := 12_000 + secrets.randbelow(20_000)))
+                probe.bind((LOOPBACK, port := next(_PORTS)))
             except OSError:
                 continue
             return port
