@@ -7,11 +7,12 @@ from functools import partial
 
 from app.logs import get_logger, trace
 from app.resources import Resources
+from app.uploads.erasure import finish_erasures
 from core.evidence.errors import TimestampError
 from worker.children import Children
 from worker.courier import deliver_next
 from worker.stamper import Authority, stamp_next
-from worker.sweeper import finish_erasures, reclaim, sweep
+from worker.sweeper import reclaim, sweep
 
 Step = Callable[[], float]
 """Does a little work, and gives the seconds until its next call."""

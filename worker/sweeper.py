@@ -10,9 +10,8 @@ from app.http.idempotency import forget_old_replies
 from app.jobs import leases
 from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
 from app.logs import get_logger
-from app.policies.tables import DoomedBlob
 from app.resources import Resources
-from app.uploads.erasure import shred
+from app.uploads.erasure import finish_erasures
 from worker.kinds import scratch_of
 
 _GRACE = timedelta(hours=1)
@@ -49,14 +48,6 @@ def reclaim(resources: Resources, *, unexpired_too: bool = False) -> None:
         count = leases.reclaim(db, max_attempts=max_attempts, unexpired_too=unexpired_too)
     if count:
         _log.warning("jobs reclaimed", count=count)
-
-
-def finish_erasures(resources: Resources) -> None:
-    with resources.database.reading() as db:
-        if db.scalar(select(DoomedBlob.sha256).limit(1)) is None:
-            return
-    with resources.database.writing() as db:
-        shred(db, resources.blobs)
 
 
 def clear_leftovers(resources: Resources, job_id: str) -> None:

@@ -10,7 +10,7 @@ from app.policies import service
 from app.policies.schemas import PolicyOut
 from app.policies.tables import PolicyRow
 from app.records import get_owned
-from app.uploads.erasure import erase_policy, shred
+from app.uploads.erasure import erase_policy, finish_erasures
 from app.uploads.schemas import UploadIn
 from app.uploads.service import FILE_BODY, accept_upload
 
@@ -49,5 +49,4 @@ def delete_policy(caller: Caller, policy_id: Id, shared: Shared) -> None:
     """Erase a policy's file and its sets for good, unless a case is open on them."""
     with shared.database.writing() as db:
         erase_policy(db, policy_id, account_id=caller.id)
-    with shared.database.writing() as db:
-        shred(db, shared.blobs)
+    finish_erasures(shared)

@@ -10,7 +10,7 @@ from app.records import get_owned
 from app.suspects import service
 from app.suspects.schemas import RemoteIn, SuspectOut
 from app.suspects.tables import Suspect
-from app.uploads.erasure import erase_suspect, shred
+from app.uploads.erasure import erase_suspect, finish_erasures
 from app.uploads.schemas import UploadIn
 from app.uploads.service import FILE_BODY, accept_upload
 
@@ -63,5 +63,4 @@ def delete_suspect(caller: Caller, suspect_id: Id, shared: Shared) -> None:
     """Erase a suspect's file or credentials for good, unless a case is open on it."""
     with shared.database.writing() as db:
         erase_suspect(db, suspect_id, account_id=caller.id)
-    with shared.database.writing() as db:
-        shred(db, shared.blobs)
+    finish_erasures(shared)

@@ -11,6 +11,7 @@ from app.fingerprints.tables import SET_BLOBS, SetRow
 from app.jobs.service import stop
 from app.policies.tables import DoomedBlob, PolicyRow
 from app.records import get_owned
+from app.resources import Resources
 from app.studies.tables import Report
 from app.suspects.tables import Suspect
 from app.upkeep.inventory import is_needed
@@ -52,6 +53,14 @@ def erase_suspect(db: Db, suspect_id: str, *, account_id: str) -> None:
     for job_id in db.scalars(select(Verification.job_id).filter_by(suspect_id=suspect.id)).all():
         stop(db, job_id)
     _doom(db, {suspect.file_sha256, suspect.credentials_sha256})
+
+
+def finish_erasures(resources: Resources) -> None:
+    with resources.database.reading() as db:
+        if db.scalar(select(DoomedBlob.sha256).limit(1)) is None:
+            return
+    with resources.database.writing() as db:
+        shred(db, resources.blobs)
 
 
 def shred(db: Db, blobs: Blobs) -> None:

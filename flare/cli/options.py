@@ -28,3 +28,4 @@ PlayMode = Annotated[
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, typer.Option("--json", help="Write only JSON lines to standard output.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]

@@ -1,10 +1,8 @@
-from typing import Annotated
-
 import typer
 
 from core.overrides import pairs
 from core.policies.reading import parse_choices
-from flare.cli.options import Env, Json, ProfileSettings, Read
+from flare.cli.options import Env, Json, ProfileSettings, Read, Yes
 from flare.cli.service.connection import (
     LOCAL_SERVER,
     ApiKey,
@@ -83,7 +81,7 @@ def show(
 @app.command()
 def erase(
     policy_id: str,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
     server: Server = LOCAL_SERVER,
     api_key: ApiKey = None,
 ) -> None:

@@ -5,7 +5,7 @@ import typer
 from core.errors import FlareError
 from core.overrides import pairs
 from core.policies.reading import parse_choices
-from flare.cli.options import Env, Json, ProfileSettings, Read
+from flare.cli.options import Env, Json, ProfileSettings, Read, Yes
 from flare.cli.service.connection import (
     LOCAL_SERVER,
     ApiKey,
@@ -121,7 +121,7 @@ def show(
 @app.command()
 def erase(
     suspect_id: str,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Yes = False,
     server: Server = LOCAL_SERVER,
     api_key: ApiKey = None,
 ) -> None:
