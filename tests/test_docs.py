@@ -13,11 +13,21 @@ import typer
 from app.serving import listen
 from app.settings import load_settings
 from flare.cli.main import app
-from scripts.write_surface import commands
 from worker.embedded import serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def commands(command, words):
+    yield words
+    for parameter in command.params:
+        if parameter.param_type_name == "option":
+            yield from (f"{words} {name}" for name in [*parameter.opts, *parameter.secondary_opts])
+    for name, inner in getattr(command, "commands", {}).items():
+        yield from commands(inner, f"{words} {name}")
+
+
 KNOWN = set(commands(typer.main.get_command(app), "flare"))
 
 
