@@ -36,6 +36,8 @@ class Settings(BaseSettings):
     s3_access_key: str | None = Field(default=None, repr=False)
     s3_secret_key: str | None = Field(default=None, repr=False)
 
+    metrics_token: str | None = Field(default=None, min_length=16, repr=False)
+
     max_upload_bytes: int = Field(default=MAX_POLICY_BYTES, ge=1, le=MAX_POLICY_BYTES)
     max_json_bytes: int = Field(default=64 * 2**10, ge=1)
     max_json_depth: int = Field(default=32, ge=8, le=200)

@@ -12,6 +12,7 @@ class Event(StrEnum):
     RULING = "case.ruled"
     SET = "fingerprint_set.completed"
     JOB_FAILED = "job.failed"
+    SIGNING_KEY_ADDED = "signing_key.added"
     TEST = "webhook.test"
 
 
