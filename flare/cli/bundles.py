@@ -25,7 +25,7 @@ def show_report(report: Report) -> None:
     for check in report.checks:
         outcome = check.outcome.replace("_", " ")
         line = f"{check.number:>2} {check.name:<12} {outcome:<7} {check.detail}"
-        say(line.rstrip().replace("\n", " "), _STYLES.get(check.outcome, "dim"))
+        say(line.rstrip(), _STYLES.get(check.outcome, "dim"))
     say("")
     if failed := report.failed:
         say(f"The evidence does not hold: check {failed.number}, {failed.name}, fails.", "bold red")
@@ -47,6 +47,7 @@ def show_report(report: Report) -> None:
                 **{name: text for name, text in how.items() if text},
             }
         )
-        say("\nThe evidence holds.", "bold green")
+        say("")
+        say("The evidence holds.", "bold green")
         for note in shown.notes:
             say(note)

@@ -23,7 +23,7 @@ from flare.cli.bundles import save_evidence, show_report
 from flare.cli.findings import show_finding
 from flare.cli.options import Json
 from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect
-from flare.cli.terminal import json_line, say, show_fields
+from flare.cli.terminal import json_line, quote, say, show_fields
 
 app = typer.Typer(name="evidence", help="Export and check the evidence for a verdict.")
 
@@ -108,7 +108,7 @@ def replay(
         json_line({"ok": not faults, "faults": faults, "finding": replayed})
     else:
         if finding:
-            show_finding(finding, suspect="By the transcript")
+            show_finding(finding, suspect="the one in the transcript")
         for fault in faults:
             say(fault, "bold red")
         if not faults:
@@ -136,11 +136,12 @@ def ruling(
     if as_json:
         json_line({"ok": True, "fault": None, "ruling": ruled})
     else:
-        shown = "case", "accuser", "accused", "judge", "time", "outcome", "reasons"
+        shown = "case", "accuser", "accused", "judge", "time", "outcome"
         show_fields({name.capitalize(): ruled[name] or "none" for name in shown})
-        say(
-            "\nThe service signed and logged this ruling. It may since have been appealed.", "green"
-        )
+        say("Reasons", "bold")
+        quote(ruled["reasons"])
+        say("")
+        say("The service signed and logged this ruling. It may since have been appealed.", "green")
 
 
 def _rescore(transcript: Transcript, shown: Established) -> tuple[Finding, list[str]]:

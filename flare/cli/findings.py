@@ -11,8 +11,10 @@ _STYLES = {
 
 
 def show_finding(finding: Finding, *, suspect: str) -> None:
-    say(f"{suspect}: {finding.verdict}", _STYLES[finding.verdict])
-    say(finding.reason)
+    show_fields(
+        {"Suspect": suspect, "Verdict": finding.verdict, "Reason": finding.reason},
+        styles={"Verdict": _STYLES[finding.verdict]},
+    )
     scores = {"clean": finding.clean, "mask": finding.mask, "boundary": finding.boundary}
     rows = [
         (

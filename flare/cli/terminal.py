@@ -16,10 +16,12 @@ from rich.text import Text
 
 from core.progress import Progress
 
+_UNFOLDED_WIDTH = 2**20
+
 
 def plain(value: object, style: str = "") -> Text:
-    """Users' text as text: no markup, and no control character that a terminal would obey."""
-    shown = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(value))
+    """Users' text on one line: no markup, and no control character that a terminal would obey."""
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
     return Text(shown, style=style)
 
 
@@ -29,9 +31,10 @@ def say(value: object, style: str = "") -> None:
 
 def quote(text: str) -> None:
     """Someone's own words, with every line marked, so that none can pass for ours."""
-    console = Console()
-    for line in plain(text).wrap(console, console.width - 4):
-        console.print(Text("  | ") + line)
+    console = _console()
+    for paragraph in text.splitlines():
+        for line in plain(paragraph).wrap(console, console.width - 4):
+            console.print(Text("  | ") + line)
 
 
 def warn(value: object, style: str = "") -> None:
@@ -47,14 +50,26 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     table = Table(*(Column(plain(h), overflow="fold") for h in headings), box=box.SIMPLE_HEAD)
     for row in rows:
         table.add_row(*(plain(cell) for cell in row))
-    Console().print(table)
+    _console().print(table)
 
 
-def show_fields(fields: Mapping[str, object]) -> None:
+def show_fields(fields: Mapping[str, object], *, styles: Mapping[str, str] | None = None) -> None:
     table = Table.grid(Column(style="bold"), Column(overflow="fold"), padding=(0, 2))
     for name, value in fields.items():
-        table.add_row(plain(name), plain(value))
-    Console().print(table)
+        table.add_row(plain(name), plain(value, (styles or {}).get(name, "")))
+    console = _console()
+    for line in console.render_lines(table, pad=False):
+        text = Text.assemble(*((part.text, part.style or "") for part in line))
+        text.rstrip()
+        console.print(text)
+
+
+def _console() -> Console:
+    """Only a terminal has a width. In a pipe or a file, each row stays on its line."""
+    console = Console()
+    if not console.is_terminal:
+        console.width = _UNFOLDED_WIDTH
+    return console
 
 
 @contextmanager

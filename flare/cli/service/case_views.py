@@ -28,9 +28,12 @@ def show_case(case: Record) -> None:
     say("")
     for filing in case["filings"]:
         if filing["text"] and filing["step"] != "assigned":
-            say(f"{_name(filing['by'])} {filing['step'].replace('_', '-')}:", "bold")
+            say(
+                f"{filing['step'].replace('_', '-').capitalize()} by {_name(filing['by'])}:", "bold"
+            )
             quote(filing["text"])
-    say(f"\nThe {case['registered_first']} has the first registration in this case.")
+    say("")
+    say(f"The {case['registered_first']} has the first registration in this case.")
     for warning in case["warnings"]:
         say(warning["text"], "yellow")
     say("")
@@ -39,7 +42,7 @@ def show_case(case: Record) -> None:
     if history := case["history"]:
         _show_history(history)
     for ruling in case["rulings"]:
-        say(f"{_name(ruling['judge'])} ruled: {ruling['outcome'].replace('_', ' ')}.", "bold")
+        say(f"Ruled {ruling['outcome'].replace('_', ' ')}, by {_name(ruling['judge'])}:", "bold")
         quote(ruling["reasons"])
 
 

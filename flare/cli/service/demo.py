@@ -37,12 +37,14 @@ def demo(
         if out is not None:
             bundle, key = out / "bundle.json", out / "service.pub"
             say(f"To check it again: flare evidence verify {bundle} --key {key}")
+        say("")
         if faults:
-            warn(f"\nThe demo failed. {outcome} {' '.join(faults)}", "red")
+            warn(f"The demo failed. {outcome} {' '.join(faults)}", "red")
             raise typer.Exit(1)
-        say(f"\n{outcome} This took {time.monotonic() - started:.0f} seconds.", "bold green")
+        say(f"{outcome} This took {time.monotonic() - started:.0f} seconds.", "bold green")
         if keep:
-            say(f"\nThe second case awaits your ruling. Open {stage.service.url} and sign in:")
+            say("")
+            say(f"The second case awaits your ruling. Open {stage.service.url} and sign in:")
             for role, name in ("judge", JUDGE), ("owner", OWNER), ("admin", ADMIN):
                 say(f"  as the {role}: {stage.keys[name]}")
             say("Ctrl-C stops the server, and deletes its data.")

@@ -106,4 +106,5 @@ def _receive(inbox: "queue.Queue[tuple[bytes, dict[str, str]]]", secret: str) ->
 
 
 def _step(text: str) -> None:
-    say(f"\n{text}", "bold")
+    say("")
+    say(text, "bold")

@@ -69,6 +69,17 @@ def test_name_stays_text_on_the_terminal(service, owner):
     assert r"[red]x[/]\x1b[2J" in flare("suspects", "list", service=service, party=owner)
 
 
+def test_name_cannot_forge_a_verdict(service, claim):
+    owner, objects = claim
+    suspect = owner.client.add_suspect(COPY, env=ENV, name="x\nVerdict  no_match\nx: no_match")
+    verification = owner.verify(objects["fingerprint-sets"], suspect)
+    shown = flare("verifications", "show", verification["id"], service=service, party=owner)
+    assert shown.splitlines()[1:3] == [
+        r"Suspect  x\nVerdict  no_match\nx: no_match",
+        "Verdict  match",
+    ]
+
+
 @pytest.mark.usefixtures("fixed_chance")
 def test_admin_keeps_the_pool(service, admin, tmp_path):
     def run(*words):

@@ -24,15 +24,15 @@ def test_dispute_by_command_line(service, party, tmp_path):
         case = records(owner("cases", "open", ours["id"], suspect, *opening))[0]["id"]
         assert "in review" in admin("cases", "assign", case, people[2].id)
         accused("cases", "join", judge("cases", "invite", case))
-        accused("cases", "answer", case, "--statement", "No.\nsuspect: no_match")
+        accused("cases", "answer", case, "--statement", "No.\nVerdict  no_match")
         accused("cases", "counter-claim", case, theirs["id"], "--statement", "Ours.")
         judge("cases", "first-seen", case, "2020-02-02", "--basis", "A release.")
         judge("cases", "verify", case, "--target", "counter_claim")
         shown = judge("cases", "verify", case)
-        assert "suspect: match" in shown
-        assert "\n  | suspect: no_match" in shown
+        assert "\nSuspect  suspect\nVerdict  match\n" in shown
+        assert "\n  | Verdict  no_match" in shown
         test = next(people[2].client.list_verifications())
-        assert ": match" in judge("verifications", "show", test["id"])
+        assert "\nVerdict  match\n" in judge("verifications", "show", test["id"])
         assert "after the suspect was first seen" in shown
         assert "\x1b[2J" not in shown
         judge("cases", "rule", case, "upheld", "--reasons", "A copy.")
