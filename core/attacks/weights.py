@@ -20,7 +20,11 @@ def derive(graph: Graph, changed: Mapping[str, NDArray[Any]]) -> Graph:
 
 
 def descendant(graph: Graph, parent: Graph) -> Graph:
-    origin = Origin(profile=parent.origin.profile, parents=(*parent.origin.parents, parent.digest))
+    origin = Origin(
+        profile=parent.origin.profile,
+        parents=(*parent.origin.parents, parent.digest),
+        doubts=parent.origin.doubts,
+    )
     return replace(graph, origin=origin)
 
 

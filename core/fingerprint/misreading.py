@@ -11,8 +11,9 @@ from core.fingerprint.examination import Claim, examine, interview
 from core.fingerprint.results import Finding, Method, Verdict
 from core.fingerprint.transcript import Transcript
 from core.fingerprint.verdict import decide, hangs_on_play
+from core.policies.doubts import OTHER_READINGS, Doubt
 from core.policies.policy import Policy
-from core.policies.reading import Choices, Reading, spelled
+from core.policies.reading import Choices, Reading, read_option
 from core.pool.agents import Pool
 
 
@@ -60,6 +61,8 @@ def _doubt(suspect: ReadSuspect, claim: Claim, pool: Pool, nonce: int) -> str | 
     reading = suspect.reading
     if reading.caution:
         return reading.caution
+    if Doubt.OTHER_READINGS in reading.doubts:
+        return OTHER_READINGS
     if suspect.digest == claim.owner.graph.digest:
         return "It has the owner's weights, so the two files differ in how they are read or fed."
     ask = interview if claim.fingerprints.method is Method.KEYED else examine
@@ -68,8 +71,6 @@ def _doubt(suspect: ReadSuspect, claim: Claim, pool: Pool, nonce: int) -> str | 
             suspect.read_as(rival), claim, pool, suspect_digest=suspect.digest, nonce=nonce
         )
         if not hangs_on_play(answers):
-            other = spelled(rival, unlike=reading.choices) or "scale=1"
-            return (
-                f"It can also be read with --read '{other}', and then it does not look unrelated."
-            )
+            other = read_option(rival, unlike=reading.choices)
+            return f"It can also be read with {other}, and then it does not look unrelated."
     return None

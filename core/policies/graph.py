@@ -4,15 +4,17 @@ Operators have ONNX's names and meanings, and come from the allow-list in `opera
 """
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from core.envs.profile import Profile
+from core.policies.doubts import Doubt
 
 Attribute = int | float | str | tuple[int, ...] | tuple[float, ...]
 
@@ -43,6 +45,8 @@ class Origin(BaseModel):
     """Digests of the weights that this agent descends from."""
     wrappers: tuple[str, ...] = ()
     """What `flare attack` put around the weights, such as `random:0.1`."""
+    doubts: tuple[Doubt, ...] = Field(default=(), exclude_if=lambda doubts: not doubts)
+    """Left out when empty, so that a file without doubts keeps its bytes and its SHA-256."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,6 +62,11 @@ class Graph:
     origin: Origin = field(default_factory=Origin)
     sigmas: dict[str, NDArray[Any]] = field(default_factory=dict)
     """For the weights and biases of noisy layers, the size of each one's noise."""
+
+    def with_doubts(self, doubts: Iterable[Doubt]) -> "Graph":
+        """With these in place of its own."""
+        unique = tuple(dict.fromkeys(doubts))
+        return replace(self, origin=self.origin.model_copy(update={"doubts": unique}))
 
     @cached_property
     def layers(self) -> tuple[Node, ...]:

@@ -10,11 +10,12 @@ import torch
 from core.envs.games import spaces_of
 from core.envs.profile import Profile
 from core.errors import PolicyFileError, PolicyMismatchError
+from core.policies.doubts import Doubt, caution_of
 from core.policies.graph import Graph
 from core.policies.inference.drafts import Draft, WeightsDraft
 from core.policies.inference.graph_draft import GraphDraft
 from core.policies.inference.layers import find_layers
-from core.policies.inference.settling import settle
+from core.policies.inference.settling import settle, settle_without_play
 from core.policies.limits import MAX_POLICY_BYTES
 from core.policies.native import read_native
 from core.policies.network import Network
@@ -54,7 +55,7 @@ class _Parsed:
 
 def load_policy(
     data: bytes,
-    profile: Profile,
+    profile: Profile | None,
     *,
     name: str,
     device: torch.device,
@@ -62,8 +63,8 @@ def load_policy(
 ) -> Loaded:
     """Read a file of any format, and play it where that is needed to settle how.
 
-    `given` overrides what would be inferred. `name` is for messages. Raises PolicyFileError or
-    PolicyMismatchError.
+    Without a `profile` nothing is played, and the file must hold a graph. `given` overrides what
+    would be inferred. `name` is for messages. Raises PolicyFileError or PolicyMismatchError.
     """
     given = dict(given or {})
     with refusing(name):
@@ -78,7 +79,11 @@ def load_policy(
             return fitted_network(draft.graph(choices), profile, name=name, device=device)
 
     likeliest = make(options[0].choices)
-    reading = settle(options, lambda c: likeliest if c == options[0].choices else make(c), profile)
+    reading = (
+        settle(options, lambda c: likeliest if c == options[0].choices else make(c), profile)
+        if profile
+        else settle_without_play(options)
+    )
     rivals = list(reading.rivals)
     if given:
         # Whoever states a reading may be wrong, or may want a copy to look like a stranger.
@@ -86,8 +91,13 @@ def load_policy(
             unaided = load_policy(data, profile, name=name, device=device).reading
             rivals += [unaided.choices, *unaided.rivals]
     others = {tuple(c.items()): c for c in rivals if c != reading.choices}
-    reading = reading.model_copy(update={"rivals": (*others.values(),), "caution": draft.caution})
+    doubted = {"doubts": draft.doubts, "caution": caution_of(draft.doubts)}
+    reading = reading.model_copy(update={"rivals": (*others.values(),), **doubted})
     network = likeliest if reading.choices == options[0].choices else make(reading.choices)
+    if reading.rivals:
+        # A file that is made from this graph no longer holds the other readings.
+        graph = network.graph.with_doubts([*draft.doubts, Doubt.OTHER_READINGS])
+        network = Network(graph, device, name=name)
     return Loaded(network, parsed.format, reading)
 
 
@@ -108,21 +118,22 @@ def load_network(
 
 
 def read_policy(data: bytes, *, name: str) -> Graph:
-    """Without an environment, and so only a file that holds a graph. Raises PolicyFileError."""
-    with refusing(name):
-        parsed = _parse(data, None)
-        if isinstance(parsed.content, Contents):
-            find_layers(parsed.content)
-            raise RefusalError("holds weights but no network. Name its environment with --env.")
-        _probe(Network(parsed.content, torch.device("cpu")), highest=1)
-    return parsed.content
+    """The graph that `load_policy` finds likeliest without an environment."""
+    return load_policy(data, None, name=name, device=torch.device("cpu")).network.graph
 
 
-def fitted_network(graph: Graph, profile: Profile, *, name: str, device: torch.device) -> Network:
+def fitted_network(
+    graph: Graph, profile: Profile | None, *, name: str, device: torch.device
+) -> Network:
     """A network that fits the profile, with its channels where the environment has them.
 
     Raises PolicyMismatchError, or PolicyFileError if its scores overflow on real frames.
     """
+    if profile is None:
+        network = Network(graph, device, name=name)
+        with refusing(name):
+            _probe(network, highest=1)
+        return network
     spaces = spaces_of(profile)
     network = Network(oriented_to(graph, spaces.shape), device, name=name)
     if network.graph.input_shape != spaces.shape:
@@ -153,11 +164,14 @@ def _parse(data: bytes, head: str | None) -> _Parsed:
     return _Parsed(found.format, content, found.statistics)
 
 
-def _draft(parsed: _Parsed, profile: Profile) -> Draft:
-    content, spaces = parsed.content, spaces_of(profile)
-    if isinstance(content, Contents):
-        return WeightsDraft(content, parsed.statistics, spaces)
-    return GraphDraft(content, parsed.statistics, spaces, is_ours=parsed.format != "onnx")
+def _draft(parsed: _Parsed, profile: Profile | None) -> Draft:
+    content, spaces = parsed.content, spaces_of(profile) if profile else None
+    if isinstance(content, Graph):
+        return GraphDraft(content, parsed.statistics, spaces, is_ours=parsed.format != "onnx")
+    if spaces is None:
+        find_layers(content)
+        raise RefusalError("holds weights but no network. Name its environment with --env.")
+    return WeightsDraft(content, parsed.statistics, spaces)
 
 
 def _probe(network: Network, *, highest: int) -> int:

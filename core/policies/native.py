@@ -54,7 +54,7 @@ def write_native(graph: Graph) -> bytes:
 @lru_cache(maxsize=16)
 def identity_of(graph: Graph) -> str:
     """Unlike its digest, this covers biases, noise, activations and the scaling of inputs."""
-    return hashlib.sha256(write_native(graph)).hexdigest()
+    return hashlib.sha256(write_native(graph.with_doubts(()))).hexdigest()
 
 
 def read_native(data: bytes) -> Graph | None:

@@ -36,7 +36,7 @@ class Network:
 
     `weights` holds copies of the graph's tensors, floats as float32. They are read at every
     call, so they can be trained in place or replaced. `graph` does not follow such changes.
-    The graph is trusted: bytes from outside go through `loading.read_policy` first.
+    The graph is trusted: bytes from outside go through `loading.load_policy` first.
     """
 
     def __init__(self, graph: Graph, device: torch.device, *, name: str = "The policy") -> None:

@@ -7,6 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from core.policies.batching import keeps_rows_apart
+from core.policies.doubts import ONNX_METADATA_KEY
 from core.policies.graph import Graph, Node
 from core.policies.kernels.pointwise import FLOAT_TYPES
 from core.policies.network import to_tensor
@@ -20,7 +21,7 @@ _REAL_SETTINGS = ("min", "max", "value")
 def write_onnx(graph: Graph) -> bytes:
     """Any batch runs, unless a step would mix its rows: then the batch is fixed at one.
 
-    Noise and the origin have no place in it.
+    Noise has no place in it, and of the origin it keeps only the doubts.
     """
     writer = _Writer(graph)
     for node in graph.nodes:
@@ -39,6 +40,8 @@ def write_onnx(graph: Graph) -> bytes:
     model = helper.make_model(
         proto, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="flare-notary"
     )
+    if doubts := graph.origin.doubts:
+        helper.set_model_props(model, {ONNX_METADATA_KEY: ",".join(doubts)})
     return bytes(model.SerializeToString())
 
 

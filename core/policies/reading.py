@@ -1,11 +1,13 @@
 """How a file was read: what it does not say itself, and how that was settled. Needs no torch."""
 
+import shlex
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from core.errors import FlareError
+from core.policies.doubts import Doubt
 
 Choices = dict[str, str]
 
@@ -39,6 +41,12 @@ class Reading(BaseModel):
     caution: str | None = Field(
         default=None, description="Why no reading of the file can be trusted.", examples=[None]
     )
+    doubts: tuple[Doubt, ...] = Field(
+        default=(),
+        description="About this file, or the one that it was made from. Absent if none.",
+        examples=[["missing_statistics"]],
+        exclude_if=lambda doubts: not doubts,
+    )
 
     def fields(self) -> dict[str, str]:
         """For display: what was stated or given, and what was inferred."""
@@ -70,6 +78,11 @@ def parse_choices(words: Iterable[str]) -> Choices:
 def spelled(choices: Mapping[str, str], *, unlike: Mapping[str, str] | None = None) -> str:
     """As `--read` takes them. With `unlike`, only those that differ from it."""
     return " ".join(f"{k}={v}" for k, v in choices.items() if (unlike or {}).get(k) != v)
+
+
+def read_option(choices: Mapping[str, str], *, unlike: Mapping[str, str] | None = None) -> str:
+    """The option that gives this reading, quoted for a shell. A graph as it is has `scale=1`."""
+    return shlex.join(["--read", spelled(choices, unlike=unlike) or "scale=1"])
 
 
 def choices_of(reading: Mapping[str, Any] | None) -> Choices | None:

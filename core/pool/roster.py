@@ -1,5 +1,6 @@
 """Who is in a pool, without running anyone. Needs no torch."""
 
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -64,8 +65,8 @@ def next_role(members: Iterable[_HasRole]) -> Role:
 
 def how_to_add(profile: Profile, count: int, role: Role) -> str:
     """The sentence that tells a user how to get `count` more agents."""
-    settings = "".join(f" --profile {k}={v}" for k, v in profile.changed_settings().items())
-    where = f"--env {profile.env}{settings}"
+    settings = (w for k, v in profile.changed_settings().items() for w in ("--profile", f"{k}={v}"))
+    where = shlex.join(["--env", profile.env, *settings])
     choice = "" if role is Role.CONTROL else f" --role {role}"
     return (
         f"An admin can run `flare pool train {where} --count {count}{choice}`, or `flare pool add "

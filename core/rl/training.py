@@ -51,6 +51,7 @@ def train(
         steps=learner.steps,
         mean_return=score,
         parents=(*start.origin.parents, start.digest) if start else (),
+        doubts=start.origin.doubts if start else (),
     )
     return Trained(replace(graph, origin=origin), score, learner.arena.episodes)
 

@@ -55,7 +55,7 @@ def test_copy_behind_a_decoy_is_not_cleared(write):
     both = write("both.pt", saved([stranger, copy]))
     (line,) = lines(compare, LANDERS[0], both, "--env", "lunarlander", "--read", "head=0.4")
     assert line["verdict"] == "inconclusive"
-    assert "--read 'layers=1.0,1.2,1.4'" in line["reason"]
+    assert "--read layers=1.0,1.2,1.4," in line["reason"]
 
 
 def test_open_question_is_shown_by_inspect_and_stops_convert(write, tmp_path):

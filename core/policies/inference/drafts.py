@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Protocol
 
+from core.policies.doubts import Doubt
 from core.policies.graph import Graph
 from core.policies.inference.activations import activation_options
 from core.policies.inference.assembly import OUTPUTS, assemble
@@ -22,7 +23,7 @@ from core.policies.inference.options import (
 )
 from core.policies.policy import Spaces
 from core.policies.reading import Choices
-from core.policies.refusal import EXPORT_ONNX, MisfitError, RefusalError, listed, misfit_actions
+from core.policies.refusal import MisfitError, RefusalError, listed, misfit_actions
 from core.policies.saved.contents import Contents
 from core.policies.tracing import checked
 
@@ -33,8 +34,8 @@ _MAX_CHAINS = 6
 class Draft(Protocol):
     """Both methods raise RefusalError."""
 
-    caution: str | None
-    """Why no reading can be trusted, if so."""
+    doubts: tuple[Doubt, ...]
+    """They hold under every reading, and each graph carries them."""
 
     def options(self, given: Choices) -> list[Option]:
         """The readings that agree with `given`, the likeliest first. Never empty."""
@@ -63,16 +64,12 @@ class WeightsDraft:
             *found.bare_gains,
             *(x for x in found.loose_norms if "weight" in x.parts and not self._is_first(x)),
         ]
-        self.caution = None
-        if contents.is_normalised and not self._statistics:
-            self.caution = (
-                "It was trained under VecNormalize, and its statistics are missing. "
-                "Put its vecnormalize.pkl beside it."
-            )
-        elif unread:
-            self.caution = f"It has a norm or a gain that the reading leaves out. {EXPORT_ONNX}"
-        elif biases and not any(bias.any() for bias in biases):
-            self.caution = "Its biases are all zero, as before training, so play confirms nothing."
+        signs = {
+            Doubt.MISSING_STATISTICS: contents.is_normalised and not self._statistics,
+            Doubt.UNREAD_NORMALISATION: unread,
+            Doubt.ZERO_BIASES: biases and not any(bias.any() for bias in biases),
+        }
+        self.doubts = tuple(doubt for doubt, sign in signs.items() if sign)
 
     def options(self, given: Choices) -> list[Option]:
         settled, options = self._contents.stated | given, []
@@ -89,7 +86,7 @@ class WeightsDraft:
         values = self._finder.value_stream(chain) if choices.get("outputs") == "atoms" else None
         first_norm = next(filter(self._is_first, self._loose_norms), None)
         graph = assemble(chain, choices, self._spaces, first_norm=first_norm, values=values)
-        return checked(fed_by(graph, choices, self._statistics))
+        return checked(fed_by(graph, choices, self._statistics)).with_doubts(self.doubts)
 
     def _is_first(self, norm: Layer) -> bool:
         """Whether a norm acts on the observation. One without weights only holds statistics."""

@@ -12,13 +12,14 @@ from core.policies.tracing import checked
 class GraphDraft:
     """Only what was done to its observations can be in doubt."""
 
-    caution: str | None = None
-
     def __init__(
-        self, graph: Graph, beside: Contents | None, spaces: Spaces, *, is_ours: bool
+        self, graph: Graph, beside: Contents | None, spaces: Spaces | None, *, is_ours: bool
     ) -> None:
-        self._graph, self._has_frames = graph, spaces.has_frames
-        self._statistics = find_statistics(beside, spaces.shape) if beside else None
+        """Without `spaces`, an input with several axes may be frames."""
+        shape = spaces.shape if spaces else graph.input_shape
+        self._graph, self.doubts = graph, graph.origin.doubts
+        self._has_frames = spaces.has_frames if spaces else len(shape) > 1
+        self._statistics = find_statistics(beside, shape) if beside else None
         before = graph.nodes[: graph.nodes.index(graph.layers[0])] if graph.layers else ()
         self._takes_raw = is_ours or any(node.op in ("Div", "Mul", "Sub") for node in before)
 

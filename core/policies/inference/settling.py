@@ -14,7 +14,7 @@ from core.policies.inference.auditions import Audition, audition, chance
 from core.policies.inference.options import USUAL, Option
 from core.policies.network import Network
 from core.policies.policy import Observations
-from core.policies.reading import Choices, Reading, spelled
+from core.policies.reading import Choices, Reading, read_option
 
 Make = Callable[[Choices], Network]
 
@@ -48,6 +48,16 @@ def settle(options: Sequence[Option], make: Make, profile: Profile) -> Reading:
     chosen, doubts = _choose(playing, chance(profile))
     rivals = [one for one in playing if one is not chosen]
     return _reading(chosen.option, rivals, question=_question(chosen, doubts) if doubts else None)
+
+
+def settle_without_play(options: Sequence[Option]) -> Reading:
+    """The likeliest reading. Only a game's frames can show their scale, so that is asked."""
+    first, rivals = options[0], tuple(option.choices for option in options[1:])
+    question = None
+    if any(rival.get("scale") != first.choices.get("scale") for rival in rivals):
+        ways = " or ".join(read_option(option.choices) for option in options)
+        question = f"It does not say how its frames are scaled. Add --env, or say which: {ways}."
+    return Reading(choices=first.choices, inferred=first.inferred, rivals=rivals, question=question)
 
 
 def _screened(options: Sequence[Option], make: Make, profile: Profile) -> list[Option]:
@@ -112,8 +122,7 @@ def _question(chosen: _Tried, doubts: list[_Tried]) -> str:
     every = [chosen, *doubts[:3]]
     shared = dict(set.intersection(*(set(one.option.choices.items()) for one in every)))
     ways = (
-        f"--read '{spelled(one.option.choices, unlike=shared) or 'scale=1'}' "
-        f"(return {one.audition.mean:+.1f})"
+        f"{read_option(one.option.choices, unlike=shared)} (return {one.audition.mean:+.1f})"
         for one in every
     )
     return f"Several readings play, but act differently. Say which is right: {' or '.join(ways)}."

@@ -16,7 +16,7 @@ def read_onnx(data: bytes, beside: Beside, head: str | None) -> Graph:
     model = parse(data, ExternalData(beside))
     lowering = Lowering(model)
     scores = lowering.as_row(find_scores(model, lowering, head))
-    graph = lowering.tracer.graph(scores, Origin())
+    graph = lowering.tracer.graph(scores, Origin(doubts=model.doubts))
     return with_channels_first(graph) if _is_frame_stack_last(graph.input_shape) else graph
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onnx import AttributeProto, TensorProto, numpy_helper
 from pydantic import ValidationError
 
+from core.policies.doubts import ONNX_METADATA_KEY, Doubt
 from core.policies.graph import Attribute, Node
 from core.policies.kernels.pointwise import FLOAT_TYPES
 from core.policies.limits import MAX_AXES, MAX_NODES, MAX_WEIGHTS
@@ -47,6 +48,7 @@ class Model:
     takes_integers: bool
     outputs: tuple[str, ...]
     opset: int
+    doubts: tuple[Doubt, ...]
 
 
 def parse(data: bytes, external: ExternalData) -> Model:
@@ -81,7 +83,20 @@ def _model(model: onnx.ModelProto, external: ExternalData) -> Model:
         takes_integers=source.type.tensor_type.elem_type not in FLOAT_TYPES,
         outputs=tuple(_text(output.name) for output in graph.output),
         opset=opset,
+        doubts=_doubts(model),
     )
+
+
+def _doubts(model: onnx.ModelProto) -> tuple[Doubt, ...]:
+    stated = (_text(p.value) for p in model.metadata_props if p.key == ONNX_METADATA_KEY)
+    codes = (code for text in stated for code in text.split(",", len(Doubt)))
+    try:
+        return tuple(dict.fromkeys(map(Doubt, codes)))
+    except ValueError as error:
+        raise RefusalError(
+            "states a doubt about its reading that this release does not know. "
+            "Upgrade flare-notary."
+        ) from error
 
 
 def _text(value: str | bytes) -> str:

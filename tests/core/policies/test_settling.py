@@ -10,7 +10,7 @@ from core.errors import FlareError, PolicyFileError, PolicyMismatchError
 from core.policies.graph import Node
 from core.policies.inference.activations import _CERTAIN, _LOPSIDED, _lopsidedness
 from core.policies.loading import load_network, read_policy
-from core.policies.native import write_native
+from core.policies.native import identity_of, write_native
 from core.policies.onnx_writer import write_onnx
 from core.policies.reading import parse_choices, spelled
 from core.pool.roster import SHIPPED
@@ -31,8 +31,8 @@ def test_play_picks_the_head_that_names_do_not():
 def test_two_plausible_readings_are_a_question_that_its_own_words_answer():
     data = saved(two_balancers())
     question = load(data).reading.question
-    assert "--read 'layers=0.0,0.2'" in question
-    assert "--read 'layers=1.0,1.2'" in question
+    assert "--read layers=0.0,0.2 " in question
+    assert "--read layers=1.0,1.2 " in question
     with pytest.raises(PolicyFileError, match="Say which is right"):
         load_network(data, CARTPOLE, name="agent", device=CPU)
     answered = load(data, head="1.2").settled().reading
@@ -46,7 +46,7 @@ def test_stored_choices_give_the_same_network_without_play(monkeypatch):
     monkeypatch.setattr("core.policies.loading.settle", None)
     choices = parse_choices([spelled(first.reading.choices)])
     again = load_network(data, CARTPOLE, name="agent", device=CPU, choices=choices)
-    assert write_native(again.graph) == write_native(first.network.graph)
+    assert identity_of(again.graph) == identity_of(first.network.graph)
     assert again.graph.nodes[1].attributes == {"alpha": 0.2}
 
 

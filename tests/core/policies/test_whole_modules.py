@@ -57,4 +57,6 @@ def test_a_norm_that_the_reading_leaves_out_draws_a_caution(norm, is_read):
         read_checkpoint(saved(net.state_dict())),
         spaces_of(resolve_profile("CartPole")),
     )
-    assert (WeightsDraft(contents, None, spaces).caution is None) == is_read
+    assert WeightsDraft(contents, None, spaces).doubts == (
+        () if is_read else ("unread_normalisation",)
+    )
