@@ -19,13 +19,15 @@ from core.seeds import stream
 from flare.cli.terminal import warn
 
 
-def open_file(path: Path | str, profile: Profile, read: list[str] | None = None) -> Loaded:
+def open_file(path: Path | str, profile: Profile | None, read: list[str] | None = None) -> Loaded:
     """In any format, with the files beside it. Its reading may have a question open."""
     data, given = read_with_companions(Path(path)), parse_choices(read or [])
     return load_policy(data, profile, name=str(path), device=pick_device(), given=given)
 
 
-def open_settled(path: Path | str, profile: Profile, read: list[str] | None = None) -> Loaded:
+def open_settled(
+    path: Path | str, profile: Profile | None, read: list[str] | None = None
+) -> Loaded:
     """An open question is put to the user: at a terminal as a prompt, and otherwise as an error."""
     loaded = open_file(path, profile, read)
     if loaded.reading.question and sys.stdin.isatty():
@@ -40,6 +42,8 @@ def open_policy(path: Path, profile: Profile) -> Network:
     loaded = open_file(path, profile)
     if question := loaded.reading.question:
         raise FlareError(f"{path}: {question} Give that to `flare convert`, and use its result.")
+    if caution := loaded.reading.caution:
+        warn(f"{path}: {caution}", "yellow")
     return loaded.network
 
 

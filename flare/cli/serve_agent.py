@@ -1,9 +1,11 @@
 """`flare serve-agent`: letting a policy be tested without handing it over."""
 
+import os
 import re
 import signal
 import time
 from contextlib import suppress
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +14,6 @@ import typer
 from core.envs.profile import Profile, resolve_profile
 from core.errors import FlareError
 from core.overrides import pairs
-from core.policies.beside import read_with_companions
 from core.policies.policy import Mode, Policy
 from flare.cli.options import (
     PlayMode,
@@ -21,7 +22,7 @@ from flare.cli.options import (
     Read,
     Seed,
 )
-from flare.cli.terminal import say
+from flare.cli.terminal import say, warn
 
 app = typer.Typer()
 
@@ -30,7 +31,7 @@ app = typer.Typer()
 def serve_agent(
     file: PolicyPath,
     env: Annotated[
-        str | None, typer.Option(help="Needed for a checkpoint, and for a file with wrappers.")
+        str | None, typer.Option(help="Needed for a checkpoint. Play then confirms the reading.")
     ] = None,
     read: Read = None,
     settings: ProfileSettings = None,
@@ -38,12 +39,15 @@ def serve_agent(
     seed: Seed = 0,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8080,
     host: Annotated[
-        str, typer.Option(help="Beyond loopback, set a token and put a proxy with TLS in front.")
+        str, typer.Option(help="Any but loopback needs a token, and a proxy with TLS in front.")
     ] = "127.0.0.1",
     name: Annotated[str, typer.Option(help="The model's name in its address.")] = "agent",
-    token: Annotated[
-        str | None,
-        typer.Option(envvar="FLARE_AGENT_TOKEN", help="Callers must send it as a bearer token."),
+    token_file: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Holds the token for callers. Default: FLARE_AGENT_TOKEN.",
+        ),
     ] = None,
 ) -> None:
     """Serve a policy by the Open Inference Protocol. It gives actions, and never weights."""
@@ -53,8 +57,14 @@ def serve_agent(
 
     if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
         raise FlareError("--name takes up to 64 letters, digits, hyphens and underscores.")
-    if env is None and (read or settings):
-        raise FlareError("--read and --profile need --env.")
+    if env is None and settings:
+        raise FlareError("--profile needs --env.")
+    token = _token_in(token_file) if token_file else os.environ.get("FLARE_AGENT_TOKEN", "").strip()
+    if not token and not _is_loopback(host):
+        raise FlareError(
+            f"On --host {host!r}, anyone who can reach this machine could query the policy. "
+            "Set FLARE_AGENT_TOKEN, or give --token-file."
+        )
     profile = None if env is None else resolve_profile(env, pairs(settings))
     policy, shape = _deployed(file, profile, read, mode=mode, seed=seed)
     api = create_agent_api(policy, shape, name=name, token=token)
@@ -66,24 +76,43 @@ def serve_agent(
             time.sleep(1)
 
 
+def _token_in(file: Path) -> str:
+    try:
+        token = file.read_text("utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise FlareError(f"Cannot read {file}: {error.strerror}.") from error
+    if not re.fullmatch(r"[ -~]+", token):
+        raise FlareError(f"{file} must hold the token alone, as one line of ASCII.")
+    return token
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 def _deployed(
     file: Path, profile: Profile | None, read: list[str] | None, *, mode: Mode, seed: int
 ) -> tuple[Policy, tuple[int, ...]]:
     """With the shape of its observations."""
-    from core.device import pick_device
-    from core.policies.loading import read_policy
-    from core.policies.network import Network
     from core.policies.noisy import in_mode
     from core.seeds import stream
     from flare.cli.policy_files import as_deployed, open_settled
 
-    if profile is None:
-        graph = read_policy(read_with_companions(file), name=str(file))
-        if not graph.origin.wrappers:
-            network = Network(graph, pick_device(), name=str(file))
-            return in_mode(network, mode, stream(seed, "sampled mode")), graph.input_shape
-        if (stated := graph.origin.profile) is None:
+    loaded = open_settled(file, profile, read)
+    network, origin = loaded.network, loaded.network.graph.origin
+    if profile is None and origin.wrappers:
+        if (stated := origin.profile) is None:
             raise FlareError(f"{file} has wrappers, which need its environment. Add --env.")
         profile = resolve_profile(stated.env, stated.changed_settings())
-    network = open_settled(file, profile, read).network
+        return _deployed(file, profile, read, mode=mode, seed=seed)
+    # Callers see actions only, so no doubt could reach them, and a misread copy could be cleared.
+    if caution := loaded.reading.caution:
+        raise FlareError(f"{file} is not served, because it may be misread. {caution}")
+    if inferred := loaded.reading.fields().get("Inferred"):
+        warn(f"{file}: inferred {inferred}")
+    if profile is None:
+        return in_mode(network, mode, stream(seed, "sampled mode")), network.graph.input_shape
     return as_deployed(network, profile, mode=mode, seed=seed), network.graph.input_shape
