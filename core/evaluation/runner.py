@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
-from importlib.metadata import version
 
 from core.attacks.impact import WorstPlayer, impact
 from core.attacks.steps import MAX_USEFUL_IMPACT
@@ -24,7 +23,7 @@ from core.progress import Progress, silent
 class Runner:
     def __init__(self, cast: Cast, store: Store, seed: int) -> None:
         self._cast, self._store, self._seed = cast, store, seed
-        self._setting = (version("flare-notary"), cast.profile, seed, cast.game.episodes)
+        self._setting = (cast.profile, seed, cast.game.episodes)
 
     def run(self, methods: Sequence[Method], progress: Progress = silent) -> Iterator[Outcome]:
         """The published method is passed over where it has no frames or no references."""
