@@ -42,6 +42,8 @@ class Copy(NamedTuple):
     """The changed weights, without any wrapper."""
     policy: Policy
     """What the thief serves."""
+    checkpoints: tuple[Path, ...]
+    """Where its steps may have saved their training."""
 
 
 class _Training(TypedDict):
@@ -106,12 +108,13 @@ def apply_attacks(
         chosen = (step for step in parsed if step.attack.stage is stage)
         return [(s, stream(seed, f"attack {stage.name} {i}")) for i, s in enumerate(chosen)]
 
-    changes = at(Stage.WEIGHTS)
+    changes, saved = at(Stage.WEIGHTS), []
     for index, (step, rng) in enumerate(changes):
         share = portion(progress, index / len(changes), (index + 1) / len(changes))
         run = repr((step, seed, index, profile, identity_of(network.graph)))
         name = f"{step.name}-{sha256_hex(run.encode())[:32]}.checkpoint"
         checkpoint = checkpoints / name if checkpoints else None
+        saved.append(checkpoint)
         changed = _change_weights(step, network, profile, rng, checkpoint, share)
         network = Network(changed, network.device)
     thief = _Thief(network, profile, cache(lambda: watch(network, profile, stream(seed, "watch"))))
@@ -123,7 +126,7 @@ def apply_attacks(
     for step, rng in at(Stage.ACTION):
         policy = thief.with_other_actions(step, policy, rng)
     progress(1, "attacked")
-    return Copy(network, policy)
+    return Copy(network, policy, tuple(filter(None, saved)))
 
 
 def _change_weights(

@@ -1,5 +1,6 @@
 """All that decides a training run's result. Needs no torch."""
 
+import re
 import shlex
 from dataclasses import dataclass, field
 
@@ -36,6 +37,10 @@ class Run:
         if self.algorithm is Algorithm.NOISY_DQN:
             tuning["first_exploration"] = 0
         return settings_for(self.algorithm, self.profile, tuning | self.overrides, self.preset)
+
+    def continues(self, command: str) -> bool:
+        """Whether `command` made this same run, with any limits."""
+        return re.sub(r" --(steps|stop-at) \S+", "", command) == self.command(with_limits=False)
 
     def command(self, *, with_limits: bool = True) -> str:
         """The command that makes this run."""

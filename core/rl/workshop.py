@@ -45,9 +45,7 @@ class Workshop:
         self.arena = Arena(games, self.settings)
         self.holds_zeros = True
         self._start = start
-        self.identity = run.command(with_limits=False) + (
-            f" on {identity_of(start)}" if start else ""
-        )
+        self.identity = run_identity(run, start)
         self.checkpoint = Checkpoint(checkpoint, self.identity) if checkpoint else None
         resumed_at = self.checkpoint.steps() if self.checkpoint else 0
         self._learning = f"learning from {resumed_at}" if resumed_at else "learning"
@@ -113,6 +111,11 @@ class Workshop:
         if self.holds_zeros:
             body.hold_zeros()
         return body
+
+
+def run_identity(run: Run, start: Graph | None) -> str:
+    """Runs with the same one may resume from each other's checkpoints."""
+    return run.command(with_limits=False) + (f" on {identity_of(start)}" if start else "")
 
 
 @contextmanager

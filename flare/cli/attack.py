@@ -8,11 +8,9 @@ from typing import Annotated
 import typer
 
 from core.attacks.steps import ATTACKS, split_attacks, steps_in
-from core.errors import FlareError
-from core.files import write_atomically
 from core.overrides import pairs
-from flare.cli.options import Env, Json, ProfileSettings, Seed
-from flare.cli.outputs import check_agent_path
+from flare.cli.options import Env, Json, Overwrite, ProfileSettings, Seed
+from flare.cli.outputs import check_agent_name, check_output, write_output
 from flare.cli.terminal import json_line, progress_bar, show_fields
 
 app = typer.Typer()
@@ -31,6 +29,7 @@ def attack(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .safetensors file to write.")],
     profile: ProfileSettings = None,
     seed: Seed = 0,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Change a policy as a thief would, and write the copy. Repeat the command to resume."""
@@ -38,9 +37,8 @@ def attack(
 
     changes, wrappers = split_attacks([step for text in attacks for step in steps_in(text)])
     resolved = resolve_profile(env, pairs(profile))
-    if out.resolve() == policy.resolve():
-        raise FlareError(f"--out names {policy} itself, which would be lost. Choose another name.")
-    check_agent_path(out)
+    check_agent_name(out)
+    check_output(out, overwrite=overwrite, inputs=[policy])
 
     from core.attacks.catalog import apply_attacks, check_attacks
     from core.attacks.weights import descendant
@@ -56,10 +54,11 @@ def attack(
         )
     graph = copy.network.graph if changes else descendant(victim.graph, victim.graph)
     origin = graph.origin.model_copy(update={"profile": resolved, "wrappers": tuple(wrappers)})
-    write_atomically(out, write_native(replace(graph, origin=origin)))
+    write_output(out, write_native(replace(graph, origin=origin)), overwrite=overwrite)
     if folder.is_dir():
-        for checkpoint in folder.glob("*.checkpoint"):
-            checkpoint.unlink()
+        # The others are those of interrupted attacks with other settings.
+        for checkpoint in folder.glob("*.checkpoint") if overwrite else copy.checkpoints:
+            checkpoint.unlink(missing_ok=True)
         with suppress(OSError):
             folder.rmdir()
     record = {"file": str(out), "digest": graph.digest, "parent": victim.graph.digest}

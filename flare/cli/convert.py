@@ -1,14 +1,15 @@
 """`flare convert`: a policy as one file that says everything about itself."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from core.errors import FlareError
-from core.files import write_atomically
 from core.overrides import pairs
-from flare.cli.options import Env, Json, PolicyPath, ProfileSettings, Read
+from flare.cli.options import Env, Json, Overwrite, PolicyPath, ProfileSettings, Read
+from flare.cli.outputs import check_output, write_output
 from flare.cli.terminal import json_line, show_fields, warn
 
 app = typer.Typer()
@@ -21,6 +22,10 @@ def convert(
     env: Env,
     read: Read = None,
     settings: ProfileSettings = None,
+    drop_noise: Annotated[
+        bool, typer.Option("--drop-noise", help="Write only the mean weights of noisy layers.")
+    ] = False,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Write a policy as safetensors or ONNX, with its scaling and statistics inside."""
@@ -29,21 +34,34 @@ def convert(
     kind = out.suffix.lower().removeprefix(".")
     if kind not in ("safetensors", "onnx"):
         raise FlareError(f"{out} must end in .safetensors or .onnx, which chooses its format.")
-    if out.exists() and file.exists() and out.samefile(file):
-        raise FlareError(f"{out} is the file to convert. Choose another name.")
     profile = resolve_profile(env, pairs(settings))
+    check_output(out, overwrite=overwrite, inputs=[file])
 
+    from core.attacks.catalog import check_attacks
     from core.policies.native import write_native
     from core.policies.onnx_writer import write_onnx
     from flare.cli.policy_files import open_settled
 
     loaded = open_settled(file, profile, read)
     graph, reading = loaded.network.graph, loaded.reading
-    if reading.caution:
-        warn(f"{file}: {reading.caution}", "yellow")
-    if kind == "onnx" and (graph.sigmas or graph.origin.wrappers):
-        warn("ONNX keeps the mean network alone, without its noise or its wrappers.", "yellow")
-    write_atomically(out, write_onnx(graph) if kind == "onnx" else write_native(graph))
+    if drop_noise:
+        graph = replace(graph, sigmas={})
+        check_attacks(graph.origin.wrappers, profile, graph)
+    if kind == "onnx" and graph.origin.wrappers:
+        raise FlareError(
+            f"{file} acts through wrappers ({', '.join(graph.origin.wrappers)}), which ONNX cannot "
+            "hold. Convert it to .safetensors."
+        )
+    if kind == "onnx" and graph.sigmas:
+        raise FlareError(
+            f"{file} has noisy layers, which ONNX cannot hold. Convert it to .safetensors, or add "
+            "--drop-noise to keep only their mean weights."
+        )
+    data = write_onnx(graph) if kind == "onnx" else write_native(graph)
+    write_output(out, data, overwrite=overwrite)
+    if graph.origin.doubts:
+        cause = reading.caution or "Other readings of it play too."
+        warn(f"{file}: {cause} {out} keeps this doubt, so it cannot get a no_match.", "yellow")
     facts = {"file": str(out), "format": kind, "digest": graph.digest}
     if as_json:
         json_line(facts | {"reading": reading.model_dump()})

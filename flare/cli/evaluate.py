@@ -1,6 +1,7 @@
 """`flare evaluate`: how often each method is wrong, on agents of known lineage."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,9 +9,9 @@ import typer
 
 from core.evaluation.manifest import read_manifest
 from core.evaluation.store import Store
-from core.files import write_atomically
 from core.fingerprint.results import Method
 from flare.cli.options import Json, Seed
+from flare.cli.outputs import write_results
 from flare.cli.terminal import json_line, progress_bar, say, show_table, warn
 
 if TYPE_CHECKING:
@@ -50,8 +51,7 @@ def evaluate(
         with progress_bar(str(cast.profile)) as progress:
             outcomes += Runner(cast, store, seed).run(methods, progress)
     lines = "".join(outcome.model_dump_json() + "\n" for outcome in outcomes)
-    write_atomically(out / "pairs.jsonl", lines.encode())
-    write_atomically(out / "scores.png", plot_scores(outcomes))
+    write_results({out / "pairs.jsonl": lines.encode(), out / "scores.png": plot_scores(outcomes)})
     tallies = tally(outcomes)
     if as_json:
         for row in tallies:
@@ -66,16 +66,11 @@ def _show(tallies: Sequence["Tally"], methods: Sequence[Method]) -> None:
     for env in dict.fromkeys(row.env for row in tallies):
         say(env, "bold")
         kinds = {row.kind: row for row in reversed(tallies) if row.env == env}
-        rows = [
-            (
-                kind,
-                kinds[kind].agents,
-                kinds[kind].pairs,
-                kinds[kind].left_out,
-                *(_cell(cells.get((env, kind, method))) for method in methods),
-            )
-            for kind in dict.fromkeys(row.kind for row in tallies if row.env == env)
-        ]
+        rows: list[Sequence[object]] = []
+        for kind in dict.fromkeys(row.kind for row in tallies if row.env == env):
+            counts = [kinds[kind].agents], [kinds[kind].pairs], [kinds[kind].left_out]
+            results = (_lines(cells.get((env, kind, method))) for method in methods)
+            rows += zip_longest([kind], *counts, *results, fillvalue="")
         show_table(("suspects", "agents", "pairs", "left out", *methods), rows)
     say(
         "Counts are match / inconclusive / no_match. Bounds are one-sided 95%, as if pairs that "
@@ -83,15 +78,16 @@ def _show(tallies: Sequence["Tally"], methods: Sequence[Method]) -> None:
     )
 
 
-def _cell(row: "Tally | None") -> str:
+def _lines(row: "Tally | None") -> list[str]:
     from core.evaluation.outcomes import Relation
 
     if row is None:
-        return "needs frames and references"
+        return ["needs frames and references"]
     if not row.pairs:
-        return ""
+        return []
     wrong = "missed" if row.relation is Relation.COPY else "false"
-    return (
-        f"{row.match} / {row.inconclusive} / {row.no_match}\n"
-        f"{wrong} ≤ {row.wrong_at_most:.1%}\nundecided ≤ {row.inconclusive_at_most:.1%}"
-    )
+    return [
+        f"{row.match} / {row.inconclusive} / {row.no_match}",
+        f"{wrong} ≤ {row.wrong_at_most:.1%}",
+        f"undecided ≤ {row.inconclusive_at_most:.1%}",
+    ]

@@ -10,10 +10,10 @@ import typer
 from core.errors import FlareError
 from core.experiments.scale import Experiment, Size, default_envs, scale_of
 from core.experiments.tables import markdown, tabulate
-from core.files import write_atomically
 from core.overrides import pairs
 from core.rl.settings import Algorithm
 from flare.cli.options import Json, ProfileSettings, Seed
+from flare.cli.outputs import write_results
 from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect, follow
 from flare.cli.terminal import json_line, progress_bar, show_table, warn
 
@@ -157,8 +157,8 @@ def publish(
     from core.experiments.plots import plot_experiment
 
     table, plot = out / f"{name}.md", out / f"{name}.png"
-    write_atomically(table, f"{markdown(rows)}\nScale: `{json.dumps(scale)}`\n".encode())
-    write_atomically(plot, plot_experiment(name, rows))
+    text = f"{markdown(rows)}\nScale: `{json.dumps(scale)}`\n"
+    write_results({table: text.encode(), plot: plot_experiment(name, rows)})
     if as_json:
         for row in rows:
             json_line({"experiment": name, "size": scale["size"], **row})

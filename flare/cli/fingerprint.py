@@ -1,12 +1,13 @@
 """`flare fingerprint`: a set made on the owner's own machine, with no server."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from core.envs.profile import resolve_profile
-from core.errors import FlareError, PolicyMismatchError
+from core.errors import PolicyMismatchError
 from core.evidence.commitment import Opening
 from core.evidence.encoding import sha256_hex
 from core.evidence.files import create_secret_file
@@ -17,7 +18,8 @@ from core.fingerprint.set_form import declared_settings
 from core.overrides import pairs
 from core.policies.beside import read_with_companions
 from core.policies.reading import CANNOT_PLAY
-from flare.cli.options import Env, Json, ProfileSettings, Read
+from flare.cli.options import Env, Json, Overwrite, ProfileSettings, Read
+from flare.cli.outputs import check_output, set_aside
 from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
 
 app = typer.Typer()
@@ -33,6 +35,7 @@ def fingerprint(
     ] = Method.KEYED,
     read: Read = None,
     profile: ProfileSettings = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Make a fingerprint set here, to register without showing anyone the policy."""
@@ -44,8 +47,7 @@ def fingerprint(
     from core.progress import portion
     from flare.cli.policy_files import open_settled
 
-    if out.exists():
-        raise FlareError(f"{out} exists, and a kit cannot be made again. Choose another name.")
+    check_output(out, overwrite=overwrite, inputs=[policy])
     resolved, device = resolve_profile(env, pairs(profile)), pick_device()
     data = read_with_companions(policy)
     loaded = open_settled(policy, resolved, read)
@@ -71,6 +73,8 @@ def fingerprint(
         opening=Opening.new(fingerprint_set=content, secret_key=made.key),
         fingerprint_set=content,
     )
+    # A kit cannot be made again, and a registration may depend on the earlier one.
+    set_aside([out])
     create_secret_file(out, kit.to_bytes())
     controls = len(pool.without([network.graph.digest]).controls)
     if summary.masks and controls < MIN_CONTROLS:
@@ -86,5 +90,5 @@ def fingerprint(
     show_fields(
         {"Kit": out, "Policy's SHA-256": kit.policy.file, **loaded.reading.fields(), "Masks": masks}
     )
-    say(f"Register it with `flare registrations add {out}`.")
+    say(f"Register it with `flare registrations add {shlex.quote(str(out))}`.")
     say(f"Keep it secret, and keep {policy} and its side files: a dispute needs them unchanged.")

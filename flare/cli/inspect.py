@@ -5,11 +5,20 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from core.files import write_atomically
 from core.overrides import pairs
 from core.policies.policy import Mode
 from core.policies.reading import CANNOT_PLAY
-from flare.cli.options import Env, Json, PlayMode, PolicyPath, ProfileSettings, Read, Seed
+from flare.cli.options import (
+    Env,
+    Json,
+    Overwrite,
+    PlayMode,
+    PolicyPath,
+    ProfileSettings,
+    Read,
+    Seed,
+)
+from flare.cli.outputs import check_output, write_output
 from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
 
 if TYPE_CHECKING:
@@ -31,12 +40,15 @@ def inspect(
     ] = None,
     gif: Annotated[Path | None, typer.Option(help="Save a GIF of it playing.")] = None,
     seed: Seed = 0,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Show how a policy file is read, and its return beside a random player's."""
     from core.envs.profile import resolve_profile
 
     profile = resolve_profile(env, pairs(settings))
+    if gif:
+        check_output(gif, overwrite=overwrite, inputs=[file])
 
     from core.envs.ability import EPISODES, check_play
     from core.policies.describe import architecture, parameter_count
@@ -51,7 +63,7 @@ def inspect(
             policy, profile, seed=seed, episodes=episodes or EPISODES, progress=progress
         )
     if gif:
-        write_atomically(gif, film(policy, profile, seed=seed))
+        write_output(gif, film(policy, profile, seed=seed), overwrite=overwrite)
     facts = {
         "file": str(file),
         "format": loaded.format,
@@ -65,6 +77,8 @@ def inspect(
     else:
         shown = {name.capitalize(): value for name, value in facts.items()}
         shown |= {"Parameters": f"{facts['parameters']:,}", **reading.fields(), "Profile": profile}
+        if doubts := graph.origin.doubts:
+            shown["Doubts"] = ", ".join(doubts)
         show_fields(shown | _play_fields(play) | _origin_fields(graph.origin))
     notes = [note for note in (reading.caution, reading.question) if note]
     if not play.can_play:
@@ -72,8 +86,10 @@ def inspect(
             "It does not clearly beat a random player: that takes over "
             f"{play.needed_return:.1f}. {CANNOT_PLAY}"
         )
+    tell = warn if as_json else say
     for note in notes:
-        (warn if as_json else say)(f"\nWarning: {note}", "yellow")
+        tell("")
+        tell(f"Warning: {note}", "yellow")
 
 
 def _play_fields(play: "PlayCheck") -> dict[str, object]:
@@ -94,6 +110,5 @@ def _origin_fields(origin: "Origin") -> dict[str, object]:
         "Stated parents": ", ".join(origin.parents) or None,
         "Stated wrappers": ", ".join(origin.wrappers) or None,
     }
-    # A line break inside a claim could pass for a field of ours.
-    stated = {name: str(c).replace("\n", "\\n") for name, c in claims.items() if c is not None}
+    stated = {name: claim for name, claim in claims.items() if claim is not None}
     return {**stated} or {"Stated origin": "none"}

@@ -28,4 +28,5 @@ PlayMode = Annotated[
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, typer.Option("--json", help="Write only JSON lines to standard output.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an output that exists.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]

@@ -7,7 +7,6 @@ import typer
 
 from core.attacks.steps import parse_steps, steps_in
 from core.experiments.scale import scale_of
-from core.files import write_atomically
 from core.overrides import pairs
 from flare.cli.experiment import (
     Controls,
@@ -18,7 +17,7 @@ from flare.cli.experiment import (
     size_of,
 )
 from flare.cli.options import Env, Json, ProfileSettings, Seed
-from flare.cli.outputs import show_robustness
+from flare.cli.outputs import show_robustness, write_results
 from flare.cli.terminal import progress_bar, warn
 
 app = typer.Typer()
@@ -69,7 +68,8 @@ def robustness(
         (victim,) = gather_victims(desk, Given(own, controls=controls, algorithm=algorithm))
         lab = Lab(desk, victim)
         outcomes = list(try_attacks(lab, attacks or usual_attacks(lab)))
-    write_atomically(plot := out / f"{policy.stem}.png", plot_robustness(outcomes))
+    plot = out / f"{policy.stem}.png"
+    write_results({plot: plot_robustness(outcomes)})
     rows = [outcome.model_dump(mode="json") for outcome in outcomes]
     show_robustness(rows, conclusion(outcomes), as_json=as_json)
     warn(f"The plot is in {plot}.")

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from core.errors import FlareError
-from core.files import write_atomically
+from core.errors import FlareError, PolicyFileError
 from core.overrides import pairs
 from core.rl.settings import Algorithm, Preset
-from flare.cli.options import Env, Json, ProfileSettings, Seed
-from flare.cli.outputs import check_agent_path
+from flare.cli.options import Env, Json, Overwrite, ProfileSettings, Seed
+from flare.cli.outputs import check_agent_name, check_output, write_output
 from flare.cli.terminal import json_line, progress_bar, show_fields, warn
 
 if TYPE_CHECKING:
+    from core.policies.graph import Graph
     from core.rl.run import Run
     from core.rl.training import Trained
 
@@ -53,6 +53,7 @@ def train(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable."),
     ] = None,
+    overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
     """Train an agent. Repeat the command to resume an interrupted run."""
@@ -81,17 +82,25 @@ def train(
         str(start) if start else None,
     )
     run.settings()
-    if start and start.resolve() == out.resolve():
-        raise FlareError(f"--out names {start} itself, which would be lost. Choose another name.")
-    checkpoint, curve = _files_beside(out)
-
-    trained = _train(run, checkpoint)
+    check_agent_name(out)
 
     from core.policies.native import write_native
     from core.rl.curve import draw_curve
+    from flare.cli.policy_files import open_policy
 
-    write_atomically(out, write_native(trained.graph))
-    write_atomically(curve, draw_curve(trained.curve, run, final_return=trained.mean_return))
+    checkpoint, curve = out.with_suffix(".checkpoint"), out.with_suffix(".png")
+    inputs, parent = [start] if start else [], open_policy(start, profile).graph if start else None
+    replaces = overwrite or (checkpoint.exists() and _is_earlier_result(out, run))
+    for path in out, curve:
+        check_output(path, overwrite=replaces, inputs=inputs)
+    check_output(checkpoint, overwrite=True, inputs=inputs)
+    _check_checkpoint(checkpoint, run, parent, overwrite=overwrite)
+
+    trained = _train(run, parent, checkpoint)
+
+    write_output(out, write_native(trained.graph), overwrite=replaces)
+    plot = draw_curve(trained.curve, run, final_return=trained.mean_return)
+    write_output(curve, plot, overwrite=replaces)
     reached = None if stop_at is None else trained.mean_return >= stop_at
     if reached:
         checkpoint.unlink()
@@ -113,23 +122,33 @@ def train(
         show_fields({k.replace("_", " "): v for k, v in record.items() if v is not None})
 
 
-def _files_beside(out: Path) -> tuple[Path, Path]:
-    """The checkpoint and the curve."""
-    check_agent_path(out)
-    beside = out.with_suffix(".checkpoint"), out.with_suffix(".png")
-    for path in beside:
-        if path.is_dir():
-            raise FlareError(f"Cannot write {path}, beside the agent: it is a folder.")
-    return beside
+def _is_earlier_result(out: Path, run: "Run") -> bool:
+    from flare.cli.policy_files import open_file
+
+    try:
+        return run.continues(open_file(out, None).network.graph.origin.command or "")
+    except PolicyFileError:
+        return False
 
 
-def _train(run: "Run", checkpoint: Path) -> "Trained":
+def _check_checkpoint(path: Path, run: "Run", start: "Graph | None", *, overwrite: bool) -> None:
+    """One that this run cannot resume from is refused, or with `overwrite` discarded."""
+    from core.rl.checkpoint import Checkpoint
+    from core.rl.workshop import run_identity
+
+    try:
+        Checkpoint(path, run_identity(run, start)).steps()
+    except FlareError as error:
+        if not overwrite:
+            raise FlareError(f"{error} --overwrite does that for you.") from error
+        path.unlink()
+
+
+def _train(run: "Run", start: "Graph | None", checkpoint: Path) -> "Trained":
     from core.device import pick_device
     from core.rl import training
-    from flare.cli.policy_files import open_policy
 
     device = pick_device()
-    start = open_policy(Path(run.start_file), run.profile).graph if run.start_file else None
     if checkpoint.exists():
         warn(f"Resuming from {checkpoint}.")
     try:

@@ -43,6 +43,17 @@ def test_an_interrupted_attack_goes_on_from_its_checkpoint(tmp_path, monkeypatch
     assert [path.name for path in tmp_path.iterdir()] == ["copy.safetensors"]
 
 
+def test_another_attacks_checkpoint_is_discarded_only_when_told(tmp_path):
+    other = tmp_path / "copy.checkpoints" / "ppo-0123.checkpoint"
+    other.parent.mkdir()
+    other.write_bytes(b"hours of work")
+    command = ("attack", VICTIM, "int8", "--out", tmp_path / "copy.safetensors")
+    flare(*command)
+    assert other.read_bytes() == b"hours of work"
+    flare(*command, "--overwrite")
+    assert not other.parent.exists()
+
+
 def test_training_goes_on_from_a_stored_policy(tmp_path):
     out = tmp_path / "tuned.safetensors"
     _, (record,) = flare(

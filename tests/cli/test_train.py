@@ -64,7 +64,7 @@ def test_a_missed_target_is_reported_and_can_be_trained_further(out):
     second = invoke(f"{QUICK} --steps 256", out)
     assert "Resuming" in second.stderr
     assert "128 steps" not in second.stderr
-    with pytest.raises(FlareError, match="other settings"):
+    with pytest.raises(FlareError, match="add --overwrite"):
         invoke(f"{QUICK} --seed 5 --steps 256", out)
 
 
@@ -85,6 +85,45 @@ def test_ctrl_c_saves_a_checkpoint_that_the_same_command_resumes(out, monkeypatc
     assert rounds == [0, 128, 256, 256, 384]
 
 
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_a_finished_agent_is_replaced_only_when_told(out):
+    trained(f"{QUICK} --steps 20000 --stop-at {LENGTH}", out)
+    before = contents(out.parent)
+    with pytest.raises(FlareError, match="add --overwrite"):
+        invoke(f"{QUICK} --steps 128", out)
+    assert contents(out.parent) == before
+    assert trained(f"{QUICK} --steps 128 --overwrite", out)["steps"] == 128
+
+
+def test_overwrite_discards_another_runs_checkpoint_and_resumes_its_own(out):
+    trained(f"{QUICK} --steps 256", out)
+    out.unlink()
+    out.with_suffix(".png").unlink()
+    with pytest.raises(FlareError, match=r"other settings.*--overwrite"):
+        invoke(f"{QUICK} --seed 5 --steps 128", out)
+    assert trained(f"{QUICK} --seed 5 --steps 128 --overwrite", out)["steps"] == 128
+    assert "Resuming" in invoke(f"{QUICK} --seed 5 --steps 256 --overwrite", out).stderr
+
+
+def test_resuming_does_not_replace_another_runs_agent(out, tmp_path):
+    trained(f"{QUICK} --steps 128", out)
+    trained(f"{QUICK} --seed 5 --steps 128", tmp_path / "other.safetensors")
+    (tmp_path / "other.safetensors").replace(out)
+    with pytest.raises(FlareError, match="add --overwrite"):
+        invoke(f"{QUICK} --steps 256", out)
+
+
+def test_a_picture_with_the_curves_name_is_not_replaced(out):
+    out.parent.mkdir()
+    out.with_suffix(".png").write_bytes(b"mine")
+    with pytest.raises(FlareError, match=r"cue\.png exists"):
+        invoke(f"{QUICK} --steps 128", out)
+    assert contents(out.parent) == {"cue.png": b"mine"}
+
+
 def test_a_damaged_checkpoint_is_named(out):
     out.parent.mkdir()
     out.with_suffix(".checkpoint").write_bytes(b"cut")
@@ -102,13 +141,14 @@ def test_a_damaged_checkpoint_is_named(out):
         ("--env cue --set clips=1", "a.safetensors", "clips"),
         ("--env cue --stop-at nan", "a.safetensors", "finite"),
         ("--env cue", "a.onnx", r"must end in \.safetensors"),
-        ("--env cue", ".", "it is a folder"),
+        ("--env cue", "folder.safetensors", "it is a folder"),
         ("--env cue", "taken/a.safetensors", "it is a file"),
     ],
 )
 def test_bad_input_is_refused_before_any_work(words, name, message, tmp_path, monkeypatch):
     monkeypatch.delattr(Ppo, "iterate")
     (tmp_path / "taken").touch()
+    (tmp_path / "folder.safetensors").mkdir()
     with pytest.raises(FlareError, match=message):
         invoke(words, tmp_path / name)
-    assert [path.name for path in tmp_path.iterdir()] == ["taken"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["folder.safetensors", "taken"]

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 from core.errors import FlareError
 from core.evaluation.manifest import read_manifest
 from core.evaluation.runner import Runner
+from core.evaluation.store import Store, _code_digest
 from core.pool.roster import SHIPPED
 from flare.cli.main import app
 
@@ -50,8 +51,27 @@ def test_counts_every_pair_and_resumes(tmp_path, monkeypatch):
     assert "lost 40% or more" in pairs
 
     monkeypatch.setattr(Runner, "_claim", lambda *_: pytest.fail("It was not resumed."))
-    assert "0 / 0 / 4" in evaluate(tmp_path)
+    table = evaluate(tmp_path)
+    assert "0 / 0 / 4" in table
+    assert "\\n" not in table
     assert (tmp_path / "out/pairs.jsonl").read_text() == pairs
+    assert not list(tmp_path.glob("out/*.1.*"))
+
+    evaluate(tmp_path, manifest=MANIFEST.replace("bots = true", ""))
+    assert (tmp_path / "out/pairs.1.jsonl").read_text() == pairs
+    assert (tmp_path / "out/pairs.jsonl").read_text() != pairs
+    assert (tmp_path / "out/scores.1.png").exists()
+
+
+def test_pieces_that_other_code_made_are_made_again(tmp_path, monkeypatch):
+    source, store = tmp_path / "rule.py", Store(tmp_path / "work")
+    monkeypatch.setattr("core.evaluation.store._CORE", tmp_path)
+    monkeypatch.setattr("core.evaluation.store._code_digest", _code_digest.__wrapped__)
+    source.write_text("BAR = 1")
+    assert store.remember(("pair",), lambda: b"old") == b"old"
+    assert store.remember(("pair",), lambda: b"new") == b"old"
+    source.write_text("BAR = 2")
+    assert store.remember(("pair",), lambda: b"new") == b"new"
 
 
 @pytest.mark.parametrize(

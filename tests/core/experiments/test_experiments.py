@@ -70,6 +70,15 @@ def test_effectiveness_sets_both_methods_side_by_side(folder):
     assert stranger["keyed_verdict"] != "match"
 
 
+def test_an_earlier_table_that_differs_is_kept_with_its_plot(folder):
+    experiment(folder, "effectiveness")
+    (folder / "out/effectiveness.md").write_text("Another victim's table")
+    for _ in range(2):
+        experiment(folder, "effectiveness")
+    assert (folder / "out/effectiveness.1.md").read_text() == "Another victim's table"
+    assert len(list(folder.glob("out/effectiveness.*"))) == 4
+
+
 def test_a_second_run_repeats_no_work(folder, monkeypatch):
     first = experiment(folder, "modification")
     assert [row["attack"] for row in first] == ["tuned 200 steps", "pruned 50%"]
@@ -141,6 +150,11 @@ def test_a_robustness_report_tries_the_attacks_given(folder):
     assert (same["impact"], same["score"]) == (0, 1)
     assert lost["impact"] > 0.4
     assert lost["verdict"] == "inconclusive"
+
+    plot = (folder / "out/0.png").read_bytes()
+    words = ["--env", "FaintCue", *attacks[:2], *controls(folder)]
+    flare(folder, "robustness", folder / "0.safetensors", *words)
+    assert (folder / "out/0.1.png").read_bytes() == plot != (folder / "out/0.png").read_bytes()
 
 
 @pytest.mark.slow
