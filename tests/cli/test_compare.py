@@ -40,7 +40,7 @@ def test_given_controls_replace_the_shipped_ones():
 
 def test_a_person_sees_the_verdict_the_scores_and_the_error_figures():
     shown = compare(LANDERS[0], LANDERS[0], "--env", "lunarlander")
-    for words in (": match", "boundary", "rank among controls", "measured false matches"):
+    for words in ("Verdict  match", "boundary", "rank among controls", "measured false matches"):
         assert words in shown
 
 
