@@ -14,10 +14,10 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 
-from app.http.middleware import BodyLimit
-from app.version import software_version
-from core.errors import FlareError
-from core.policies.policy import Observations, Policy
+from flare.app.http.middleware import BodyLimit
+from flare.app.version import software_version
+from flare.errors import FlareError
+from flare.policy import Observations, Policy
 
 _MAX_BODY_BYTES = 32 * 2**20
 

@@ -3,27 +3,27 @@
 from fastapi import Depends, FastAPI
 from fastapi.responses import RedirectResponse
 
-from app.accounts.routes import router as accounts
-from app.cases.routes import router as cases
-from app.dashboard.site import PREFIX, create_dashboard
-from app.fingerprints.routes import router as fingerprints
-from app.http.callers import current_account
-from app.http.middleware import BodyLimit, RequestLog
-from app.http.problems import PROBLEM_RESPONSES, handle_problems
-from app.http.rates import Rates, count_keyless_request
-from app.jobs.routes import router as jobs
-from app.log.routes import router as log
-from app.monitoring import QueueCheck, monitoring_routes
-from app.policies.routes import router as policies
-from app.pools.routes import router as pools
-from app.registrations.routes import router as registrations
-from app.resources import Resources
-from app.signing.routes import router as signing
-from app.studies.routes import router as studies
-from app.suspects.routes import router as suspects
-from app.verifications.routes import router as verifications
-from app.version import software_version
-from app.webhooks.routes import router as webhooks
+from flare.app.accounts.routes import router as accounts
+from flare.app.cases.routes import router as cases
+from flare.app.dashboard.site import PREFIX, create_dashboard
+from flare.app.fingerprints.routes import router as fingerprints
+from flare.app.http.callers import current_account
+from flare.app.http.middleware import BodyLimit, RequestLog
+from flare.app.http.problems import PROBLEM_RESPONSES, handle_problems
+from flare.app.http.rates import Rates, count_keyless_request
+from flare.app.jobs.routes import router as jobs
+from flare.app.log.routes import router as log
+from flare.app.monitoring import QueueCheck, monitoring_routes
+from flare.app.policies.routes import router as policies
+from flare.app.pools.routes import router as pools
+from flare.app.registrations.routes import router as registrations
+from flare.app.resources import Resources
+from flare.app.signing.routes import router as signing
+from flare.app.studies.routes import router as studies
+from flare.app.suspects.routes import router as suspects
+from flare.app.verifications.routes import router as verifications
+from flare.app.version import software_version
+from flare.app.webhooks.routes import router as webhooks
 
 _DESCRIPTION = """\
 Upload a policy, ask for its fingerprint set, sign its registration, upload a suspect, and ask for a

@@ -15,11 +15,11 @@ import obstore
 from obstore.store import ObjectStore
 from pydantic import BaseModel, ConfigDict
 
-from app.errors import DamagedError
-from app.settings import Settings
-from app.stores import KEPT, STAGING, flush, open_store, paths_in
-from core.evidence.errors import SealError
-from core.evidence.sealing import KeyRing
+from flare.app.errors import DamagedError
+from flare.app.sealing import KeyRing
+from flare.app.settings import Settings
+from flare.app.stores import KEPT, STAGING, flush, open_store, paths_in
+from flare.evidence.errors import SealError
 
 _CONTEXT = "A blob"
 """One name for all: a blob that was swapped for another fails the check of its digest."""

@@ -12,8 +12,8 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
-from app.engines import BUSY_SECONDS, CONNECTIONS
-from app.jobs.tables import Lane
+from flare.app.engines import BUSY_SECONDS, CONNECTIONS
+from flare.app.jobs.tables import Lane
 
 Clock = Callable[[], datetime]
 
@@ -103,5 +103,5 @@ def known_revisions() -> list[str]:
 
 def _alembic() -> Config:
     config = Config()
-    config.set_main_option("script_location", "migrations:.")
+    config.set_main_option("script_location", "flare.migrations:.")
     return config

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 
-from app.settings import Settings
+from flare.app.settings import Settings
 
 APPLICATION = "flare-notary"
 BUSY_SECONDS = 30

@@ -1,6 +1,6 @@
-"""The service's own expected failures, beside those of `core.errors`."""
+"""The service's own expected failures, beside those of `flare.errors`."""
 
-from core.errors import FlareError
+from flare.errors import FlareError
 
 
 class UnauthenticatedError(FlareError):

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from obstore.exceptions import BaseError as BlobStoreError
 from sqlalchemy import exc
 
-from app.log.service import log_size
-from app.resources import Resources
-from app.stores import naming_the_store, probe
+from flare.app.log.service import log_size
+from flare.app.resources import Resources
+from flare.app.stores import naming_the_store, probe
 
 OUTAGES = (
     exc.OperationalError,

@@ -9,11 +9,11 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
-from app.database import Database, Db
-from app.health import OUTAGES
-from app.jobs.tables import ACTIVE_STATES, Job, JobState, Lane
-from app.log.service import log_size
-from app.webhooks.tables import Delivery
+from flare.app.database import Database, Db
+from flare.app.health import OUTAGES
+from flare.app.jobs.tables import ACTIVE_STATES, Job, JobState, Lane
+from flare.app.log.service import log_size
+from flare.app.webhooks.tables import Delivery
 
 _PROCESS = CollectorRegistry()
 ProcessCollector(registry=_PROCESS)

@@ -8,11 +8,11 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
-from app.errors import UnavailableError
-from app.health import storage_state
-from app.http.problems import PROBLEM_RESPONSES, handle_problems
-from app.metrics import exposition
-from app.resources import Resources
+from flare.app.errors import UnavailableError
+from flare.app.health import storage_state
+from flare.app.http.problems import PROBLEM_RESPONSES, handle_problems
+from flare.app.metrics import exposition
+from flare.app.resources import Resources
 
 QueueCheck = Callable[[], bool]
 

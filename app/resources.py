@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
-from app.blobs import Blobs, open_blobs
-from app.database import Clock, Database, known_revisions, system_clock
-from app.encryption.service import open_ring
-from app.engines import open_engine
-from app.log.service import start_log
-from app.log.tables import Head
-from app.outbound.lines import Outbound, open_outbound
-from app.settings import Settings
-from core.errors import FlareError
-from core.evidence.sealing import KeyRing
+from flare.app.blobs import Blobs, open_blobs
+from flare.app.database import Clock, Database, known_revisions, system_clock
+from flare.app.encryption.service import open_ring
+from flare.app.engines import open_engine
+from flare.app.log.service import start_log
+from flare.app.log.tables import Head
+from flare.app.outbound.connections import Outbound, open_outbound
+from flare.app.sealing import KeyRing
+from flare.app.settings import Settings
+from flare.errors import FlareError
 
 
 @dataclass(frozen=True)

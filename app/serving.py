@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 
-from core.errors import FlareError
+from flare.errors import FlareError
 
 _SHUTDOWN_SECONDS = 10
 

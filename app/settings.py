@@ -9,8 +9,8 @@ from pydantic import Field, HttpUrl, ValidationError, field_validator, model_val
 from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from core.errors import FlareError
-from core.policies.limits import MAX_POLICY_BYTES
+from flare.errors import FlareError
+from flare.formats.policy_limits import MAX_POLICY_BYTES
 
 _S3_FIELDS = ("s3_endpoint", "s3_bucket", "s3_access_key", "s3_secret_key")
 

@@ -10,9 +10,9 @@ import obstore
 from obstore.exceptions import BaseError as BlobStoreError
 from obstore.store import LocalStore, ObjectStore, S3Store
 
-from app.settings import Settings
-from core.errors import FlareError
-from core.files import sync
+from flare.app.settings import Settings
+from flare.errors import FlareError
+from flare.files import sync
 
 STAGING = "staging"
 KEPT = "sha256"

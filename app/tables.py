@@ -1,21 +1,21 @@
 """Every table, gathered for the migrations."""
 
-from app.accounts.tables import Account, ApiKey
-from app.cases.tables import Case, Filing, RulingRow, Trial
-from app.dashboard.sessions import Session
-from app.fingerprints.tables import SetRow
-from app.http.idempotency import Reply
-from app.jobs.tables import Job
-from app.log.tables import Head, LogEntry, Node, Stamp
-from app.policies.tables import DoomedBlob, PolicyRow
-from app.pools.tables import PoolAgent
-from app.records import Base
-from app.registrations.tables import RegistrationRow
-from app.signing.tables import ServiceKey, SigningKey
-from app.studies.tables import ExperimentRow, Report
-from app.suspects.tables import Suspect
-from app.verifications.tables import Verification
-from app.webhooks.tables import Delivery, Webhook
+from flare.app.accounts.tables import Account, ApiKey
+from flare.app.cases.tables import Case, Filing, RulingRow, Trial
+from flare.app.dashboard.sessions import Session
+from flare.app.fingerprints.tables import SetRow
+from flare.app.http.idempotency import Reply
+from flare.app.jobs.tables import Job
+from flare.app.log.tables import Head, LogEntry, Node, Stamp
+from flare.app.policies.tables import DoomedBlob, PolicyRow
+from flare.app.pools.tables import PoolAgent
+from flare.app.records import Base
+from flare.app.registrations.tables import RegistrationRow
+from flare.app.signing.tables import ServiceKey, SigningKey
+from flare.app.studies.tables import ExperimentRow, Report
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.tables import Verification
+from flare.app.webhooks.tables import Delivery, Webhook
 
 __all__ = [
     "Account",

@@ -10,14 +10,14 @@ from collections.abc import Callable
 
 import torch
 
-from core.attacks.weights import prune
-from core.device import pick_device
-from core.envs.profile import resolve_profile
-from core.fingerprint.procedure import claim_from_seed, examine
-from core.fingerprint.results import Method
-from core.policies.network import Network
-from core.pool.agents import shipped_pool
-from core.rl.training import Run, train
+from flare.core.attacks.weights import prune
+from flare.core.device import pick_device
+from flare.core.envs.catalog import resolve_profile
+from flare.core.fingerprint.procedure import claim_from_seed, examine
+from flare.core.policies.network import Network
+from flare.core.pool.agents import shipped_pool
+from flare.core.rl.training import Run, train
+from flare.formats.results import Method
 
 _PONG = resolve_profile("Pong")
 _TRAINING_STEPS = 10_240

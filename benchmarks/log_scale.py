@@ -18,15 +18,15 @@ from pathlib import Path
 
 from sqlalchemy import insert, update
 
-from app.log import service as log
-from app.log.tables import Head, LogEntry, Node
-from app.resources import Resources, open_resources
-from app.settings import SELF_CONTAINED, load_settings
-from core.evidence.encoding import sha256_hex
-from core.evidence.envelope import Envelope
-from core.evidence.merkle import hash_children, hash_leaf, verify_inclusion
-from core.evidence.statements import Verdict
-from core.evidence.tree import prove_consistency, prove_inclusion
+from flare.app.log import service as log
+from flare.app.log.tables import Head, LogEntry, Node
+from flare.app.resources import Resources, open_resources
+from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.evidence.encoding import sha256_hex
+from flare.evidence.envelope import Envelope
+from flare.evidence.merkle import hash_children, hash_leaf, verify_inclusion
+from flare.evidence.statements import Verdict
+from flare.evidence.tree import prove_consistency, prove_inclusion
 
 _SIZES = (10_000, 1_000_000)
 _REPEATS = 200

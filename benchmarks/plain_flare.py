@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from core.envs.games import Games
-from core.fingerprint.flare_trial import WINDOW
-from core.fingerprint.sets import BOUND, Masks, add_masks
-from core.policies.network import Network
-from core.policies.policy import Observations
+from flare.core.envs.games import Games
+from flare.core.fingerprint.flare_trial import WINDOW
+from flare.core.fingerprint.sets import BOUND, Masks, add_masks
+from flare.core.policies.network import Network
+from flare.policy import Observations
 
 
 def act(network: Network, state: Observations) -> int:

@@ -15,12 +15,12 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from core.envs.profile import resolve_profile
-from core.policies.beside import pack
-from core.policies.loading import load_network
-from core.policies.native import write_native
-from core.policies.network import Network
-from core.policies.onnx_writer import write_onnx
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.loading import load_network
+from flare.core.policies.native import write_native
+from flare.core.policies.network import Network
+from flare.core.policies.onnx_writer import write_onnx
+from flare.formats.side_files import pack
 
 _CHOICES = {"layers": "0,2,4,7,9", "activation": "relu", "strides": "4,2,1", "scale": "255"}
 _USUAL_UNITS, _TENFOLD_UNITS = 512, 5344

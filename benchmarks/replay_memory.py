@@ -5,9 +5,9 @@ import json
 import numpy as np
 import psutil
 
-from core.policies.policy import Spaces
-from core.rl.arena import Moves
-from core.rl.replay import Replay
+from flare.core.rl.replay import Replay
+from flare.core.rl.training_games import Moves
+from flare.policy import Spaces
 
 _STEPS, _GAMES, _EPISODE_STEPS = 100_000, 8, 800
 

@@ -14,22 +14,22 @@ from ale_py.vector_env import AtariVectorEnv
 from torch import Tensor, nn
 
 from benchmarks import plain_flare
-from core.attacks.weights import prune
-from core.device import pick_device
-from core.envs.ability import check_play
-from core.envs.games import Games
-from core.envs.profile import resolve_profile
-from core.envs.rollout import run_episodes
-from core.fingerprint.bank import Bank
-from core.fingerprint.examination import interview
-from core.fingerprint.flare_masks import FlareSettings, try_masks
-from core.fingerprint.procedure import Claim, claim_from_seed, make_set
-from core.fingerprint.results import Method
-from core.fingerprint.sets import FingerprintSet
-from core.fingerprint.verdict import decide
-from core.policies.network import Network
-from core.pool.agents import Pool, shipped_pool
-from core.seeds import stream
+from flare.core.attacks.weights import prune
+from flare.core.device import pick_device
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.games import Games
+from flare.core.envs.play_check import check_play
+from flare.core.envs.rollout import run_episodes
+from flare.core.fingerprint.flare_masks import FlareSettings, try_masks
+from flare.core.fingerprint.procedure import Claim, claim_from_seed, make_set
+from flare.core.fingerprint.queries import Bank
+from flare.core.fingerprint.sets import FingerprintSet
+from flare.core.fingerprint.verification import interview
+from flare.core.policies.network import Network
+from flare.core.pool.agents import Pool, shipped_pool
+from flare.core.seeds import stream
+from flare.formats.results import Method
+from flare.rules.registry import decide
 
 AGENT = "pong-11"
 """A shipped agent with the Nature network."""

@@ -21,12 +21,12 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecFrameStack
 from torch import Tensor, nn
 
-from core.device import pick_device
-from core.envs.profile import resolve_profile
-from core.memory import keep_freed_memory
-from core.rl.recipes import ppo_settings
-from core.rl.run import Run
-from core.rl.workshop import open_workshop
+from flare.core.device import pick_device
+from flare.core.envs.catalog import resolve_profile
+from flare.core.memory import keep_freed_memory
+from flare.core.rl.recipes import ppo_settings
+from flare.core.rl.run import Run
+from flare.core.rl.setup import open_workshop
 
 _PONG = resolve_profile("Pong")
 _TIMED_ROLLOUTS, _LAST_GAMES = 4, 16

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import torch
 
-from core.seeds import draw_seed, stream
+from flare.core.seeds import draw_seed, stream
 
 _Result = TypeVar("_Result")
 

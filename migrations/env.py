@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from app.tables import Base
+from flare.app.tables import Base
 
 context.configure(
     connection=context.config.attributes["connection"],

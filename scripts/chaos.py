@@ -18,15 +18,15 @@ from fastapi import FastAPI, Request
 from sqlalchemy import func, select
 from standardwebhooks import Webhook
 
-from app.jobs.tables import ACTIVE_STATES, JobKind, JobState
-from app.log.service import logged_at
-from app.resources import Resources, open_resources
-from app.serving import answering, listen, url_of
-from app.settings import SELF_CONTAINED, load_settings
-from app.tables import Delivery, Job, LogEntry, Verification
-from app.upkeep.doctor import examine
-from core.evidence.statements import Verdict
+from flare.app.jobs.tables import ACTIVE_STATES, JobKind, JobState
+from flare.app.log.service import logged_at
+from flare.app.maintenance.doctor import examine
+from flare.app.resources import Resources, open_resources
+from flare.app.serving import answering, listen, url_of
+from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.tables import Delivery, Job, LogEntry, Verification
 from flare.client import AuditError, Client
+from flare.evidence.statements import Verdict
 from scripts.cluster import Process, running_cluster
 from scripts.parties import Claimant, enrol
 from scripts.servers import LOOPBACK, Servers, running_servers

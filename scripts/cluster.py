@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from flare.worker.children import module_command, module_environment
 from scripts.servers import LOOPBACK, answers, free_port
-from worker.children import module_command, module_environment
 
 
 class Process:

@@ -8,10 +8,10 @@ from typing import Any
 
 import httpx
 
-from app.accounts.schemas import KeyIn
-from app.accounts.service import create_key
-from app.accounts.tables import AccountRole
-from app.resources import Resources
+from flare.app.accounts.schemas import KeyIn
+from flare.app.accounts.service import create_key
+from flare.app.accounts.tables import AccountRole
+from flare.app.resources import Resources
 from flare.client import Client
 
 AGENTS = Path(__file__).parents[1] / "benchmarks" / "agents"

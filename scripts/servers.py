@@ -20,7 +20,7 @@ import httpx
 import psycopg
 from redis import Redis
 
-from worker.broker import is_reachable
+from flare.worker.broker import is_reachable
 
 LOOPBACK = "127.0.0.1"
 

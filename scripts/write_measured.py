@@ -1,14 +1,14 @@
-"""Write core/fingerprint/measured.json from the pairs.jsonl of the held-out evaluation."""
+"""Write flare/rules/measured.json from the pairs.jsonl of the held-out evaluation."""
 
 import sys
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from core.evaluation.outcomes import Outcome, Relation, tally
-from core.fingerprint import measured
-from core.fingerprint.results import MeasuredRate, Method
-from core.fingerprint.scores import upper_rate
+from flare.core.experiments.evaluation.outcomes import Outcome, Relation, tally
+from flare.formats.results import MeasuredRate, Method
+from flare.rules import measured
+from flare.rules.scores import upper_rate
 
 
 def rate(outcomes: list[Outcome]) -> MeasuredRate:

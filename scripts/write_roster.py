@@ -2,9 +2,10 @@
 
 from pydantic import TypeAdapter
 
-from core.policies.describe import architecture
-from core.policies.loading import read_policy
-from core.pool.roster import SHIPPED, WANTED_REFERENCES, Member, Role
+from flare.core.policies.describe import architecture
+from flare.core.policies.loading import read_policy
+from flare.core.pool.roster import SHIPPED, Member
+from flare.formats.pool import WANTED_REFERENCES, Role
 
 
 def members() -> list[Member]:

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 import typer
 
-from app.serving import listen
-from app.settings import load_settings
+from flare.app.serving import listen
+from flare.app.settings import load_settings
 from flare.cli.main import app
-from worker.embedded import serving
+from flare.worker.embedded import serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

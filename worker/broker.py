@@ -17,9 +17,9 @@ from celery import Celery
 from kombu.exceptions import KombuError
 from redis import Redis, RedisError
 
-from app.jobs.tables import Lane
-from app.logs import get_logger
-from app.resources import Resources
+from flare.app.jobs.tables import Lane
+from flare.app.logs import get_logger
+from flare.app.resources import Resources
 
 TASK = "flare.work"
 

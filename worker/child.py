@@ -11,14 +11,14 @@ import threading
 import time
 from collections.abc import Callable
 
-from app.blobs import Blobs, open_blobs
-from app.http.problems import Problem
-from app.logs import trace
-from app.settings import Settings
-from core.errors import FlareError
-from core.evidence.sealing import load_key_ring
-from core.memory import keep_freed_memory
-from worker.tasks import Crashed, Done, Ending, Order, Refused, Working
+from flare.app.blobs import Blobs, open_blobs
+from flare.app.http.problems import Problem
+from flare.app.logs import trace
+from flare.app.sealing import load_key_ring
+from flare.app.settings import Settings
+from flare.core.memory import keep_freed_memory
+from flare.errors import FlareError
+from flare.worker.messages import Crashed, Done, Ending, Order, Refused, Working
 
 _REPORT_SECONDS = 0.1
 
@@ -61,7 +61,7 @@ def _carry_out(
 
     try:
         # Imported here, so that a broken torch is reported as the job's cause of failure.
-        from worker.compute import compute
+        from flare.worker.compute import compute
 
         return Done(outcome=compute(order, settings, blobs, progress).model_dump(mode="json"))
     except FlareError as error:

@@ -17,8 +17,8 @@ from typing import IO, cast
 import psutil
 from pydantic import TypeAdapter, ValidationError
 
-from app.settings import Settings
-from worker.tasks import Crashed, Done, Ending, Order, Refused, Report, Working
+from flare.app.settings import Settings
+from flare.worker.messages import Crashed, Done, Ending, Order, Refused, Report, Working
 
 _REPORT: TypeAdapter[Working | Ending] = TypeAdapter(Report)
 _WITHHELD = ("database_url", "redis_url")
@@ -38,7 +38,7 @@ def module_environment() -> dict[str, str]:
 class Child:
     def __init__(self, settings: Settings, environment: dict[str, str]) -> None:
         self._process = subprocess.Popen(
-            module_command("worker.child"),
+            module_command("flare.worker.child"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=environment,

@@ -6,69 +6,73 @@ from typing import assert_never
 import torch
 from pydantic import BaseModel
 
-from app.blobs import Blobs
-from app.pools.schemas import Candidate
-from app.settings import Settings
-from app.uploads.schemas import Description, Unread, Upload
-from core.device import pick_device
-from core.envs.ability import check_play
-from core.fingerprint.bank import Bank
-from core.fingerprint.exhibits import draw_exhibits
-from core.fingerprint.inspection import inspect_revealed
-from core.fingerprint.misreading import (
+from flare.app.blobs import Blobs
+from flare.app.pools.schemas import Candidate
+from flare.app.settings import Settings
+from flare.app.uploads.schemas import Description, Unread, Upload
+from flare.core.device import pick_device
+from flare.core.envs.play_check import check_play
+from flare.core.fingerprint.inspection import inspect_revealed
+from flare.core.fingerprint.misreading import (
     ReadSuspect,
     decide_in_doubt,
     decide_with_reading,
     owners_doubt,
 )
-from core.fingerprint.procedure import Claim, examine, make_bank, make_set
-from core.fingerprint.remote_examination import examine_remote
-from core.fingerprint.results import Method
-from core.fingerprint.sets import FingerprintSet
-from core.policies.describe import architecture, parameter_count
-from core.policies.loading import load_network, load_policy
-from core.policies.native import write_native
-from core.policies.network import Network
-from core.policies.reading import Reading, parse_choices
-from core.pool.admission import admit
-from core.pool.agents import Agent, Pool
-from core.pool.recipes import pool_budget, pool_overrides
-from core.pool.roster import Role
-from core.progress import Progress, portion
-from core.rl.training import Run, train
-from core.seeds import draw_seed, stream
-from worker import tasks
-from worker.context import Context
-from worker.remote import remote_agent
+from flare.core.fingerprint.pool_admission import admit
+from flare.core.fingerprint.procedure import Claim, examine, make_bank, make_set
+from flare.core.fingerprint.queries import Bank
+from flare.core.fingerprint.remote_examination import examine_remote
+from flare.core.fingerprint.sample_frames import draw_exhibits
+from flare.core.fingerprint.sets import FingerprintSet
+from flare.core.policies.describe import architecture, parameter_count
+from flare.core.policies.loading import load_network, load_policy
+from flare.core.policies.native import write_native
+from flare.core.policies.network import Network
+from flare.core.pool.agents import Agent, Pool
+from flare.core.pool.recipes import pool_budget, pool_overrides
+from flare.core.rl.training import Run, train
+from flare.core.seeds import draw_seed, stream
+from flare.formats.pool import Role
+from flare.formats.reading import Reading, parse_choices
+from flare.formats.results import Method
+from flare.progress import Progress, portion
+from flare.worker import messages
+from flare.worker.context import Context
+from flare.worker.remote import remote_agent
 
 
-def compute(order: tasks.Order, settings: Settings, blobs: Blobs, progress: Progress) -> BaseModel:
+def compute(
+    order: messages.Order, settings: Settings, blobs: Blobs, progress: Progress
+) -> BaseModel:
     context = Context(order.job_id, order.seed, settings, blobs, pick_device(), progress)
     match task := order.task:
-        case tasks.ReadTask():
+        case messages.ReadTask():
             return _describe(context, task.unread)
-        case tasks.PlayTask():
+        case messages.PlayTask():
             network = context.network(task.policy, task.profile)
             return check_play(network, task.profile, seed=context.seed, progress=progress)
-        case tasks.FingerprintTask():
+        case messages.FingerprintTask():
             return _fingerprint(context, task)
-        case tasks.RevealTask():
+        case messages.RevealTask():
             return _reveal(context, task)
-        case tasks.VerifyTask():
+        case messages.VerifyTask():
             return _verify(context, task)
-        case tasks.AdmitTask():
+        case messages.AdmitTask():
             return _admit(context, task.candidate, task.pool, progress)
-        case tasks.TrainTask():
+        case messages.TrainTask():
             return _train(context, task)
-        case tasks.ReportTask() | tasks.ExperimentTask():
+        case messages.ReportTask() | messages.ExperimentTask():
             return _study(context, task)
     assert_never(task)
 
 
-def _study(context: Context, task: tasks.ReportTask | tasks.ExperimentTask) -> BaseModel:
-    from worker import studies  # No other job needs the attacks or the plots, which load slowly.
+def _study(context: Context, task: messages.ReportTask | messages.ExperimentTask) -> BaseModel:
+    from flare.worker import (
+        studies,  # No other job needs the attacks or the plots, which load slowly.
+    )
 
-    if isinstance(task, tasks.ReportTask):
+    if isinstance(task, messages.ReportTask):
         return studies.report(context, task)
     return studies.experiment(context, task)
 
@@ -86,7 +90,7 @@ def _describe(context: Context, unread: Unread) -> Description:
     )
 
 
-def _fingerprint(context: Context, task: tasks.FingerprintTask) -> tasks.MadeSet:
+def _fingerprint(context: Context, task: messages.FingerprintTask) -> messages.MadeSet:
     owner, pool = context.network(task.owner, task.pool.profile), context.pool(task.pool)
     key = context.blobs.read(task.key_sha256)
     split = 0.95 if task.method is Method.FLARE else 0.35
@@ -97,7 +101,7 @@ def _fingerprint(context: Context, task: tasks.FingerprintTask) -> tasks.MadeSet
     return _with_bank(context, owner, fingerprints, pool, second)
 
 
-def _reveal(context: Context, task: tasks.RevealTask) -> tasks.MadeSet:
+def _reveal(context: Context, task: messages.RevealTask) -> messages.MadeSet:
     owner, pool = context.network(task.owner, task.pool.profile), context.pool(task.pool)
     fingerprints = inspect_revealed(
         context.blobs.read(task.revealed_sha256),
@@ -114,16 +118,16 @@ def _reveal(context: Context, task: tasks.RevealTask) -> tasks.MadeSet:
 
 def _with_bank(
     context: Context, owner: Network, fingerprints: FingerprintSet, pool: Pool, progress: Progress
-) -> tasks.MadeSet:
+) -> messages.MadeSet:
     bank = make_bank(owner, fingerprints, pool, seed=context.seed, progress=progress)
-    return tasks.MadeSet(
+    return messages.MadeSet(
         masks=context.stage(fingerprints.to_bytes()),
         bank=context.stage(bank.to_bytes()),
         summary=fingerprints.summary(),
     )
 
 
-def _verify(context: Context, task: tasks.VerifyTask) -> tasks.Examined:
+def _verify(context: Context, task: messages.VerifyTask) -> messages.Examined:
     claim = Claim(
         context.network(task.owner, task.pool.profile),
         FingerprintSet.from_bytes(context.blobs.read(task.masks_sha256)),
@@ -131,7 +135,7 @@ def _verify(context: Context, task: tasks.VerifyTask) -> tasks.Examined:
     )
     pool, nonce, progress = context.pool(task.pool), context.seed, context.progress
     doubt = owners_doubt(task.owner.reading)
-    if isinstance(task.suspect, tasks.RemoteSuspect):
+    if isinstance(task.suspect, messages.RemoteSuspect):
         with remote_agent(
             task.suspect, pool.profile, context.settings, context.blobs, job_id=context.job_id
         ) as agent:
@@ -153,7 +157,7 @@ def _verify(context: Context, task: tasks.VerifyTask) -> tasks.Examined:
             transcript, held, claim, pool, nonce=nonce, doubt=doubt
         )
     is_cuda = context.device.type == "cuda"
-    return tasks.Examined(
+    return messages.Examined(
         transcript=context.stage(transcript.to_bytes()),
         finding=finding,
         device=torch.cuda.get_device_name(context.device) if is_cuda else "cpu",
@@ -164,8 +168,8 @@ def _verify(context: Context, task: tasks.VerifyTask) -> tasks.Examined:
 
 
 def _admit(
-    context: Context, candidate: Candidate, plan: tasks.PoolPlan, progress: Progress
-) -> tasks.Admitted:
+    context: Context, candidate: Candidate, plan: messages.PoolPlan, progress: Progress
+) -> messages.Admitted:
     upload = candidate.upload
     data = context.blobs.read(upload.file)
     choices = (upload.description.reading or Reading()).choices
@@ -175,10 +179,10 @@ def _admit(
     # Admission is the same for both roles, and an open choice is settled when the agent is stored.
     agent = Agent(upload.name, network, candidate.role or Role.CONTROL, tuple(candidate.parents))
     play = admit(agent, context.pool(plan), seed=context.seed, progress=progress)
-    return tasks.Admitted(candidate=candidate, mean_return=play.mean_return)
+    return messages.Admitted(candidate=candidate, mean_return=play.mean_return)
 
 
-def _train(context: Context, task: tasks.TrainTask) -> tasks.Admitted:
+def _train(context: Context, task: messages.TrainTask) -> messages.Admitted:
     profile, seed = task.pool.profile, draw_seed(stream(context.seed, "pool training"))
     steps, stop_at = pool_budget(profile)
     run = Run(profile, seed, task.steps or steps, stop_at, overrides=pool_overrides(profile, seed))

@@ -14,16 +14,16 @@ from typing import Any
 from celery import Celery, bootsteps
 from celery.worker import WorkController, state
 
-from app.jobs.tables import Lane
-from app.jobs.turns import next_queued
-from app.logs import get_logger, trace
-from app.resources import Resources
-from core.errors import FlareError
-from worker.broker import QUEUES, TASK, Announcer, Queue, announcing, celery_app
-from worker.children import Children
-from worker.chores import errands, repeating, upkeep
-from worker.crew import Crew
-from worker.run import run_next
+from flare.app.jobs.fair_queue import next_queued
+from flare.app.jobs.tables import Lane
+from flare.app.logs import get_logger, trace
+from flare.app.resources import Resources
+from flare.errors import FlareError
+from flare.worker.broker import QUEUES, TASK, Announcer, Queue, announcing, celery_app
+from flare.worker.children import Children
+from flare.worker.periodic import errands, repeating, upkeep
+from flare.worker.run import run_next
+from flare.worker.slots import Crew
 
 _RESEND_SECONDS = 2
 _STAND_IN_SECONDS = 0.2

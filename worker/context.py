@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import torch
 
-from app.blobs import Blobs, Staged
-from app.settings import Settings
-from core.envs.profile import Profile
-from core.policies.loading import load_network
-from core.policies.network import Network
-from core.policies.reading import Choices, Reading
-from core.pool.agents import Agent, Pool, shipped_pool
-from core.progress import Progress
-from worker import tasks
+from flare.app.blobs import Blobs, Staged
+from flare.app.settings import Settings
+from flare.core.policies.loading import load_network
+from flare.core.policies.network import Network
+from flare.core.pool.agents import Agent, Pool, shipped_pool
+from flare.formats.profile import Profile
+from flare.formats.reading import Choices, Reading
+from flare.progress import Progress
+from flare.worker import messages
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Context:
     progress: Progress
 
     def network(
-        self, policy: tasks.StoredPolicy, profile: Profile, choices: Choices | None = None
+        self, policy: messages.StoredPolicy, profile: Profile, choices: Choices | None = None
     ) -> Network:
         """As it was read when it came, unless `choices` says otherwise. Nothing is inferred."""
         if choices is None:
@@ -33,7 +33,7 @@ class Context:
         data = self.blobs.read(policy.file_sha256)
         return load_network(data, profile, name=policy.name, device=self.device, choices=choices)
 
-    def pool(self, plan: tasks.PoolPlan) -> Pool:
+    def pool(self, plan: messages.PoolPlan) -> Pool:
         added = [
             Agent(agent.name, self.network(agent, plan.profile), agent.role, tuple(agent.parents))
             for agent in plan.added

@@ -8,14 +8,14 @@ from importlib.util import find_spec
 
 import filelock
 
-from app.api import create_api
-from app.health import require_blobs
-from app.resources import Resources, open_resources, prepare_folder
-from app.serving import answering, listen, url_of
-from app.settings import Settings
-from core.errors import FlareError
-from worker.runner import running_jobs
-from worker.sweeper import sweep
+from flare.app.api import create_api
+from flare.app.health import require_blobs
+from flare.app.resources import Resources, open_resources, prepare_folder
+from flare.app.serving import answering, listen, url_of
+from flare.app.settings import Settings
+from flare.errors import FlareError
+from flare.worker.runner import running_jobs
+from flare.worker.sweeper import sweep
 
 LOOPBACK = "127.0.0.1"
 
@@ -39,7 +39,7 @@ def serving(settings: Settings, *, host: str = LOOPBACK, port: int = 0) -> Itera
         resources = stack.enter_context(open_resources(settings))
         require_blobs(resources)
         if settings.redis_url:
-            from worker.broker import announcing, celery_app, is_reachable
+            from flare.worker.broker import announcing, celery_app, is_reachable
 
             stack.enter_context(announcing(resources, celery_app(settings.redis_url)))
             api = create_api(resources, has_queue=partial(is_reachable, settings.redis_url))

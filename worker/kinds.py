@@ -7,34 +7,34 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.cases.access import case_of
-from app.database import Db
-from app.fingerprints.service import commit_to, get_finished_set
-from app.fingerprints.tables import SetRow
-from app.jobs.tables import Job, JobKind, Lane
-from app.policies.tables import PolicyRow
-from app.pools.schemas import Candidate, Training
-from app.pools.service import add_agent, added_agents
-from app.records import Json, get_row
-from app.registrations.tables import RegistrationRow
-from app.resources import Resources
-from app.settings import Settings
-from app.studies.schemas import ExperimentPlan
-from app.studies.tables import ExperimentRow, Report
-from app.uploads.schemas import Description, Unread
-from app.uploads.tables import FileColumns
-from app.verifications.evidence import record_verdict
-from app.verifications.tables import Verification
-from app.webhooks.outbox import emit
-from app.webhooks.tables import Event
-from core.envs.ability import PlayCheck
-from core.envs.profile import Profile
-from worker import tasks
+from flare.app.cases.access import case_of
+from flare.app.database import Db
+from flare.app.fingerprints.service import commit_to, get_finished_set
+from flare.app.fingerprints.tables import SetRow
+from flare.app.jobs.tables import Job, JobKind, Lane
+from flare.app.policies.tables import PolicyRow
+from flare.app.pools.schemas import Candidate, Training
+from flare.app.pools.service import add_agent, added_agents
+from flare.app.records import Json, get_row
+from flare.app.registrations.tables import RegistrationRow
+from flare.app.resources import Resources
+from flare.app.settings import Settings
+from flare.app.studies.schemas import ExperimentPlan
+from flare.app.studies.tables import ExperimentRow, Report
+from flare.app.uploads.schemas import Description, Unread
+from flare.app.uploads.tables import FileColumns
+from flare.app.verifications.evidence import record_verdict
+from flare.app.verifications.tables import Verification
+from flare.app.webhooks.outbox import emit
+from flare.app.webhooks.tables import Event
+from flare.formats.profile import Profile
+from flare.formats.results import PlayCheck
+from flare.worker import messages
 
 
 @dataclass(frozen=True)
 class Kind:
-    plan: Callable[[Db, Resources, Job], tasks.Task]
+    plan: Callable[[Db, Resources, Job], messages.Task]
     store: Callable[[Db, Resources, Job, Json], None]
 
 
@@ -51,17 +51,17 @@ def time_limit(settings: Settings, job: Job) -> tuple[float, str]:
     return settings.job_seconds + waiting, "job_seconds"
 
 
-def _plan_read(db: Db, resources: Resources, job: Job) -> tasks.Task:
-    return tasks.ReadTask(unread=Unread.model_validate(job.arguments))
+def _plan_read(db: Db, resources: Resources, job: Job) -> messages.Task:
+    return messages.ReadTask(unread=Unread.model_validate(job.arguments))
 
 
 def _store_description(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     job.result = Description.model_validate(outcome).model_dump(mode="json")
 
 
-def _plan_play(db: Db, resources: Resources, job: Job) -> tasks.Task:
+def _plan_play(db: Db, resources: Resources, job: Job) -> messages.Task:
     policy = get_row(db, PolicyRow, str(job.subject_id))
-    return tasks.PlayTask(policy=_stored(policy), profile=_profile(policy))
+    return messages.PlayTask(policy=_stored(policy), profile=_profile(policy))
 
 
 def _store_play(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
@@ -69,9 +69,9 @@ def _store_play(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     policy.play = PlayCheck.model_validate(outcome).model_dump(mode="json")
 
 
-def _plan_set(db: Db, resources: Resources, job: Job) -> tasks.Task:
+def _plan_set(db: Db, resources: Resources, job: Job) -> messages.Task:
     fingerprints = get_row(db, SetRow, str(job.subject_id))
-    return tasks.FingerprintTask(
+    return messages.FingerprintTask(
         owner=_stored(fingerprints.policy),
         pool=_pool(db, _profile(fingerprints.policy)),
         method=fingerprints.method,
@@ -80,10 +80,10 @@ def _plan_set(db: Db, resources: Resources, job: Job) -> tasks.Task:
     )
 
 
-def _plan_reveal(db: Db, resources: Resources, job: Job) -> tasks.Task:
+def _plan_reveal(db: Db, resources: Resources, job: Job) -> messages.Task:
     fingerprints = get_row(db, SetRow, str(job.subject_id))
     registration = get_row(db, RegistrationRow, str(fingerprints.registration_id))
-    return tasks.RevealTask(
+    return messages.RevealTask(
         owner=_stored(fingerprints.policy),
         pool=_pool(db, _profile(fingerprints.policy)),
         method=fingerprints.method,
@@ -94,7 +94,7 @@ def _plan_reveal(db: Db, resources: Resources, job: Job) -> tasks.Task:
 
 
 def _store_set(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
-    made = tasks.MadeSet.model_validate(outcome)
+    made = messages.MadeSet.model_validate(outcome)
     fingerprints = get_row(db, SetRow, str(job.subject_id))
     fingerprints.masks_sha256 = resources.blobs.keep(made.masks)
     fingerprints.bank_sha256 = resources.blobs.keep(made.bank)
@@ -110,12 +110,12 @@ def _store_set(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     emit(db, Event.SET, data, to=[fingerprints.account_id])
 
 
-def _plan_verification(db: Db, resources: Resources, job: Job) -> tasks.Task:
+def _plan_verification(db: Db, resources: Resources, job: Job) -> messages.Task:
     verification = get_row(db, Verification, str(job.subject_id))
     fingerprints, suspect = verification.fingerprints, verification.suspect
     get_finished_set(db, fingerprints.id, account_id=fingerprints.account_id)
-    kind = tasks.RemoteSuspect if suspect.endpoint else tasks.StoredPolicy
-    return tasks.VerifyTask(
+    kind = messages.RemoteSuspect if suspect.endpoint else messages.StoredPolicy
+    return messages.VerifyTask(
         owner=_stored(fingerprints.policy),
         suspect=kind.model_validate(suspect, from_attributes=True),
         pool=_pool(db, _profile(fingerprints.policy)),
@@ -125,7 +125,7 @@ def _plan_verification(db: Db, resources: Resources, job: Job) -> tasks.Task:
 
 
 def _store_finding(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
-    examined = tasks.Examined.model_validate(outcome)
+    examined = messages.Examined.model_validate(outcome)
     verification = get_row(db, Verification, str(job.subject_id))
     kept = resources.blobs.keep(examined.transcript)
     record_verdict(
@@ -148,14 +148,14 @@ def _store_finding(db: Db, resources: Resources, job: Job, outcome: Json) -> Non
     emit(db, Event.VERDICT, data, to=case.party_ids if case else [verification.account_id])
 
 
-def _plan_admission(db: Db, resources: Resources, job: Job) -> tasks.Task:
+def _plan_admission(db: Db, resources: Resources, job: Job) -> messages.Task:
     candidate = Candidate.model_validate(job.arguments)
-    return tasks.AdmitTask(candidate=candidate, pool=_pool(db, candidate.upload.profile))
+    return messages.AdmitTask(candidate=candidate, pool=_pool(db, candidate.upload.profile))
 
 
-def _plan_training(db: Db, resources: Resources, job: Job) -> tasks.Task:
+def _plan_training(db: Db, resources: Resources, job: Job) -> messages.Task:
     training = Training.model_validate(job.arguments)
-    return tasks.TrainTask(
+    return messages.TrainTask(
         pool=_pool(db, training.profile),
         role=training.role,
         steps=training.steps,
@@ -164,52 +164,54 @@ def _plan_training(db: Db, resources: Resources, job: Job) -> tasks.Task:
 
 
 def _store_agent(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
-    new = tasks.Admitted.model_validate(outcome)
+    new = messages.Admitted.model_validate(outcome)
     agent = add_agent(
         db, resources.blobs, new.candidate, mean_return=new.mean_return, command=new.command
     )
     job.subject_id = agent.id
 
 
-def _plan_report(db: Db, resources: Resources, job: Job) -> tasks.Task:
+def _plan_report(db: Db, resources: Resources, job: Job) -> messages.Task:
     report = get_row(db, Report, str(job.subject_id))
     pool = _pool(db, _profile(report.policy))
-    return tasks.ReportTask(owner=_stored(report.policy), pool=pool, size=report.size)
+    return messages.ReportTask(owner=_stored(report.policy), pool=pool, size=report.size)
 
 
 def _store_report(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     report, reported = (
         get_row(db, Report, str(job.subject_id)),
-        tasks.Reported.model_validate(outcome),
+        messages.Reported.model_validate(outcome),
     )
     report.outcomes = [found.model_dump(mode="json") for found in reported.outcomes]
     report.plot = reported.plot
 
 
-def _plan_experiment(db: Db, resources: Resources, job: Job) -> tasks.Task:
+def _plan_experiment(db: Db, resources: Resources, job: Job) -> messages.Task:
     plan, folder = (
         ExperimentPlan.model_validate(job.arguments),
         scratch_of(resources.settings, job.id),
     )
-    return tasks.ExperimentTask(plan=plan, pool=_pool(db, plan.profile), folder=folder)
+    return messages.ExperimentTask(plan=plan, pool=_pool(db, plan.profile), folder=folder)
 
 
 def _store_rows(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
-    get_row(db, ExperimentRow, str(job.subject_id)).rows = tasks.Tabled.model_validate(outcome).rows
+    get_row(db, ExperimentRow, str(job.subject_id)).rows = messages.Tabled.model_validate(
+        outcome
+    ).rows
 
 
-def _stored(row: FileColumns) -> tasks.StoredPolicy:
-    return tasks.StoredPolicy.model_validate(row, from_attributes=True)
+def _stored(row: FileColumns) -> messages.StoredPolicy:
+    return messages.StoredPolicy.model_validate(row, from_attributes=True)
 
 
 def _profile(row: FileColumns) -> Profile:
     return Profile.model_validate(row.profile)
 
 
-def _pool(db: Db, profile: Profile) -> tasks.PoolPlan:
+def _pool(db: Db, profile: Profile) -> messages.PoolPlan:
     rows = added_agents(db, profile)
-    added = [tasks.AddedAgent.model_validate(row, from_attributes=True) for row in rows]
-    return tasks.PoolPlan(profile=profile, added=added)
+    added = [messages.AddedAgent.model_validate(row, from_attributes=True) for row in rows]
+    return messages.PoolPlan(profile=profile, added=added)
 
 
 KINDS = {

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from app.blobs import Blobs
-from app.outbound.lines import open_outbound
-from app.settings import Settings
-from app.suspects.schemas import Credentials
-from core.envs.games import spaces_of
-from core.envs.profile import Profile
-from core.policies.remote.agent import RemoteAgent
-from core.policies.remote.caller import Caller, Timer
-from core.policies.remote.journal import Journal
-from worker.tasks import RemoteSuspect
+from flare.app.blobs import Blobs
+from flare.app.outbound.connections import open_outbound
+from flare.app.settings import Settings
+from flare.app.suspects.schemas import Credentials
+from flare.core.envs.games import spaces_of
+from flare.core.policies.remote.agent import RemoteAgent
+from flare.core.policies.remote.caller import Caller, Timer
+from flare.core.policies.remote.journal import Journal
+from flare.formats.profile import Profile
+from flare.worker.messages import RemoteSuspect
 
 
 @contextmanager

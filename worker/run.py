@@ -4,22 +4,22 @@ import threading
 import time
 from contextlib import suppress
 
-from app import metrics
-from app.errors import JobLimitError
-from app.health import OUTAGES, storage_state
-from app.http.problems import Problem
-from app.jobs import leases
-from app.jobs.leases import Lease
-from app.jobs.tables import Job, Lane
-from app.jobs.turns import next_queued
-from app.logs import get_logger, trace
-from app.records import get_row
-from app.resources import Resources
-from core.errors import FlareError
-from worker.children import Child, Children
-from worker.kinds import KINDS, scratch_of, time_limit
-from worker.sweeper import clear_leftovers
-from worker.tasks import Crashed, Done, Ending, Order, Refused, Working
+from flare.app import metrics
+from flare.app.errors import JobLimitError
+from flare.app.health import OUTAGES, storage_state
+from flare.app.http.problems import Problem
+from flare.app.jobs import leases
+from flare.app.jobs.fair_queue import next_queued
+from flare.app.jobs.leases import Lease
+from flare.app.jobs.tables import Job, Lane
+from flare.app.logs import get_logger, trace
+from flare.app.records import get_row
+from flare.app.resources import Resources
+from flare.errors import FlareError
+from flare.worker.children import Child, Children
+from flare.worker.kinds import KINDS, scratch_of, time_limit
+from flare.worker.messages import Crashed, Done, Ending, Order, Refused, Working
+from flare.worker.sweeper import clear_leftovers
 
 _RENEW_SECONDS = 0.5
 """Also how soon progress shows, and a cancellation or a limit takes effect."""

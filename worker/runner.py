@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from app.jobs.tables import Lane
-from app.resources import Resources
-from worker.children import Children
-from worker.chores import Step, errands, repeating, upkeep
-from worker.run import run_next
+from flare.app.jobs.tables import Lane
+from flare.app.resources import Resources
+from flare.worker.children import Children
+from flare.worker.periodic import Step, errands, repeating, upkeep
+from flare.worker.run import run_next
 
 _POLL_SECONDS = 2
 _SLOTS = {Lane.REMOTE: 4}

@@ -4,28 +4,28 @@ import base64
 
 from pydantic import TypeAdapter
 
-from core.evaluation.store import Store
-from core.experiments.desk import Desk
-from core.experiments.lab import Lab
-from core.experiments.robustness import try_attacks, usual_attacks
-from core.experiments.robustness_report import AttackOutcome
-from core.experiments.running import run_experiment
-from core.experiments.scale import scale_of
-from core.experiments.victims import Given, gather_victims
-from core.seeds import draw_seed, stream
-from worker import tasks
-from worker.context import Context
+from flare.core.experiments.context import Desk
+from flare.core.experiments.robustness import try_attacks, usual_attacks
+from flare.core.experiments.robustness_report import AttackOutcome
+from flare.core.experiments.running import run_experiment
+from flare.core.experiments.scale import scale_of
+from flare.core.experiments.store import Store
+from flare.core.experiments.trials import Lab
+from flare.core.experiments.victims import Given, gather_victims
+from flare.core.seeds import draw_seed, stream
+from flare.worker import messages
+from flare.worker.context import Context
 
 _OUTCOMES = TypeAdapter(list[AttackOutcome])
 
 
-def report(context: Context, task: tasks.ReportTask) -> tasks.Reported:
+def report(context: Context, task: messages.ReportTask) -> messages.Reported:
     """Copies of the policy stay in memory, since the scratch folder is not encrypted.
 
     A retry goes on after the last attack that was finished.
     """
     # Only this job needs matplotlib, which is slow to load and writes to the home folder.
-    from core.experiments.robustness_plot import plot_robustness
+    from flare.core.experiments.robustness_plot import plot_robustness
 
     pool, seed = context.pool(task.pool), draw_seed(stream(context.seed, "robustness"))
     desk = Desk(
@@ -43,12 +43,12 @@ def report(context: Context, task: tasks.ReportTask) -> tasks.Reported:
     for outcome in try_attacks(lab, usual_attacks(lab)[len(outcomes) :]):
         outcomes.append(outcome)
         context.blobs.write_notes(_OUTCOMES.dump_json(outcomes), job_id=context.job_id)
-    return tasks.Reported(
+    return messages.Reported(
         outcomes=outcomes, plot=base64.b64encode(plot_robustness(outcomes)).decode()
     )
 
 
-def experiment(context: Context, task: tasks.ExperimentTask) -> tasks.Tabled:
+def experiment(context: Context, task: messages.ExperimentTask) -> messages.Tabled:
     plan, pool = task.plan, context.pool(task.pool)
     desk = Desk(
         plan.profile,
@@ -60,4 +60,4 @@ def experiment(context: Context, task: tasks.ExperimentTask) -> tasks.Tabled:
         context.progress,
     )
     victims = {agent.name: agent.network for agent in pool.agents if agent.name in plan.agents}
-    return tasks.Tabled(rows=list(run_experiment(plan.name, desk, Given(victims, pool=pool))))
+    return messages.Tabled(rows=list(run_experiment(plan.name, desk, Given(victims, pool=pool))))

@@ -5,14 +5,14 @@ from datetime import timedelta
 
 from sqlalchemy import delete, select
 
-from app.dashboard.sessions import forget_old_sessions
-from app.http.idempotency import forget_old_replies
-from app.jobs import leases
-from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
-from app.logs import get_logger
-from app.resources import Resources
-from app.uploads.erasure import finish_erasures
-from worker.kinds import scratch_of
+from flare.app.dashboard.sessions import forget_old_sessions
+from flare.app.http.idempotency import forget_old_replies
+from flare.app.jobs import leases
+from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
+from flare.app.logs import get_logger
+from flare.app.resources import Resources
+from flare.app.uploads.erasure import finish_erasures
+from flare.worker.kinds import scratch_of
 
 _GRACE = timedelta(hours=1)
 """A request stages its file before any job row names it."""

@@ -2,14 +2,14 @@
 
 from sqlalchemy import func, select
 
-from app.database import Db
-from app.errors import StorageFullError, TooManyError
-from app.fingerprints.tables import SetRow
-from app.jobs.tables import ACTIVE_STATES, Job
-from app.policies.tables import PolicyRow
-from app.settings import Settings
-from app.suspects.tables import Suspect
-from app.verifications.tables import Verification
+from flare.app.database import Db
+from flare.app.errors import StorageFullError, TooManyError
+from flare.app.fingerprints.tables import SetRow
+from flare.app.jobs.tables import ACTIVE_STATES, Job
+from flare.app.policies.tables import PolicyRow
+from flare.app.settings import Settings
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.tables import Verification
 
 _RETRY_SECONDS = 10
 

@@ -1,13 +1,13 @@
 from fastapi import APIRouter
 from sqlalchemy import select
 
-from app.accounts import service
-from app.accounts.schemas import AccountOut, KeyIn, KeyOut, NewKeyOut
-from app.accounts.tables import ApiKey
-from app.http.callers import Admin, Caller, Shared
-from app.http.idempotency import Once
-from app.http.pages import Page, Paging, page_of
-from app.http.schemas import Id
+from flare.app.accounts import service
+from flare.app.accounts.schemas import AccountOut, KeyIn, KeyOut, NewKeyOut
+from flare.app.accounts.tables import ApiKey
+from flare.app.http.callers import Admin, Caller, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.pages import Page, Paging, page_of
+from flare.app.http.schemas import Id
 
 router = APIRouter(tags=["accounts"])
 

@@ -2,8 +2,8 @@ from datetime import datetime
 
 from pydantic import Field
 
-from app.accounts.tables import AccountRole
-from app.http.schemas import Id, Name, RecordOut, RequestBody
+from flare.app.accounts.tables import AccountRole
+from flare.app.http.schemas import Id, Name, RecordOut, RequestBody
 
 
 class AccountOut(RecordOut):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
-from app.accounts.schemas import KeyIn, NewKeyOut
-from app.accounts.tables import Account, ApiKey
-from app.database import Db
-from app.errors import ConflictError, UnauthenticatedError
-from app.records import get_row, new_id
+from flare.app.accounts.schemas import KeyIn, NewKeyOut
+from flare.app.accounts.tables import Account, ApiKey
+from flare.app.database import Db
+from flare.app.errors import ConflictError, UnauthenticatedError
+from flare.app.records import get_row, new_id
 
 
 def create_key(db: Db, wanted: KeyIn) -> NewKeyOut:

@@ -4,7 +4,7 @@ from enum import StrEnum
 from sqlalchemy import String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.records import Owned, Record
+from flare.app.records import Owned, Record
 
 
 class AccountRole(StrEnum):

@@ -4,15 +4,15 @@ from enum import StrEnum
 
 from sqlalchemy import ColumnElement, or_, select
 
-from app.accounts.tables import Account, AccountRole
-from app.cases.tables import UNDECIDED, Case, CaseState, Trial
-from app.database import Db
-from app.errors import ConflictError, ForbiddenError
-from app.fingerprints.tables import SetRow
-from app.policies.tables import PolicyRow
-from app.records import not_found
-from app.suspects.tables import Suspect
-from app.verifications.tables import Verification
+from flare.app.accounts.tables import Account, AccountRole
+from flare.app.cases.tables import UNDECIDED, Case, CaseState, Trial
+from flare.app.database import Db
+from flare.app.errors import ConflictError, ForbiddenError
+from flare.app.fingerprints.tables import SetRow
+from flare.app.policies.tables import PolicyRow
+from flare.app.records import not_found
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.tables import Verification
 
 
 class Seat(StrEnum):

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from app.cases.schemas import Caution, ClaimOut
-from app.cases.tables import Case, Direction
-from core.fingerprint.results import Method
-from core.policies.remote.endpoint import Endpoint
+from flare.app.cases.schemas import Caution, ClaimOut
+from flare.app.cases.tables import Case, Direction
+from flare.core.policies.remote.endpoint import Endpoint
+from flare.formats.results import Method
 
 _TEXTS = {
     "bad-proof": "A registration does not hold in the log. The timeline says why.",

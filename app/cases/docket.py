@@ -2,11 +2,11 @@
 
 from sqlalchemy import or_, select
 
-from app.accounts.tables import Account, AccountRole
-from app.cases.schemas import CaseSummary
-from app.cases.tables import Case, CaseState, RulingRow
-from app.database import Db
-from app.http.pages import Page, PageIn, page_of
+from flare.app.accounts.tables import Account, AccountRole
+from flare.app.cases.schemas import CaseSummary
+from flare.app.cases.tables import Case, CaseState, RulingRow
+from flare.app.database import Db
+from flare.app.http.pages import Page, PageIn, page_of
 
 
 def docket(

@@ -1,18 +1,18 @@
 """What the parties do in a case."""
 
-from app.accounts.tables import Account
-from app.cases.access import PARTIES, Seat, get_case, require_undecided
-from app.cases.schemas import AnswerIn, AppealIn, CaseIn, CounterClaimIn
-from app.cases.tables import Case, CaseState, Direction, Filing, Step
-from app.database import Db
-from app.errors import ConflictError
-from app.fingerprints.service import get_registered_set
-from app.jobs.service import stop
-from app.jobs.tables import ACTIVE_STATES
-from app.records import get_owned, new_id
-from app.suspects.service import require_same_profile
-from app.suspects.tables import Suspect
-from app.verifications.service import require_testable
+from flare.app.accounts.tables import Account
+from flare.app.cases.access import PARTIES, Seat, get_case, require_undecided
+from flare.app.cases.schemas import AnswerIn, AppealIn, CaseIn, CounterClaimIn
+from flare.app.cases.tables import Case, CaseState, Direction, Filing, Step
+from flare.app.database import Db
+from flare.app.errors import ConflictError
+from flare.app.fingerprints.service import get_registered_set
+from flare.app.jobs.service import stop
+from flare.app.jobs.tables import ACTIVE_STATES
+from flare.app.records import get_owned, new_id
+from flare.app.suspects.service import require_same_profile
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.service import require_testable
 
 _MAX_ANSWERS = 20
 

@@ -4,14 +4,14 @@ from datetime import datetime
 
 from sqlalchemy import func, select
 
-from app.cases.schemas import AttemptOut, History, Person
-from app.cases.tables import Case
-from app.database import Db
-from app.fingerprints.tables import SetRow
-from app.policies.tables import PolicyRow
-from app.registrations.tables import RegistrationRow
-from app.suspects.tables import Suspect
-from app.verifications.tables import Verification
+from flare.app.cases.schemas import AttemptOut, History, Person
+from flare.app.cases.tables import Case
+from flare.app.database import Db
+from flare.app.fingerprints.tables import SetRow
+from flare.app.policies.tables import PolicyRow
+from flare.app.registrations.tables import RegistrationRow
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.tables import Verification
 
 
 def first_seen(db: Db, case: Case) -> datetime | None:

@@ -5,14 +5,14 @@ from datetime import timedelta
 
 from sqlalchemy import select
 
-from app.accounts.tables import Account, AccountRole
-from app.cases.access import Seat, get_case, require_undecided
-from app.cases.filings import file
-from app.cases.schemas import InvitationOut
-from app.cases.tables import Case, Step
-from app.database import Db
-from app.errors import ConflictError, ForbiddenError, NotFoundError
-from core.evidence.encoding import sha256_hex
+from flare.app.accounts.tables import Account, AccountRole
+from flare.app.cases.access import Seat, get_case, require_undecided
+from flare.app.cases.filings import file
+from flare.app.cases.schemas import InvitationOut
+from flare.app.cases.tables import Case, Step
+from flare.app.database import Db
+from flare.app.errors import ConflictError, ForbiddenError, NotFoundError
+from flare.evidence.encoding import sha256_hex
 
 _VALID_FOR = timedelta(days=14)
 

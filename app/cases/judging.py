@@ -2,29 +2,29 @@
 
 from datetime import UTC, datetime, time, timedelta
 
-from app.accounts.tables import Account, AccountRole
-from app.cases.access import READERS, Seat, get_case, require_undecided
-from app.cases.filings import file, stop_trials
-from app.cases.schemas import FirstSeenIn, RulingIn, TrialIn
-from app.cases.tables import Case, CaseState, Direction, Outcome, RulingRow, Step, Trial
-from app.database import Db
-from app.errors import ConflictError
-from app.fingerprints.tables import SetRow
-from app.jobs.tables import ACTIVE_STATES, JobState
-from app.log import service as log
-from app.records import get_row, new_id, not_found
-from app.resources import Resources
-from app.suspects.service import as_suspect
-from app.suspects.tables import Suspect
-from app.verifications.service import accept, require_finished
-from app.verifications.tables import Verification
-from app.webhooks.outbox import emit
-from app.webhooks.tables import Event
-from core.errors import FlareError
-from core.evidence.envelope import Envelope
-from core.evidence.rulings import RulingFile, build_ruling_file
-from core.evidence.sealing import KeyRing
-from core.evidence.statements import Ruling
+from flare.app.accounts.tables import Account, AccountRole
+from flare.app.cases.access import READERS, Seat, get_case, require_undecided
+from flare.app.cases.filings import file, stop_trials
+from flare.app.cases.schemas import FirstSeenIn, RulingIn, TrialIn
+from flare.app.cases.tables import Case, CaseState, Direction, Outcome, RulingRow, Step, Trial
+from flare.app.database import Db
+from flare.app.errors import ConflictError
+from flare.app.fingerprints.tables import SetRow
+from flare.app.jobs.tables import ACTIVE_STATES, JobState
+from flare.app.log import service as log
+from flare.app.records import get_row, new_id, not_found
+from flare.app.resources import Resources
+from flare.app.sealing import KeyRing
+from flare.app.suspects.service import as_suspect
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.service import accept, require_finished
+from flare.app.verifications.tables import Verification
+from flare.app.webhooks.outbox import emit
+from flare.app.webhooks.tables import Event
+from flare.errors import FlareError
+from flare.evidence.envelope import Envelope
+from flare.evidence.rulings import RulingFile, build_ruling_file
+from flare.evidence.statements import Ruling
 
 
 def assign(db: Db, case_id: str, judge_id: str, *, admin: Account) -> Case:

@@ -4,19 +4,19 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel
 
-from app.cases import filings, invitations, judging, schemas
-from app.cases.access import READERS, get_case
-from app.cases.docket import docket
-from app.cases.schemas import CaseOut, CaseSummary, InvitationOut
-from app.cases.tables import Case
-from app.cases.views import describe
-from app.database import Db
-from app.http.callers import Admin, Caller, Judge, Owner, Shared
-from app.http.idempotency import Once
-from app.http.pages import Page
-from app.http.schemas import Id
-from app.http.signed import ExactJson
-from app.verifications.evidence import export_bundle
+from flare.app.cases import filings, invitations, judging, schemas
+from flare.app.cases.access import READERS, get_case
+from flare.app.cases.docket import docket
+from flare.app.cases.schemas import CaseOut, CaseSummary, InvitationOut
+from flare.app.cases.tables import Case
+from flare.app.cases.views import describe
+from flare.app.database import Db
+from flare.app.http.callers import Admin, Caller, Judge, Owner, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.pages import Page
+from flare.app.http.schemas import Id
+from flare.app.http.signed import ExactJson
+from flare.app.verifications.evidence import export_bundle
 
 router = APIRouter(prefix="/cases", tags=["cases"])
 

@@ -3,15 +3,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from app.cases.access import Seat
-from app.cases.tables import CaseState, Direction, Outcome, Step
-from app.http.pages import PageIn
-from app.http.schemas import Id, Name, Prose, RecordOut, ReplyBody, RequestBody, Sha256
-from app.jobs.tables import JobState
-from app.verifications.schemas import VerificationOut
-from core.envs.profile import Profile
-from core.evidence.envelope import Envelope
-from core.fingerprint.results import Verdict
+from flare.app.cases.access import Seat
+from flare.app.cases.tables import CaseState, Direction, Outcome, Step
+from flare.app.http.pages import PageIn
+from flare.app.http.schemas import Id, Name, Prose, RecordOut, ReplyBody, RequestBody, Sha256
+from flare.app.jobs.tables import JobState
+from flare.app.verifications.schemas import VerificationOut
+from flare.evidence.envelope import Envelope
+from flare.formats.profile import Profile
+from flare.formats.results import Verdict
 
 
 class CaseIn(RequestBody):

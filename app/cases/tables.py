@@ -4,14 +4,14 @@ from enum import StrEnum
 from sqlalchemy import ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.accounts.tables import Account
-from app.fingerprints.tables import SetRow
-from app.log.tables import LogEntry, Position
-from app.records import Base, Owned
-from app.suspects.tables import Suspect
-from app.verifications.tables import Verification
-from core.evidence.envelope import Envelope
-from core.evidence.statements import Ruling
+from flare.app.accounts.tables import Account
+from flare.app.fingerprints.tables import SetRow
+from flare.app.log.tables import LogEntry, Position
+from flare.app.records import Base, Owned
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.tables import Verification
+from flare.evidence.envelope import Envelope
+from flare.evidence.statements import Ruling
 
 
 class CaseState(StrEnum):

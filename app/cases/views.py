@@ -1,16 +1,16 @@
 """A case as one of its people sees it. It holds no weights, no mask and no credential."""
 
-from app.accounts.tables import Account
-from app.cases.access import PARTIES, seat_of
-from app.cases.cautions import cautions
-from app.cases.history import first_seen, history_of
-from app.cases.schemas import AgentOut, CaseOut, CaseSummary, ClaimOut, RulingOut
-from app.cases.tables import Case, RulingRow
-from app.database import Db
-from app.fingerprints.tables import SetRow
-from app.registrations.service import proof_fault
-from app.suspects.tables import Suspect
-from core.evidence.sealing import KeyRing
+from flare.app.accounts.tables import Account
+from flare.app.cases.access import PARTIES, seat_of
+from flare.app.cases.cautions import cautions
+from flare.app.cases.history import first_seen, history_of
+from flare.app.cases.schemas import AgentOut, CaseOut, CaseSummary, ClaimOut, RulingOut
+from flare.app.cases.tables import Case, RulingRow
+from flare.app.database import Db
+from flare.app.fingerprints.tables import SetRow
+from flare.app.registrations.service import proof_fault
+from flare.app.sealing import KeyRing
+from flare.app.suspects.tables import Suspect
 
 
 def describe(db: Db, ring: KeyRing, case: Case, reader: Account) -> CaseOut:

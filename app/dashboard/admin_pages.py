@@ -3,16 +3,16 @@
 from fastapi import APIRouter, Response
 from sqlalchemy import select
 
-from app.accounts.schemas import AccountOut
-from app.accounts.tables import Account, AccountRole, ApiKey
-from app.dashboard.visits import Visiting
-from app.http.pages import Paging, page_of
-from app.http.schemas import Id, RecordOut
-from app.jobs.tables import Job, JobKind, JobState
-from app.pools.service import added_agents, describe_pool
-from app.pools.tables import PoolAgent
-from core.envs.profile import Profile
-from core.pool.roster import shipped_profiles
+from flare.app.accounts.schemas import AccountOut
+from flare.app.accounts.tables import Account, AccountRole, ApiKey
+from flare.app.dashboard.page_requests import Visiting
+from flare.app.http.pages import Paging, page_of
+from flare.app.http.schemas import Id, RecordOut
+from flare.app.jobs.tables import Job, JobKind, JobState
+from flare.app.pools.service import added_agents, describe_pool
+from flare.app.pools.tables import PoolAgent
+from flare.core.pool.roster import shipped_profiles
+from flare.formats.profile import Profile
 
 router = APIRouter()
 

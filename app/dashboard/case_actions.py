@@ -4,12 +4,12 @@ from typing import Literal, assert_never
 
 from fastapi import APIRouter, Response
 
-from app.cases import filings, invitations, judging, schemas
-from app.dashboard.case_pages import show_case
-from app.dashboard.visits import Visit, Visiting
-from app.database import Db
-from app.http.schemas import Id
-from core.errors import FlareError
+from flare.app.cases import filings, invitations, judging, schemas
+from flare.app.dashboard.case_pages import show_case
+from flare.app.dashboard.page_requests import Visit, Visiting
+from flare.app.database import Db
+from flare.app.http.schemas import Id
+from flare.errors import FlareError
 
 router = APIRouter(prefix="/cases")
 

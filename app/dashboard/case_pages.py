@@ -5,22 +5,22 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query, Response
 from sqlalchemy import select
 
-from app.accounts.tables import Account, AccountRole
-from app.cases import judging
-from app.cases.access import READERS, Seat, get_case, seat_of
-from app.cases.docket import docket
-from app.cases.schemas import CaseOut, CaseSummary, DocketIn, InvitationOut, TrialOut
-from app.cases.tables import Case, CaseState, Direction
-from app.cases.views import describe
-from app.dashboard.owner_pages import own_sets, own_suspects
-from app.dashboard.timeline import timeline
-from app.dashboard.visits import Visit, Visiting
-from app.database import Db
-from app.http.schemas import Id
-from app.jobs.tables import ACTIVE_STATES
-from app.log.service import service_of
-from app.verifications.evidence import export_bundle
-from core.errors import FlareError
+from flare.app.accounts.tables import Account, AccountRole
+from flare.app.cases import judging
+from flare.app.cases.access import READERS, Seat, get_case, seat_of
+from flare.app.cases.docket import docket
+from flare.app.cases.schemas import CaseOut, CaseSummary, DocketIn, InvitationOut, TrialOut
+from flare.app.cases.tables import Case, CaseState, Direction
+from flare.app.cases.views import describe
+from flare.app.dashboard.owner_pages import own_sets, own_suspects
+from flare.app.dashboard.page_requests import Visit, Visiting
+from flare.app.dashboard.timeline import timeline
+from flare.app.database import Db
+from flare.app.http.schemas import Id
+from flare.app.jobs.tables import ACTIVE_STATES
+from flare.app.log.service import service_of
+from flare.app.verifications.evidence import export_bundle
+from flare.errors import FlareError
 
 router = APIRouter(prefix="/cases")
 

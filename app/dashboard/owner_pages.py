@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from fastapi import APIRouter, Response
 from sqlalchemy import select
 
-from app.accounts.tables import Account, AccountRole
-from app.cases.filings import open_case
-from app.cases.schemas import CaseIn
-from app.dashboard.visits import Visit, Visiting
-from app.database import Db
-from app.fingerprints.schemas import SetOut
-from app.fingerprints.tables import SetRow
-from app.http.pages import Paging, owned_page, page_of
-from app.http.schemas import Id
-from app.policies.schemas import PolicyOut
-from app.policies.tables import PolicyRow
-from app.suspects.tables import Suspect
-from app.webhooks import service as webhooks
-from app.webhooks.schemas import DeliveryOut
-from app.webhooks.tables import Delivery, Webhook
-from core.errors import FlareError
+from flare.app.accounts.tables import Account, AccountRole
+from flare.app.cases.filings import open_case
+from flare.app.cases.schemas import CaseIn
+from flare.app.dashboard.page_requests import Visit, Visiting
+from flare.app.database import Db
+from flare.app.fingerprints.schemas import SetOut
+from flare.app.fingerprints.tables import SetRow
+from flare.app.http.pages import Paging, owned_page, page_of
+from flare.app.http.schemas import Id
+from flare.app.policies.schemas import PolicyOut
+from flare.app.policies.tables import PolicyRow
+from flare.app.suspects.tables import Suspect
+from flare.app.webhooks import service as webhooks
+from flare.app.webhooks.schemas import DeliveryOut
+from flare.app.webhooks.tables import Delivery, Webhook
+from flare.errors import FlareError
 
 router = APIRouter()
 

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from app.dashboard import plots, wording
-from core.envs.profile import Profile
+from flare.app.dashboard import plots, wording
+from flare.formats.profile import Profile
 
 PREFIX = "/dashboard"
 

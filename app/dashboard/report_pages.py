@@ -3,16 +3,16 @@
 from fastapi import APIRouter, Response
 from sqlalchemy import select
 
-from app.accounts.tables import AccountRole
-from app.dashboard.visits import Visit, Visiting
-from app.http.pages import Paging, page_of
-from app.http.schemas import Id
-from app.policies.tables import PolicyRow
-from app.records import get_owned
-from app.studies import service
-from app.studies.schemas import ReportIn, ReportOut
-from app.studies.tables import Report
-from core.errors import FlareError
+from flare.app.accounts.tables import AccountRole
+from flare.app.dashboard.page_requests import Visit, Visiting
+from flare.app.http.pages import Paging, page_of
+from flare.app.http.schemas import Id
+from flare.app.policies.tables import PolicyRow
+from flare.app.records import get_owned
+from flare.app.studies import service
+from flare.app.studies.schemas import ReportIn, ReportOut
+from flare.app.studies.tables import Report
+from flare.errors import FlareError
 
 router = APIRouter(prefix="/robustness")
 

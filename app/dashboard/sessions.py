@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 from sqlalchemy import ForeignKey, String, delete
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.accounts.tables import Account, ApiKey
-from app.database import Db
-from app.records import Base
-from core.evidence.encoding import sha256_hex
+from flare.app.accounts.tables import Account, ApiKey
+from flare.app.database import Db
+from flare.app.records import Base
+from flare.evidence.encoding import sha256_hex
 
 _LASTS = timedelta(hours=12)
 

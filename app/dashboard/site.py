@@ -12,15 +12,28 @@ from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.dashboard import admin_pages, case_actions, case_pages, entrance, owner_pages, report_pages
-from app.dashboard.rendering import PREFIX
-from app.dashboard.visits import SignInNeededError, Visit, checked_visit, cookie_of, identify
-from app.errors import UnauthenticatedError
-from app.health import OUTAGES
-from app.http.problems import UNSTORABLE, Problem, advice, outage
-from app.http.rates import Rates
-from app.resources import Resources
-from core.errors import FlareError
+from flare.app.dashboard import (
+    admin_pages,
+    case_actions,
+    case_pages,
+    owner_pages,
+    report_pages,
+    sign_in,
+)
+from flare.app.dashboard.page_requests import (
+    SignInNeededError,
+    Visit,
+    checked_visit,
+    cookie_of,
+    identify,
+)
+from flare.app.dashboard.rendering import PREFIX
+from flare.app.errors import UnauthenticatedError
+from flare.app.health import OUTAGES
+from flare.app.http.problems import UNSTORABLE, Problem, advice, outage
+from flare.app.http.rates import Rates
+from flare.app.resources import Resources
+from flare.errors import FlareError
 
 __all__ = ["PREFIX", "create_dashboard"]
 
@@ -35,7 +48,7 @@ _HEADERS = {
 def create_dashboard(resources: Resources, rates: Rates) -> ASGIApp:
     site = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(checked_visit)])
     site.state.resources, site.state.rates = resources, rates
-    for pages in entrance, case_pages, case_actions, owner_pages, report_pages, admin_pages:
+    for pages in sign_in, case_pages, case_actions, owner_pages, report_pages, admin_pages:
         site.include_router(pages.router)
     site.mount("/static", StaticFiles(packages=[(__package__ or "", "static")]))
 

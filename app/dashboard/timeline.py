@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from app.cases.schemas import CaseOut, ClaimOut
-from app.cases.tables import Step
-from app.dashboard.wording import label, tested
+from flare.app.cases.schemas import CaseOut, ClaimOut
+from flare.app.cases.tables import Step
+from flare.app.dashboard.wording import label, tested
 
 _STEPS = {
     Step.OPENED: "{by} opened the case.",

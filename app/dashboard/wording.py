@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from app.cases.tables import Direction
-from core.fingerprint.results import Finding, Method, Verdict
+from flare.app.cases.tables import Direction
+from flare.formats.results import Finding, Method, Verdict
 
 _LABELS = {
     "awaiting_judge": "Awaiting a judge",

@@ -4,18 +4,18 @@ import os
 
 from sqlalchemy import select, text
 
-from app.blobs import open_blobs
-from app.database import Database, Db
-from app.engines import APPLICATION
-from app.log.tables import Head
-from app.settings import Settings
-from app.signing.tables import ServiceKey
-from app.stores import naming_the_store, open_store, paths_in
-from app.webhooks.service import reseal_secrets
-from core.errors import FlareError
-from core.evidence.errors import SealError
-from core.evidence.files import replace_secret_file
-from core.evidence.sealing import KeyRing, create_key_ring, load_key_ring
+from flare.app.blobs import open_blobs
+from flare.app.database import Database, Db
+from flare.app.engines import APPLICATION
+from flare.app.log.tables import Head
+from flare.app.sealing import KeyRing, create_key_ring, load_key_ring
+from flare.app.settings import Settings
+from flare.app.signing.tables import ServiceKey
+from flare.app.stores import naming_the_store, open_store, paths_in
+from flare.app.webhooks.service import reseal_secrets
+from flare.errors import FlareError
+from flare.evidence.errors import SealError
+from flare.evidence.files import replace_secret_file
 
 
 def open_ring(db: Db, settings: Settings) -> KeyRing:

@@ -1,13 +1,13 @@
 from fastapi import APIRouter
 
-from app.fingerprints import service
-from app.fingerprints.schemas import SetIn, SetOut
-from app.fingerprints.tables import SetRow
-from app.http.callers import Caller, Owner, Shared
-from app.http.idempotency import Once
-from app.http.pages import Page, Paging, owned_page
-from app.http.schemas import Id
-from app.records import get_owned
+from flare.app.fingerprints import service
+from flare.app.fingerprints.schemas import SetIn, SetOut
+from flare.app.fingerprints.tables import SetRow
+from flare.app.http.callers import Caller, Owner, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.pages import Page, Paging, owned_page
+from flare.app.http.schemas import Id
+from flare.app.records import get_owned
 
 router = APIRouter(prefix="/fingerprint-sets", tags=["fingerprint sets"])
 

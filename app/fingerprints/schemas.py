@@ -3,9 +3,9 @@ from typing import Literal
 
 from pydantic import Field
 
-from app.http.schemas import Id, RecordOut, RequestBody
-from app.jobs.schemas import JobOut
-from core.fingerprint.results import Method, SetSummary
+from flare.app.http.schemas import Id, RecordOut, RequestBody
+from flare.app.jobs.schemas import JobOut
+from flare.formats.results import Method, SetSummary
 
 
 class SetIn(RequestBody):

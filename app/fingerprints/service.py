@@ -2,21 +2,21 @@ from secrets import token_bytes
 
 from sqlalchemy import func, select
 
-from app.accounts.tables import Account
-from app.blobs import Blobs
-from app.database import Db
-from app.errors import ConflictError
-from app.fingerprints.schemas import SetIn
-from app.fingerprints.tables import SetRow
-from app.jobs.service import require_success, submit
-from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
-from app.log.service import service_of
-from app.policies.service import get_playing_policy, require_present
-from app.policies.tables import PolicyRow
-from app.records import get_owned, get_row, new_id
-from core.evidence.commitment import Opening, commit
-from core.fingerprint.results import Method
-from core.fingerprint.sets import KEY_BYTES
+from flare.app.accounts.tables import Account
+from flare.app.blobs import Blobs
+from flare.app.database import Db
+from flare.app.errors import ConflictError
+from flare.app.fingerprints.schemas import SetIn
+from flare.app.fingerprints.tables import SetRow
+from flare.app.jobs.service import require_success, submit
+from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
+from flare.app.log.service import service_of
+from flare.app.policies.service import get_playing_policy, require_present
+from flare.app.policies.tables import PolicyRow
+from flare.app.records import get_owned, get_row, new_id
+from flare.core.fingerprint.sets import KEY_BYTES
+from flare.evidence.commitment import Opening, commit
+from flare.formats.results import Method
 
 
 def request_set(db: Db, blobs: Blobs, wanted: SetIn, *, account_id: str) -> SetRow:

@@ -3,12 +3,12 @@ from datetime import datetime
 from sqlalchemy import BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.errors import DamagedError
-from app.jobs.tables import MadeByJob
-from app.policies.tables import PolicyRow
-from app.records import Json, Owned
-from app.registrations.tables import RegistrationRow
-from core.fingerprint.results import Method
+from flare.app.errors import DamagedError
+from flare.app.jobs.tables import MadeByJob
+from flare.app.policies.tables import PolicyRow
+from flare.app.records import Json, Owned
+from flare.app.registrations.tables import RegistrationRow
+from flare.formats.results import Method
 
 
 class SetRow(MadeByJob, Owned):

@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from app.accounts.service import authenticate
-from app.accounts.tables import Account, AccountRole
-from app.errors import ForbiddenError, UnauthenticatedError
-from app.http.rates import rates_of
-from app.resources import Resources
+from flare.app.accounts.service import authenticate
+from flare.app.accounts.tables import Account, AccountRole
+from flare.app.errors import ForbiddenError, UnauthenticatedError
+from flare.app.http.rates import rates_of
+from flare.app.resources import Resources
 
 _bearer = HTTPBearer(auto_error=False, description="A key from `flare keys create`.")
 

@@ -16,11 +16,11 @@ from pydantic import BaseModel
 from sqlalchemy import ForeignKey, String, delete
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.accounts.quotas import limit_jobs
-from app.database import Db
-from app.errors import IdempotencyError
-from app.http.callers import Caller, Shared
-from app.records import Base, Json
+from flare.app.accounts.quotas import limit_jobs
+from flare.app.database import Db
+from flare.app.errors import IdempotencyError
+from flare.app.http.callers import Caller, Shared
+from flare.app.records import Base, Json
 
 _KEPT_FOR = timedelta(hours=24)
 

@@ -11,9 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from structlog.contextvars import bound_contextvars
 
-from app.http.problems import Problem
-from app.logs import get_logger, trace
-from app.metrics import REQUEST_SECONDS
+from flare.app.http.problems import Problem
+from flare.app.logs import get_logger, trace
+from flare.app.metrics import REQUEST_SECONDS
 
 _LIMIT = "flare.max_body_bytes"
 _STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]|\\.)*+"?|([][{}])', re.DOTALL)

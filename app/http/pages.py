@@ -7,8 +7,8 @@ from fastapi import Query
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Select, select, union_all
 
-from app.database import Db
-from app.records import ID_PATTERN, Owned, Record
+from flare.app.database import Db
+from flare.app.records import ID_PATTERN, Owned, Record
 
 _Item = TypeVar("_Item", bound=BaseModel)
 

@@ -12,11 +12,12 @@ from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from app import errors
-from app.health import OUTAGES
-from app.logs import get_logger, trace
-from app.outbound.addresses import AddressError
-from core.errors import (
+from flare.app import errors
+from flare.app.health import OUTAGES
+from flare.app.logs import get_logger, trace
+from flare.app.outbound.addresses import AddressError
+from flare.core.fingerprint.revealed_sets import FalseClaimError
+from flare.errors import (
     FlareError,
     PolicyFileError,
     PolicyMismatchError,
@@ -24,14 +25,13 @@ from core.errors import (
     ProfileError,
     RemoteError,
 )
-from core.evidence.errors import (
+from flare.evidence.errors import (
     BindingError,
     CommitmentError,
     KeyUseError,
     SealError,
     SignatureError,
 )
-from core.fingerprint.set_form import FalseClaimError
 
 MEDIA_TYPE = "application/problem+json"
 UNSTORABLE = "The request holds a value that cannot be stored, such as a NUL character."

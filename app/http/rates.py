@@ -8,8 +8,8 @@ from limits.storage import MemoryStorage
 from limits.strategies import FixedWindowRateLimiter
 from starlette.requests import Request
 
-from app.errors import TooManyError
-from app.settings import Settings
+from flare.app.errors import TooManyError
+from flare.app.settings import Settings
 
 
 class Rates:

@@ -5,9 +5,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from core.envs.profile import Profile, resolve_profile
-from core.errors import ProfileError
-from core.overrides import pairs
+from flare.core.envs.catalog import resolve_profile
+from flare.errors import ProfileError
+from flare.formats.profile import Profile
+from flare.overrides import pairs
 
 Id = Annotated[
     str,

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import Depends, Request, Response
 
-from core.evidence.envelope import Envelope
+from flare.evidence.envelope import Envelope
 
 
 class ExactJson(Response):

@@ -9,13 +9,13 @@ from datetime import timedelta
 
 from sqlalchemy import ColumnElement, select, update
 
-from app.database import Db
-from app.http.problems import Problem
-from app.jobs.tables import Job, JobKind, JobState
-from app.jobs.turns import announce_followers, is_free
-from app.records import get_row
-from app.webhooks.outbox import emit
-from app.webhooks.tables import Event
+from flare.app.database import Db
+from flare.app.http.problems import Problem
+from flare.app.jobs.fair_queue import announce_followers, is_free
+from flare.app.jobs.tables import Job, JobKind, JobState
+from flare.app.records import get_row
+from flare.app.webhooks.outbox import emit
+from flare.app.webhooks.tables import Event
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 from fastapi import APIRouter
 
-from app.http.callers import Caller, Shared
-from app.http.idempotency import Once
-from app.http.pages import Page, Paging
-from app.http.schemas import Id
-from app.jobs import service
-from app.jobs.schemas import JobOut
+from flare.app.http.callers import Caller, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.pages import Page, Paging
+from flare.app.http.schemas import Id
+from flare.app.jobs import service
+from flare.app.jobs.schemas import JobOut
 
 router = APIRouter(prefix="/jobs", tags=["jobs"])
 

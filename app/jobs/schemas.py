@@ -2,9 +2,9 @@ from datetime import datetime
 
 from pydantic import Field
 
-from app.http.problems import Problem
-from app.http.schemas import Id, RecordOut
-from app.jobs.tables import JobKind, JobState
+from flare.app.http.problems import Problem
+from flare.app.http.schemas import Id, RecordOut
+from flare.app.jobs.tables import JobKind, JobState
 
 
 class JobOut(RecordOut):

@@ -5,15 +5,15 @@ import secrets
 from pydantic import BaseModel
 from sqlalchemy import ColumnElement, or_, select, update
 
-from app.accounts.tables import Account, AccountRole
-from app.database import Db
-from app.errors import ConflictError
-from app.http.pages import Page, PageIn, page_of
-from app.jobs.schemas import JobOut
-from app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState, Lane
-from app.jobs.turns import announce_followers, next_turn
-from app.logs import get_logger
-from app.records import new_id, not_found
+from flare.app.accounts.tables import Account, AccountRole
+from flare.app.database import Db
+from flare.app.errors import ConflictError
+from flare.app.http.pages import Page, PageIn, page_of
+from flare.app.jobs.fair_queue import announce_followers, next_turn
+from flare.app.jobs.schemas import JobOut
+from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState, Lane
+from flare.app.logs import get_logger
+from flare.app.records import new_id, not_found
 
 _LANES = {
     JobKind.READ_UPLOAD: Lane.UPLOADS,

@@ -4,7 +4,7 @@ from enum import StrEnum
 from sqlalchemy import BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
-from app.records import Json, Owned
+from flare.app.records import Json, Owned
 
 
 class JobState(StrEnum):

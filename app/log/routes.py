@@ -6,15 +6,15 @@ from fastapi import APIRouter, Query
 from fastapi.responses import PlainTextResponse
 from sqlalchemy import select
 
-from app.database import Db
-from app.http.callers import Shared
-from app.log import service
-from app.log.schemas import EntriesOut, EntryOut, InclusionOut, Index, KeyEventsOut, LogOut
-from app.log.tables import LogEntry
-from core.evidence.checkpoint import ConsistencyProof, verifier_key
-from core.evidence.errors import ProofError
-from core.evidence.keys import public_pem
-from core.evidence.tree import prove_consistency, prove_inclusion
+from flare.app.database import Db
+from flare.app.http.callers import Shared
+from flare.app.log import service
+from flare.app.log.schemas import EntriesOut, EntryOut, InclusionOut, Index, KeyEventsOut, LogOut
+from flare.app.log.tables import LogEntry
+from flare.evidence.checkpoint import ConsistencyProof, verifier_key
+from flare.evidence.errors import ProofError
+from flare.evidence.keys import public_pem
+from flare.evidence.tree import prove_consistency, prove_inclusion
 
 router = APIRouter(prefix="/log", tags=["log"])
 

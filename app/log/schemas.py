@@ -2,10 +2,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from app.log.tables import LogEntry
-from core.evidence.encoding import MAX_INTEGER, sha256_hex
-from core.evidence.entries import Logged
-from core.evidence.records import Bytes32
+from flare.app.log.tables import LogEntry
+from flare.evidence.encoding import MAX_INTEGER, sha256_hex
+from flare.evidence.entries import Logged
+from flare.evidence.records import Bytes32
 
 Index = Annotated[int, Field(ge=0, le=MAX_INTEGER, examples=[2])]
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 from sqlalchemy import insert, select, update
 
-from app.database import Db
-from app.errors import DamagedError
-from app.log.tables import Head, LogEntry, Node, Stamp
-from app.signing.tables import ServiceKey
-from core.evidence.checkpoint import Checkpoint, service_identity, sign_checkpoint
-from core.evidence.entries import Logged, entry_for
-from core.evidence.envelope import Envelope
-from core.evidence.errors import EvidenceError
-from core.evidence.key_events import key_added
-from core.evidence.key_history import ServiceKeys
-from core.evidence.keys import PrivateKey, key_id
-from core.evidence.sealing import KeyRing
-from core.evidence.tree import append_leaf, tree_root
+from flare.app.database import Db
+from flare.app.errors import DamagedError
+from flare.app.log.tables import Head, LogEntry, Node, Stamp
+from flare.app.sealing import KeyRing
+from flare.app.signing.tables import ServiceKey
+from flare.evidence.checkpoint import Checkpoint, service_identity, sign_checkpoint
+from flare.evidence.entries import Logged, entry_for
+from flare.evidence.envelope import Envelope
+from flare.evidence.errors import EvidenceError
+from flare.evidence.key_events import key_added
+from flare.evidence.key_history import ServiceKeys
+from flare.evidence.keys import PrivateKey, key_id
+from flare.evidence.tree import append_leaf, tree_root
 
 SERVICE = "service"
 """The holder of the service's own keys. No account has this id."""

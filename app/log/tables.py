@@ -3,11 +3,11 @@ from datetime import datetime
 from sqlalchemy import BigInteger, ForeignKey, Index, Integer, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.errors import DamagedError
-from app.records import Base
-from core.evidence.entries import Logged
-from core.evidence.envelope import Envelope
-from core.evidence.errors import FormatError
+from flare.app.errors import DamagedError
+from flare.app.records import Base
+from flare.evidence.entries import Logged
+from flare.evidence.envelope import Envelope
+from flare.evidence.errors import FormatError
 
 Position = BigInteger().with_variant(Integer, "sqlite")
 """SQLite keeps a table in the order of its key only if that is an INTEGER."""
@@ -23,7 +23,7 @@ class Head(Base):
 
 
 class Node(Base):
-    """The hash of a perfect subtree, numbered as in `core.evidence.tree`."""
+    """The hash of a perfect subtree, numbered as in `flare.evidence.tree`."""
 
     __tablename__ = "log_nodes"
 

@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 
 import httpx
 
-from core.errors import FlareError
+from flare.errors import FlareError
 
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str], Sequence[str]]

@@ -2,9 +2,9 @@ from datetime import datetime
 
 from pydantic import Field
 
-from app.jobs.schemas import JobOut
-from app.uploads.schemas import FileOut
-from core.envs.ability import PlayCheck
+from flare.app.jobs.schemas import JobOut
+from flare.app.uploads.schemas import FileOut
+from flare.formats.results import PlayCheck
 
 
 class PolicyOut(FileOut):

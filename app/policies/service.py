@@ -1,13 +1,13 @@
-from app.blobs import Blobs
-from app.database import Db
-from app.errors import ConflictError
-from app.jobs.service import require_success, submit
-from app.jobs.tables import JobKind
-from app.policies.tables import PolicyRow
-from app.records import get_owned, new_id
-from app.uploads.schemas import Upload
-from core.envs.ability import PlayCheck
-from core.envs.profile import Profile
+from flare.app.blobs import Blobs
+from flare.app.database import Db
+from flare.app.errors import ConflictError
+from flare.app.jobs.service import require_success, submit
+from flare.app.jobs.tables import JobKind
+from flare.app.policies.tables import PolicyRow
+from flare.app.records import get_owned, new_id
+from flare.app.uploads.schemas import Upload
+from flare.formats.profile import Profile
+from flare.formats.results import PlayCheck
 
 
 def add_policy(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> PolicyRow:

@@ -3,9 +3,9 @@ from datetime import datetime
 from sqlalchemy import Index, String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.jobs.tables import MadeByJob
-from app.records import Base, Json, Owned
-from app.uploads.tables import FileColumns
+from flare.app.jobs.tables import MadeByJob
+from flare.app.records import Base, Json, Owned
+from flare.app.uploads.tables import FileColumns
 
 
 class PolicyRow(FileColumns, MadeByJob, Owned):

@@ -2,12 +2,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from app.http.callers import Admin, Shared
-from app.http.idempotency import Once
-from app.http.schemas import Id, ProfileIn
-from app.pools import service
-from app.pools.schemas import AdmissionOut, CandidateIn, PoolOut, TrainingIn, TrainingOut
-from app.uploads.service import FILE_BODY, accept_upload
+from flare.app.http.callers import Admin, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.schemas import Id, ProfileIn
+from flare.app.pools import service
+from flare.app.pools.schemas import AdmissionOut, CandidateIn, PoolOut, TrainingIn, TrainingOut
+from flare.app.uploads.service import FILE_BODY, accept_upload
 
 router = APIRouter(prefix="/pool", tags=["pools"])
 

@@ -2,11 +2,11 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.http.schemas import Id, Name, ProfileIn, ReplyBody, Sha256
-from app.jobs.schemas import JobOut
-from app.uploads.schemas import Upload, UploadIn
-from core.envs.profile import Profile
-from core.pool.roster import Role
+from flare.app.http.schemas import Id, Name, ProfileIn, ReplyBody, Sha256
+from flare.app.jobs.schemas import JobOut
+from flare.app.uploads.schemas import Upload, UploadIn
+from flare.formats.pool import Role
+from flare.formats.profile import Profile
 
 _ROLE = "Without it, the agent takes the role that the pool lacks most."
 

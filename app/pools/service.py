@@ -2,18 +2,19 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
-from app.blobs import Blobs
-from app.database import Db
-from app.errors import NotFoundError
-from app.jobs.service import submit
-from app.jobs.tables import Job, JobKind
-from app.pools.schemas import Candidate, CandidateIn, MemberOut, PoolOut, Training, TrainingIn
-from app.pools.tables import PoolAgent
-from app.records import new_id
-from app.uploads.schemas import Upload
-from core.envs.profile import Profile
-from core.errors import PoolError
-from core.pool.roster import MIN_CONTROLS, Role, how_to_add, next_role, shipped_members
+from flare.app.blobs import Blobs
+from flare.app.database import Db
+from flare.app.errors import NotFoundError
+from flare.app.jobs.service import submit
+from flare.app.jobs.tables import Job, JobKind
+from flare.app.pools.schemas import Candidate, CandidateIn, MemberOut, PoolOut, Training, TrainingIn
+from flare.app.pools.tables import PoolAgent
+from flare.app.records import new_id
+from flare.app.uploads.schemas import Upload
+from flare.core.pool.roster import next_role, shipped_members
+from flare.errors import PoolError
+from flare.formats.pool import MIN_CONTROLS, Role, how_to_add
+from flare.formats.profile import Profile
 
 
 def added_agents(db: Db, profile: Profile) -> Sequence[PoolAgent]:

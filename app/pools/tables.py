@@ -1,9 +1,9 @@
 from sqlalchemy import UniqueConstraint
 from sqlalchemy.orm import Mapped
 
-from app.records import Record
-from app.uploads.tables import FileColumns
-from core.pool.roster import Role
+from flare.app.records import Record
+from flare.app.uploads.tables import FileColumns
+from flare.formats.pool import Role
 
 
 class PoolAgent(FileColumns, Record):

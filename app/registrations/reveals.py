@@ -2,25 +2,25 @@
 
 from sqlalchemy import select
 
-from app.blobs import Blobs
-from app.database import Db
-from app.errors import ConflictError
-from app.fingerprints.service import new_set
-from app.fingerprints.tables import SetRow
-from app.http.problems import Problem
-from app.jobs.tables import JobKind, JobState
-from app.policies.service import get_playing_policy
-from app.policies.tables import PolicyRow
-from app.records import get_owned
-from app.registrations.tables import RegistrationRow
-from core.envs.profile import Profile
-from core.evidence.commitment import verify_opening
-from core.evidence.errors import CommitmentError
-from core.evidence.kit import Kit
-from core.evidence.statements import Registration
-from core.fingerprint.results import Method
-from core.fingerprint.set_form import FalseClaimError
-from core.policies.reading import spelled
+from flare.app.blobs import Blobs
+from flare.app.database import Db
+from flare.app.errors import ConflictError
+from flare.app.fingerprints.service import new_set
+from flare.app.fingerprints.tables import SetRow
+from flare.app.http.problems import Problem
+from flare.app.jobs.tables import JobKind, JobState
+from flare.app.policies.service import get_playing_policy
+from flare.app.policies.tables import PolicyRow
+from flare.app.records import get_owned
+from flare.app.registrations.tables import RegistrationRow
+from flare.core.fingerprint.revealed_sets import FalseClaimError
+from flare.evidence.commitment import verify_opening
+from flare.evidence.errors import CommitmentError
+from flare.evidence.kit import Kit
+from flare.evidence.statements import Registration
+from flare.formats.profile import Profile
+from flare.formats.reading import spelled
+from flare.formats.results import Method
 
 
 def reveal(

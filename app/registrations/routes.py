@@ -3,20 +3,20 @@ from typing import Annotated
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Request
 
-from app.fingerprints.schemas import SetOut
-from app.http.callers import Caller, Owner, Shared
-from app.http.idempotency import Once
-from app.http.middleware import allow_body
-from app.http.pages import Page, Paging, owned_page
-from app.http.schemas import Id, Sha256
-from app.http.signed import ENVELOPE_BODY, ExactJson, Signed, json_body
-from app.records import get_owned
-from app.registrations import service
-from app.registrations.reveals import reveal
-from app.registrations.schemas import RegistrationOut
-from app.registrations.tables import RegistrationRow
-from core.evidence.encoding import MAX_JSON_BYTES
-from core.evidence.kit import Kit
+from flare.app.fingerprints.schemas import SetOut
+from flare.app.http.callers import Caller, Owner, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.middleware import allow_body
+from flare.app.http.pages import Page, Paging, owned_page
+from flare.app.http.schemas import Id, Sha256
+from flare.app.http.signed import ENVELOPE_BODY, ExactJson, Signed, json_body
+from flare.app.records import get_owned
+from flare.app.registrations import service
+from flare.app.registrations.reveals import reveal
+from flare.app.registrations.schemas import RegistrationOut
+from flare.app.registrations.tables import RegistrationRow
+from flare.evidence.encoding import MAX_JSON_BYTES
+from flare.evidence.kit import Kit
 
 router = APIRouter(prefix="/registrations", tags=["registrations"])
 

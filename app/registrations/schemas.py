@@ -2,9 +2,9 @@ from datetime import datetime
 
 from pydantic import Field
 
-from app.http.schemas import RecordOut
-from core.evidence.envelope import Envelope
-from core.evidence.statements import Registration
+from flare.app.http.schemas import RecordOut
+from flare.evidence.envelope import Envelope
+from flare.evidence.statements import Registration
 
 
 class RegistrationOut(RecordOut):

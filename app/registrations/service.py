@@ -1,12 +1,12 @@
 from pydantic import ValidationError
 from sqlalchemy import select
 
-from app.accounts.tables import Account
-from app.database import Db
-from app.errors import ConflictError, DamagedError
-from app.fingerprints.service import get_finished_set
-from app.fingerprints.tables import SetRow
-from app.log.service import (
+from flare.app.accounts.tables import Account
+from flare.app.database import Db
+from flare.app.errors import ConflictError, DamagedError
+from flare.app.fingerprints.service import get_finished_set
+from flare.app.fingerprints.tables import SetRow
+from flare.app.log.service import (
     Nodes,
     Signer,
     append,
@@ -16,20 +16,21 @@ from app.log.service import (
     service_of,
     signer_at,
 )
-from app.records import new_id
-from app.registrations.tables import RegistrationRow
-from app.signing.service import owner_keys
-from core.envs.profile import Profile, resolve_profile
-from core.errors import ProfileError
-from core.evidence.checkpoint import parse_checkpoint, verify_extension
-from core.evidence.envelope import Envelope
-from core.evidence.errors import BindingError, EvidenceError, FormatError
-from core.evidence.registration import issue_receipt, verify_receipt, verify_registration
-from core.evidence.sealing import KeyRing
-from core.evidence.statements import Registration
-from core.evidence.tree import prove_consistency
-from core.fingerprint.results import Method, SetSummary
-from core.fingerprint.set_form import declared_settings
+from flare.app.records import new_id
+from flare.app.registrations.tables import RegistrationRow
+from flare.app.sealing import KeyRing
+from flare.app.signing.service import owner_keys
+from flare.core.envs.catalog import resolve_profile
+from flare.core.fingerprint.revealed_sets import declared_settings
+from flare.errors import ProfileError
+from flare.evidence.checkpoint import parse_checkpoint, verify_extension
+from flare.evidence.envelope import Envelope
+from flare.evidence.errors import BindingError, EvidenceError, FormatError
+from flare.evidence.registration import issue_receipt, verify_receipt, verify_registration
+from flare.evidence.statements import Registration
+from flare.evidence.tree import prove_consistency
+from flare.formats.profile import Profile
+from flare.formats.results import Method, SetSummary
 
 
 def draft(db: Db, set_id: str, *, owner: Account, key: str) -> Registration:

@@ -3,10 +3,10 @@ from datetime import datetime
 from sqlalchemy import ForeignKey, Index, String, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.log.tables import LogEntry, Position, Stamp
-from app.records import Owned
-from core.evidence.envelope import Envelope
-from core.evidence.statements import Registration
+from flare.app.log.tables import LogEntry, Position, Stamp
+from flare.app.records import Owned
+from flare.evidence.envelope import Envelope
+from flare.evidence.statements import Registration
 
 
 class RegistrationRow(Owned):

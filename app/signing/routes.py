@@ -2,16 +2,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from app.http.callers import Caller, Owner, Shared
-from app.http.idempotency import Once
-from app.http.pages import Page, Paging, owned_page
-from app.http.schemas import Id
-from app.http.signed import ENVELOPE_BODY, ExactJson, Signed
-from app.log.service import service_of
-from app.signing import service
-from app.signing.schemas import SigningKeyOut
-from app.signing.tables import SigningKey
-from core.evidence.statements import KeyEvent
+from flare.app.http.callers import Caller, Owner, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.pages import Page, Paging, owned_page
+from flare.app.http.schemas import Id
+from flare.app.http.signed import ENVELOPE_BODY, ExactJson, Signed
+from flare.app.log.service import service_of
+from flare.app.signing import service
+from flare.app.signing.schemas import SigningKeyOut
+from flare.app.signing.tables import SigningKey
+from flare.evidence.statements import KeyEvent
 
 router = APIRouter(prefix="/signing-keys", tags=["signing keys"])
 

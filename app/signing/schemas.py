@@ -1,7 +1,7 @@
 from pydantic import Field
 
-from app.http.schemas import RecordOut, Sha256
-from core.evidence.records import Bytes32
+from flare.app.http.schemas import RecordOut, Sha256
+from flare.evidence.records import Bytes32
 
 
 class SigningKeyOut(RecordOut):

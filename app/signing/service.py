@@ -2,18 +2,18 @@
 
 from sqlalchemy import delete, select
 
-from app.accounts.tables import Account, AccountRole
-from app.database import Db
-from app.log.service import SERVICE, Signer, append, key_events
-from app.records import new_id, not_found
-from app.signing.tables import ServiceKey, SigningKey
-from core.evidence.envelope import Envelope
-from core.evidence.errors import KeyUseError
-from core.evidence.key_events import key_revoked, key_rotated
-from core.evidence.key_history import OwnerKeys
-from core.evidence.keys import PrivateKey, PublicKey, key_id
-from core.evidence.sealing import KeyRing
-from core.evidence.statements import KeyEvent
+from flare.app.accounts.tables import Account, AccountRole
+from flare.app.database import Db
+from flare.app.log.service import SERVICE, Signer, append, key_events
+from flare.app.records import new_id, not_found
+from flare.app.sealing import KeyRing
+from flare.app.signing.tables import ServiceKey, SigningKey
+from flare.evidence.envelope import Envelope
+from flare.evidence.errors import KeyUseError
+from flare.evidence.key_events import key_revoked, key_rotated
+from flare.evidence.key_history import OwnerKeys
+from flare.evidence.keys import PrivateKey, PublicKey, key_id
+from flare.evidence.statements import KeyEvent
 
 
 def owner_keys(db: Db, owner: Account, signer: Signer) -> OwnerKeys:

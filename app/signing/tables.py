@@ -3,11 +3,11 @@ from typing import Self
 from sqlalchemy import Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.accounts.tables import Account
-from app.log.tables import Position
-from app.records import Base, Owned
-from core.evidence.keys import PrivateKey, key_id, parse_private_key, private_pem
-from core.evidence.sealing import KeyRing
+from flare.app.accounts.tables import Account
+from flare.app.log.tables import Position
+from flare.app.records import Base, Owned
+from flare.app.sealing import KeyRing
+from flare.evidence.keys import PrivateKey, key_id, parse_private_key, private_pem
 
 
 class ServiceKey(Base):

@@ -1,13 +1,13 @@
 from fastapi import APIRouter, Response
 
-from app.http.callers import Admin, Caller, Owner, Shared
-from app.http.idempotency import Once
-from app.http.pages import Page, Paging, owned_page
-from app.http.schemas import Id
-from app.records import get_owned
-from app.studies import service
-from app.studies.schemas import ExperimentIn, ExperimentOut, ReportIn, ReportOut
-from app.studies.tables import ExperimentRow, Report
+from flare.app.http.callers import Admin, Caller, Owner, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.pages import Page, Paging, owned_page
+from flare.app.http.schemas import Id
+from flare.app.records import get_owned
+from flare.app.studies import service
+from flare.app.studies.schemas import ExperimentIn, ExperimentOut, ReportIn, ReportOut
+from flare.app.studies.tables import ExperimentRow, Report
 
 router = APIRouter(tags=["studies"])
 

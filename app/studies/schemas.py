@@ -2,12 +2,12 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, computed_field
 
-from app.http.schemas import Id, Name, ProfileIn, RecordOut, RequestBody
-from app.jobs.schemas import JobOut
-from app.records import Json
-from core.envs.profile import Profile
-from core.experiments.robustness_report import AttackOutcome, conclusion
-from core.experiments.scale import Experiment, Scale, Size
+from flare.app.http.schemas import Id, Name, ProfileIn, RecordOut, RequestBody
+from flare.app.jobs.schemas import JobOut
+from flare.app.records import Json
+from flare.core.experiments.robustness_report import AttackOutcome, conclusion
+from flare.core.experiments.scale import Experiment, Scale, Size
+from flare.formats.profile import Profile
 
 
 class ReportIn(RequestBody):

@@ -1,15 +1,15 @@
 import base64
 
-from app.database import Db
-from app.jobs.service import require_success, submit
-from app.jobs.tables import JobKind
-from app.policies.service import get_playing_policy
-from app.pools.service import added_agents, describe_pool
-from app.records import get_owned, new_id
-from app.studies.schemas import ExperimentIn, ExperimentPlan, ReportIn
-from app.studies.tables import ExperimentRow, Report
-from core.errors import FlareError, PoolError
-from core.experiments.scale import Size, scale_of
+from flare.app.database import Db
+from flare.app.jobs.service import require_success, submit
+from flare.app.jobs.tables import JobKind
+from flare.app.policies.service import get_playing_policy
+from flare.app.pools.service import added_agents, describe_pool
+from flare.app.records import get_owned, new_id
+from flare.app.studies.schemas import ExperimentIn, ExperimentPlan, ReportIn
+from flare.app.studies.tables import ExperimentRow, Report
+from flare.core.experiments.scale import Size, scale_of
+from flare.errors import FlareError, PoolError
 
 _PAPER_SECONDS = 60 * 24 * 3600
 

@@ -1,9 +1,9 @@
 from sqlalchemy import JSON, ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.jobs.tables import MadeByJob
-from app.policies.tables import PolicyRow
-from app.records import Json, Owned
+from flare.app.jobs.tables import MadeByJob
+from flare.app.policies.tables import PolicyRow
+from flare.app.records import Json, Owned
 
 
 class Report(MadeByJob, Owned):

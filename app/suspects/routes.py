@@ -2,17 +2,17 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from app.http.callers import Caller, Owner, Shared
-from app.http.idempotency import Once
-from app.http.pages import Page, Paging, owned_page
-from app.http.schemas import Id
-from app.records import get_owned
-from app.suspects import service
-from app.suspects.schemas import RemoteIn, SuspectOut
-from app.suspects.tables import Suspect
-from app.uploads.erasure import erase_suspect, finish_erasures
-from app.uploads.schemas import UploadIn
-from app.uploads.service import FILE_BODY, accept_upload
+from flare.app.http.callers import Caller, Owner, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.pages import Page, Paging, owned_page
+from flare.app.http.schemas import Id
+from flare.app.records import get_owned
+from flare.app.suspects import service
+from flare.app.suspects.schemas import RemoteIn, SuspectOut
+from flare.app.suspects.tables import Suspect
+from flare.app.uploads.erasure import erase_suspect, finish_erasures
+from flare.app.uploads.schemas import UploadIn
+from flare.app.uploads.service import FILE_BODY, accept_upload
 
 router = APIRouter(prefix="/suspects", tags=["suspects"])
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field, field_validator
 
-from app.http.schemas import Name, ProfileIn, RecordOut, Sha256
-from core.envs.profile import Profile
-from core.policies.reading import Reading
-from core.policies.remote.endpoint import Endpoint
+from flare.app.http.schemas import Name, ProfileIn, RecordOut, Sha256
+from flare.core.policies.remote.endpoint import Endpoint
+from flare.formats.profile import Profile
+from flare.formats.reading import Reading
 
 _HeaderName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
 _HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$", max_length=8192)]

@@ -1,17 +1,17 @@
 from sqlalchemy import select
 
-from app.blobs import Blobs
-from app.database import Db
-from app.outbound.addresses import AddressError
-from app.outbound.lines import Outbound
-from app.policies.tables import PolicyRow
-from app.records import new_id
-from app.suspects.schemas import Credentials, RemoteIn
-from app.suspects.tables import Suspect
-from app.uploads.schemas import Upload
-from app.uploads.tables import FileColumns
-from core.envs.profile import Profile
-from core.errors import PolicyMismatchError
+from flare.app.blobs import Blobs
+from flare.app.database import Db
+from flare.app.outbound.addresses import AddressError
+from flare.app.outbound.connections import Outbound
+from flare.app.policies.tables import PolicyRow
+from flare.app.records import new_id
+from flare.app.suspects.schemas import Credentials, RemoteIn
+from flare.app.suspects.tables import Suspect
+from flare.app.uploads.schemas import Upload
+from flare.app.uploads.tables import FileColumns
+from flare.errors import PolicyMismatchError
+from flare.formats.profile import Profile
 
 _MAX_ADDRESS = 2048
 

@@ -3,10 +3,10 @@ from datetime import datetime
 from sqlalchemy import ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.accounts.tables import Account
-from app.records import Json, Owned
-from core.evidence import statements
-from core.policies.reading import choices_of
+from flare.app.accounts.tables import Account
+from flare.app.records import Json, Owned
+from flare.evidence import statements
+from flare.formats.reading import choices_of
 
 
 class Suspect(Owned):

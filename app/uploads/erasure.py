@@ -2,20 +2,20 @@
 
 from sqlalchemy import delete, or_, select
 
-from app.blobs import Blobs
-from app.cases.access import open_case_against, open_case_on
-from app.cases.tables import Case
-from app.database import Db
-from app.errors import ConflictError
-from app.fingerprints.tables import SET_BLOBS, SetRow
-from app.jobs.service import stop
-from app.policies.tables import DoomedBlob, PolicyRow
-from app.records import get_owned
-from app.resources import Resources
-from app.studies.tables import Report
-from app.suspects.tables import Suspect
-from app.upkeep.inventory import is_needed
-from app.verifications.tables import Verification
+from flare.app.blobs import Blobs
+from flare.app.cases.access import open_case_against, open_case_on
+from flare.app.cases.tables import Case
+from flare.app.database import Db
+from flare.app.errors import ConflictError
+from flare.app.fingerprints.tables import SET_BLOBS, SetRow
+from flare.app.jobs.service import stop
+from flare.app.maintenance.inventory import is_needed
+from flare.app.policies.tables import DoomedBlob, PolicyRow
+from flare.app.records import get_owned
+from flare.app.resources import Resources
+from flare.app.studies.tables import Report
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.tables import Verification
 
 
 def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:

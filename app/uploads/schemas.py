@@ -2,10 +2,10 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from app.blobs import Blobs, Staged
-from app.http.schemas import Name, ProfileIn, RecordOut, Sha256
-from core.envs.profile import Profile
-from core.policies.reading import Reading
+from flare.app.blobs import Blobs, Staged
+from flare.app.http.schemas import Name, ProfileIn, RecordOut, Sha256
+from flare.formats.profile import Profile
+from flare.formats.reading import Reading
 
 
 class UploadIn(ProfileIn):

@@ -16,19 +16,19 @@ from sqlalchemy import delete
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from app.accounts.quotas import require_room
-from app.blobs import Staged
-from app.database import Db
-from app.errors import UnavailableError
-from app.health import OUTAGES
-from app.http.idempotency import Once
-from app.http.middleware import allow_body
-from app.http.problems import Problem, RelayedError
-from app.jobs.service import submit
-from app.jobs.tables import ACTIVE_STATES, Job, JobKind
-from app.records import get_row, new_id
-from app.resources import Resources
-from app.uploads.schemas import Description, Unread, Upload, UploadIn
+from flare.app.accounts.quotas import require_room
+from flare.app.blobs import Staged
+from flare.app.database import Db
+from flare.app.errors import UnavailableError
+from flare.app.health import OUTAGES
+from flare.app.http.idempotency import Once
+from flare.app.http.middleware import allow_body
+from flare.app.http.problems import Problem, RelayedError
+from flare.app.jobs.service import submit
+from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind
+from flare.app.records import get_row, new_id
+from flare.app.resources import Resources
+from flare.app.uploads.schemas import Description, Unread, Upload, UploadIn
 
 FILE_BODY: dict[str, Any] = {
     "requestBody": {

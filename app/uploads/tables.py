@@ -1,9 +1,9 @@
 from sqlalchemy import String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.records import Json
-from core.evidence.statements import PolicyDigests
-from core.policies.reading import choices_of
+from flare.app.records import Json
+from flare.evidence.statements import PolicyDigests
+from flare.formats.reading import choices_of
 
 
 class FileColumns:

@@ -1,18 +1,18 @@
 """A verification's two statements in the log, and its bundle."""
 
-from app.accounts.tables import Account
-from app.database import Db
-from app.errors import DamagedError
-from app.log import service as log
-from app.registrations.tables import RegistrationRow
-from app.suspects.tables import Suspect
-from app.verifications.tables import Verification
-from app.version import software_version
-from core.evidence import statements
-from core.evidence.bundle import Bundle, Timestamps, build_bundle
-from core.evidence.envelope import Envelope
-from core.evidence.sealing import KeyRing
-from core.fingerprint.results import Finding
+from flare.app.accounts.tables import Account
+from flare.app.database import Db
+from flare.app.errors import DamagedError
+from flare.app.log import service as log
+from flare.app.registrations.tables import RegistrationRow
+from flare.app.sealing import KeyRing
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.tables import Verification
+from flare.app.version import software_version
+from flare.evidence import statements
+from flare.evidence.bundle import Bundle, Timestamps, build_bundle
+from flare.evidence.envelope import Envelope
+from flare.formats.results import Finding
 
 
 def log_acceptance(

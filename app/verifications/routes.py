@@ -1,16 +1,16 @@
 from fastapi import APIRouter
 
-from app.errors import ConflictError
-from app.http.callers import Caller, Owner, Shared
-from app.http.idempotency import Once
-from app.http.pages import Page, Paging, owned_page
-from app.http.schemas import Id
-from app.http.signed import ExactJson
-from app.records import get_owned
-from app.verifications import service
-from app.verifications.evidence import export_bundle
-from app.verifications.schemas import VerificationIn, VerificationOut
-from app.verifications.tables import Verification
+from flare.app.errors import ConflictError
+from flare.app.http.callers import Caller, Owner, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.pages import Page, Paging, owned_page
+from flare.app.http.schemas import Id
+from flare.app.http.signed import ExactJson
+from flare.app.records import get_owned
+from flare.app.verifications import service
+from flare.app.verifications.evidence import export_bundle
+from flare.app.verifications.schemas import VerificationIn, VerificationOut
+from flare.app.verifications.tables import Verification
 
 router = APIRouter(prefix="/verifications", tags=["verifications"])
 

@@ -1,8 +1,8 @@
 from pydantic import Field
 
-from app.http.schemas import Id, RecordOut, RequestBody
-from app.jobs.schemas import JobOut
-from core.fingerprint.results import Finding
+from flare.app.http.schemas import Id, RecordOut, RequestBody
+from flare.app.jobs.schemas import JobOut
+from flare.formats.results import Finding
 
 
 class VerificationIn(RequestBody):

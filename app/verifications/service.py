@@ -1,20 +1,20 @@
-from app.accounts.tables import Account
-from app.database import Db
-from app.errors import ConflictError
-from app.fingerprints.service import get_registered_set, unexposed_set
-from app.fingerprints.tables import SetRow
-from app.jobs.service import require_success, submit
-from app.jobs.tables import JobKind, Lane
-from app.policies.service import require_present
-from app.policies.tables import PolicyRow
-from app.records import get_owned, get_row, new_id
-from app.suspects.service import require_same_profile
-from app.suspects.tables import Suspect
-from app.verifications.evidence import log_acceptance
-from app.verifications.schemas import VerificationIn
-from app.verifications.tables import Verification
-from core.evidence.sealing import KeyRing
-from core.fingerprint.results import Method
+from flare.app.accounts.tables import Account
+from flare.app.database import Db
+from flare.app.errors import ConflictError
+from flare.app.fingerprints.service import get_registered_set, unexposed_set
+from flare.app.fingerprints.tables import SetRow
+from flare.app.jobs.service import require_success, submit
+from flare.app.jobs.tables import JobKind, Lane
+from flare.app.policies.service import require_present
+from flare.app.policies.tables import PolicyRow
+from flare.app.records import get_owned, get_row, new_id
+from flare.app.sealing import KeyRing
+from flare.app.suspects.service import require_same_profile
+from flare.app.suspects.tables import Suspect
+from flare.app.verifications.evidence import log_acceptance
+from flare.app.verifications.schemas import VerificationIn
+from flare.app.verifications.tables import Verification
+from flare.formats.results import Method
 
 
 def request_verification(

@@ -1,11 +1,11 @@
 from sqlalchemy import JSON, BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.fingerprints.tables import SetRow
-from app.jobs.tables import MadeByJob
-from app.log.tables import Position
-from app.records import Json, Owned
-from app.suspects.tables import Suspect
+from flare.app.fingerprints.tables import SetRow
+from flare.app.jobs.tables import MadeByJob
+from flare.app.log.tables import Position
+from flare.app.records import Json, Owned
+from flare.app.suspects.tables import Suspect
 
 
 class Verification(MadeByJob, Owned):

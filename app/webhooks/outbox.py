@@ -8,13 +8,13 @@ from datetime import timedelta
 from sqlalchemy import select
 from standardwebhooks.webhooks import Webhook as Signer
 
-from app.database import Db
-from app.records import Json, new_id
-from app.webhooks.schemas import Attempt
-from app.webhooks.tables import Delivery, DeliveryState, Event, Webhook
-from core.evidence.errors import SealError
-from core.evidence.records import format_time
-from core.evidence.sealing import KeyRing
+from flare.app.database import Db
+from flare.app.records import Json, new_id
+from flare.app.sealing import KeyRing
+from flare.app.webhooks.schemas import Attempt
+from flare.app.webhooks.tables import Delivery, DeliveryState, Event, Webhook
+from flare.evidence.errors import SealError
+from flare.evidence.records import format_time
 
 _MAX_FAILURES = 12
 _LONGEST_PAUSE_SECONDS = 24 * 3600

@@ -1,14 +1,14 @@
 from fastapi import APIRouter
 from sqlalchemy import select
 
-from app.http.callers import Caller, Owner, Shared
-from app.http.idempotency import Once
-from app.http.pages import Page, Paging, owned_page, page_of
-from app.http.schemas import Id
-from app.records import get_owned
-from app.webhooks import service
-from app.webhooks.schemas import DeliveryOut, SecretOut, WebhookIn, WebhookOut
-from app.webhooks.tables import Delivery, Webhook
+from flare.app.http.callers import Caller, Owner, Shared
+from flare.app.http.idempotency import Once
+from flare.app.http.pages import Page, Paging, owned_page, page_of
+from flare.app.http.schemas import Id
+from flare.app.records import get_owned
+from flare.app.webhooks import service
+from flare.app.webhooks.schemas import DeliveryOut, SecretOut, WebhookIn, WebhookOut
+from flare.app.webhooks.tables import Delivery, Webhook
 
 router = APIRouter(prefix="/webhooks", tags=["webhooks"])
 

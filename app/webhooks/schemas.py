@@ -2,8 +2,8 @@ from datetime import datetime
 
 from pydantic import Field
 
-from app.http.schemas import Id, RecordOut, ReplyBody, RequestBody
-from app.webhooks.tables import DeliveryState, Event
+from flare.app.http.schemas import Id, RecordOut, ReplyBody, RequestBody
+from flare.app.webhooks.tables import DeliveryState, Event
 
 
 class WebhookIn(RequestBody):

@@ -4,13 +4,13 @@ from datetime import timedelta
 
 from sqlalchemy import delete, func, select
 
-from app.database import Db
-from app.errors import ConflictError
-from app.records import get_owned, new_id, not_found
-from app.webhooks.outbox import enqueue, make_due
-from app.webhooks.schemas import SecretOut, WebhookIn
-from app.webhooks.tables import Delivery, Event, Webhook
-from core.evidence.sealing import KeyRing
+from flare.app.database import Db
+from flare.app.errors import ConflictError
+from flare.app.records import get_owned, new_id, not_found
+from flare.app.sealing import KeyRing
+from flare.app.webhooks.outbox import enqueue, make_due
+from flare.app.webhooks.schemas import SecretOut, WebhookIn
+from flare.app.webhooks.tables import Delivery, Event, Webhook
 
 _MAX_WEBHOOKS = 10
 _OVERLAP = timedelta(hours=24)

@@ -4,7 +4,7 @@ from enum import StrEnum
 from sqlalchemy import JSON, ForeignKey, Index, Text
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.records import Json, Owned
+from flare.app.records import Json, Owned
 
 
 class Event(StrEnum):

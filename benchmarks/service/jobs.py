@@ -8,21 +8,21 @@ from pathlib import Path
 import psutil
 from sqlalchemy import func, select, text
 
-from app.blobs import open_blobs
-from app.jobs.tables import ACTIVE_STATES, Job
-from app.records import get_row
-from app.resources import prepare_folder
-from app.settings import SELF_CONTAINED, load_settings
-from app.stores import paths_in
-from app.tables import SetRow, Verification
-from app.upkeep.copying import copy_blobs
 from benchmarks.service.sites import Record, Site, running_site
-from core.memory import keep_freed_memory
-from core.progress import silent
+from flare.app.blobs import open_blobs
+from flare.app.jobs.tables import ACTIVE_STATES, Job
+from flare.app.maintenance.copying import copy_blobs
+from flare.app.records import get_row
+from flare.app.resources import prepare_folder
+from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.stores import paths_in
+from flare.app.tables import SetRow, Verification
+from flare.core.memory import keep_freed_memory
+from flare.progress import silent
+from flare.worker.kinds import KINDS
+from flare.worker.messages import Order
 from scripts.parties import AGENTS, Claimant, enrol
 from scripts.servers import Servers
-from worker.kinds import KINDS
-from worker.tasks import Order
 
 _AGENT = AGENTS / "Pong" / "twin-11.safetensors"
 _ONE_SLOT = "--concurrency 1"
@@ -75,7 +75,7 @@ def _direct_call(site: Site, job_id: str, data: Path) -> Callable[[], object]:
     """What the worker's child computes, in this process, on one thread, from a local folder."""
     import torch
 
-    from worker.compute import compute
+    from flare.worker.compute import compute
 
     torch.set_num_threads(1)
     keep_freed_memory()

@@ -10,15 +10,15 @@ from typing import Any
 import httpx
 from sqlalchemy import BigInteger, String, case, cast, literal, null, select, text
 
-from app.accounts.tables import AccountRole
-from app.api import create_api
-from app.resources import Resources, open_resources
-from app.serving import answering, listen, url_of
-from app.settings import SELF_CONTAINED, load_settings
-from app.tables import Base
-from app.upkeep.backup import make_backup
-from app.upkeep.restore import restore_backup
 from benchmarks.service.sites import Record, both, running_site
+from flare.app.accounts.tables import AccountRole
+from flare.app.api import create_api
+from flare.app.maintenance.backup import make_backup
+from flare.app.maintenance.restore import restore_backup
+from flare.app.resources import Resources, open_resources
+from flare.app.serving import answering, listen, url_of
+from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.tables import Base
 from scripts.parties import connect, enrol, new_key
 from scripts.servers import LOOPBACK, Servers
 

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.resources import Resources, open_resources
-from app.settings import SELF_CONTAINED, load_settings
+from flare.app.resources import Resources, open_resources
+from flare.app.settings import SELF_CONTAINED, load_settings
 from scripts.cluster import Cluster, Process, running_cluster
 from scripts.servers import Servers
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.service.sites import Record, both, running_site
-from core.policies.graph import Graph, Node
-from core.policies.native import write_native
 from flare.client import Client
+from flare.core.policies.graph import Graph, Node
+from flare.core.policies.native import write_native
 from scripts.parties import new_key
 from scripts.servers import Servers
 

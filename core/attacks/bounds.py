@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from core.errors import FlareError
-from core.policies.graph import Graph, Node
-from core.policies.network import Network
+from flare.core.policies.graph import Graph, Node
+from flare.core.policies.network import Network
+from flare.errors import FlareError
 
 _LAYERS = ("Conv", "Gemm", "MatMul")
 _RESHAPES = ("Flatten", "Reshape", "Squeeze", "Unsqueeze", "Identity")

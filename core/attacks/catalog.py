@@ -8,31 +8,31 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
-from core.attacks import filters, weights
-from core.attacks.bounds import check_bounded
-from core.attacks.buttons import fire_table
-from core.attacks.foresight import Foresighted
-from core.attacks.frame_predictor import Schooling, check_predictable, train_predictor
-from core.attacks.imitation import imitate
-from core.attacks.radial import radial
-from core.attacks.retraining import retrain
-from core.attacks.steps import ATTACKS, Needs, Stage, Step, parse_steps, split_attacks
-from core.attacks.tuning import GENTLE, HARD, finetune
-from core.attacks.wrappers import Filtered, PartlyRandom, Remapped, Sampled
-from core.envs.games import spaces_of
-from core.envs.profile import Profile
-from core.errors import FlareError
-from core.evidence.encoding import sha256_hex
-from core.policies.graph import Graph
-from core.policies.native import identity_of
-from core.policies.network import Network
-from core.policies.noisy import SampledMode
-from core.policies.policy import Actions, Observations, Policy
-from core.progress import Progress, portion, silent
-from core.rl.inherited import with_noisy_layers
-from core.rl.settings import Algorithm
-from core.rl.states import playable_scale, scores_of, watch
-from core.seeds import draw_seed, stream
+from flare.core.attacks import filters, weights
+from flare.core.attacks.bounds import check_bounded
+from flare.core.attacks.buttons import fire_table
+from flare.core.attacks.foresight import Foresighted
+from flare.core.attacks.frame_predictor import Schooling, check_predictable, train_predictor
+from flare.core.attacks.imitation import imitate
+from flare.core.attacks.radial import radial
+from flare.core.attacks.retraining import retrain
+from flare.core.attacks.steps import ATTACKS, Needs, Stage, Step, parse_steps, split_attacks
+from flare.core.attacks.tuning import GENTLE, HARD, finetune
+from flare.core.attacks.wrappers import Filtered, PartlyRandom, Remapped, Sampled
+from flare.core.envs.games import spaces_of
+from flare.core.policies.graph import Graph
+from flare.core.policies.native import identity_of
+from flare.core.policies.network import Network
+from flare.core.policies.noisy import SampledMode
+from flare.core.rl.inherited import with_noisy_layers
+from flare.core.rl.settings import Algorithm
+from flare.core.rl.states import playable_scale, scores_of, watch
+from flare.core.seeds import draw_seed, stream
+from flare.errors import FlareError
+from flare.evidence.encoding import sha256_hex
+from flare.formats.profile import Profile
+from flare.policy import Actions, Observations, Policy
+from flare.progress import Progress, portion, silent
 
 __all__ = ["ATTACKS", "Copy", "apply_attacks", "check_attacks", "split_attacks"]
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from core.envs.profile import Profile
-from core.fingerprint.flare_masks import FlareSettings
-from core.fingerprint.generation import shape_set
-from core.fingerprint.results import Method
-from core.fingerprint.sets import BOUND, KEY_BYTES, FingerprintSet
-from core.policies.network import Network
-from core.policies.policy import Observations
-from core.seeds import stream
+from flare.core.fingerprint.flare_masks import FlareSettings
+from flare.core.fingerprint.generation import shape_set
+from flare.core.fingerprint.sets import BOUND, KEY_BYTES, FingerprintSet
+from flare.core.policies.network import Network
+from flare.core.seeds import stream
+from flare.formats.profile import Profile
+from flare.formats.results import Method
+from flare.policy import Observations
 
 
 def likest(agents: Mapping[str, Network], victim: Network, states: Observations) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from core.policies.policy import Observations
+from flare.policy import Observations
 
 __all__ = ["background_of", "blur", "round_levels", "round_to_grid", "snap"]
 

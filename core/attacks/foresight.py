@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from core.attacks.frame_predictor import surprise
-from core.policies.network import Network
-from core.policies.policy import Actions, Observations
+from flare.core.attacks.frame_predictor import surprise
+from flare.core.policies.network import Network
+from flare.policy import Actions, Observations
 
 
 class Foresighted:

@@ -10,16 +10,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from core.device import torch_stream
-from core.envs.games import Games, spaces_of
-from core.envs.profile import Profile
-from core.envs.rollout import run_episodes
-from core.errors import FlareError
-from core.policies.network import Network
-from core.policies.policy import Actions, Observations
-from core.progress import Progress, portion, silent
-from core.rl.actor_critic import initialise
-from core.seeds import stream
+from flare.core.device import torch_stream
+from flare.core.envs.games import Games, spaces_of
+from flare.core.envs.rollout import run_episodes
+from flare.core.policies.network import Network
+from flare.core.rl.actor_critic import initialise
+from flare.core.seeds import stream
+from flare.errors import FlareError
+from flare.formats.profile import Profile
+from flare.policy import Actions, Observations
+from flare.progress import Progress, portion, silent
 
 _CONVOLUTIONS = ((64, 8, 1), (128, 6, 1), (128, 7, 1), (128, 4, 0))  # filters, kernel, padding
 _UNITS, _SIDE = 2048, 3

@@ -9,23 +9,23 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from core.attacks.weights import descendant
-from core.device import torch_stream
-from core.envs.profile import Profile
-from core.fingerprint.keyed_masks import make_keyed_masks
-from core.fingerprint.states import RANDOM_MOVES
-from core.policies.graph import Graph
-from core.policies.network import Network
-from core.policies.policy import Observations
-from core.progress import Progress, silent
-from core.rl.actor_critic import ActorCritic
-from core.rl.inherited import InheritedActorCritic
-from core.rl.learner import Learner
-from core.rl.run import Run
-from core.rl.states import logit_scale, scores_of, watch
-from core.rl.trainable import Trainable
-from core.rl.workshop import Workshop, open_workshop
-from core.seeds import stream
+from flare.core.attacks.weights import descendant
+from flare.core.device import torch_stream
+from flare.core.envs.states import RANDOM_MOVES
+from flare.core.fingerprint.keyed_masks import make_keyed_masks
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Network
+from flare.core.rl.actor_critic import ActorCritic
+from flare.core.rl.inherited import InheritedActorCritic
+from flare.core.rl.learner import Learner
+from flare.core.rl.run import Run
+from flare.core.rl.setup import Workshop, open_workshop
+from flare.core.rl.states import logit_scale, scores_of, watch
+from flare.core.rl.trainable import Trainable
+from flare.core.seeds import stream
+from flare.formats.profile import Profile
+from flare.policy import Observations
+from flare.progress import Progress, silent
 
 _TURNS, _UPDATES, _BATCH, _REMEMBERED_ROUNDS = 32, 8, 64, 80
 _CONFIDENCE = 0.7

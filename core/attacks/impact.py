@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from core.envs.profile import Profile
-from core.envs.rollout import play
-from core.policies.network import Network
-from core.policies.policy import Actions, Observations, Policy
-from core.rl.states import scores_of
-from core.seeds import stream
+from flare.core.envs.rollout import play
+from flare.core.policies.network import Network
+from flare.core.rl.states import scores_of
+from flare.core.seeds import stream
+from flare.formats.profile import Profile
+from flare.policy import Actions, Observations, Policy
 
 __all__ = ["Baseline", "WorstPlayer", "impact", "measure_baseline"]
 

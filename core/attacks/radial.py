@@ -5,22 +5,22 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from core.attacks.bounds import check_bounded, score_bounds
-from core.attacks.fgsm import Reach, reach_in_play
-from core.attacks.retraining import short_run, tuning_run
-from core.attacks.weights import descendant
-from core.envs.games import spaces_of
-from core.envs.profile import Profile
-from core.envs.rollout import play
-from core.policies.graph import Graph
-from core.policies.network import Network
-from core.progress import Progress, silent
-from core.rl.dqn import Dqn
-from core.rl.replay import Batch
-from core.rl.settings import Algorithm
-from core.rl.trainable import Trainable
-from core.rl.workshop import Workshop, open_workshop
-from core.seeds import stream
+from flare.core.attacks.bounds import check_bounded, score_bounds
+from flare.core.attacks.fgsm import Reach, reach_in_play
+from flare.core.attacks.retraining import short_run, tuning_run
+from flare.core.attacks.weights import descendant
+from flare.core.envs.games import spaces_of
+from flare.core.envs.rollout import play
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Network
+from flare.core.rl.dqn import Dqn
+from flare.core.rl.replay import Batch
+from flare.core.rl.settings import Algorithm
+from flare.core.rl.setup import Workshop, open_workshop
+from flare.core.rl.trainable import Trainable
+from flare.core.seeds import stream
+from flare.formats.profile import Profile
+from flare.progress import Progress, silent
 
 _KAPPA = 0.8
 _SETTINGS = {

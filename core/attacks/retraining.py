@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from core.attacks.weights import descendant
-from core.envs.profile import Profile
-from core.policies.graph import Graph
-from core.policies.network import Network
-from core.progress import Progress, silent
-from core.rl.run import Run
-from core.rl.settings import Algorithm, DqnSettings, Preset
-from core.rl.workshop import open_workshop
+from flare.core.attacks.weights import descendant
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Network
+from flare.core.rl.run import Run
+from flare.core.rl.settings import Algorithm, DqnSettings, Preset
+from flare.core.rl.setup import open_workshop
+from flare.formats.profile import Profile
+from flare.progress import Progress, silent
 
 NOISY_RATE = 2.5e-5
 """Learned noise cannot settle at a hundredth of the usual rate."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from core.errors import FlareError
+from flare.errors import FlareError
 
 __all__ = [
     "ATTACKS",

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from core.attacks.fgsm import Reach, gradient_signs
-from core.device import torch_stream
-from core.policies.policy import Observations, Policy
-from core.rl.dqn import Dqn
-from core.rl.workshop import Workshop
-from core.seeds import stream
+from flare.core.attacks.fgsm import Reach, gradient_signs
+from flare.core.device import torch_stream
+from flare.core.rl.dqn import Dqn
+from flare.core.rl.setup import Workshop
+from flare.core.seeds import stream
+from flare.policy import Observations, Policy
 
 
 class Poisoned(Dqn):

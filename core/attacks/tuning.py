@@ -14,23 +14,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from core.attacks.impact import measure_baseline
-from core.attacks.weights import descendant
-from core.device import torch_stream
-from core.envs.games import Games
-from core.envs.profile import Profile
-from core.policies.graph import Graph
-from core.policies.network import Network
-from core.policies.policy import Observations
-from core.progress import Progress, silent
-from core.rl.actor_critic import initialise, perceptron
-from core.rl.arena import Arena
-from core.rl.inherited import InheritedActorCritic, Standardised
-from core.rl.ppo import Ppo
-from core.rl.recipes import ppo_settings
-from core.rl.states import logit_scale, scores_of, watch
-from core.rl.trainable import Trainable
-from core.seeds import stream
+from flare.core.attacks.impact import measure_baseline
+from flare.core.attacks.weights import descendant
+from flare.core.device import torch_stream
+from flare.core.envs.games import Games
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Network
+from flare.core.rl.actor_critic import initialise, perceptron
+from flare.core.rl.inherited import InheritedActorCritic, Standardised
+from flare.core.rl.ppo import Ppo
+from flare.core.rl.recipes import ppo_settings
+from flare.core.rl.states import logit_scale, scores_of, watch
+from flare.core.rl.trainable import Trainable
+from flare.core.rl.training_games import Arena
+from flare.core.seeds import stream
+from flare.formats.profile import Profile
+from flare.policy import Observations
+from flare.progress import Progress, silent
 
 __all__ = ["GENTLE", "HARD", "Tuning", "finetune"]
 

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from core.policies.graph import Graph, Node
-from core.policies.network import Network
-from core.policies.operators import OPERATORS, Kind
+from flare.core.policies.graph import Graph, Node
+from flare.core.policies.network import Network
+from flare.core.policies.operators import OPERATORS, Kind
 
 __all__ = ["reorder_units"]
 

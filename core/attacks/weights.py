@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from core.attacks.units import reorder_units
-from core.errors import FlareError
-from core.policies.graph import Graph, Origin
+from flare.core.attacks.units import reorder_units
+from flare.core.policies.graph import Graph, Origin
+from flare.errors import FlareError
 
 __all__ = ["add_noise", "derive", "descendant", "permute", "prune", "quantise"]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.policies.network import Network
-from core.policies.policy import Actions, Observations, Policy
-from core.rl.states import scores_of
+from flare.core.policies.network import Network
+from flare.core.rl.states import scores_of
+from flare.policy import Actions, Observations, Policy
 
 __all__ = ["Filtered", "PartlyRandom", "Remapped", "Sampled"]
 

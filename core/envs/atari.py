@@ -8,8 +8,8 @@ import numpy as np
 from ale_py import Action, ALEInterface, LoggerMode
 from ale_py.vector_env import AtariVectorEnv
 
-from core.envs.profile import AtariSettings
-from core.policies.policy import Observations, Spaces
+from flare.formats.profile import AtariSettings
+from flare.policy import Observations, Spaces
 
 _MAX_IDLE = 10
 

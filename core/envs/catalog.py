@@ -7,13 +7,16 @@ selects an entry of this list.
 import difflib
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import ale_py
 import gymnasium
 
-from core.errors import ProfileError
+from flare.errors import ProfileError
+from flare.formats.profile import AtariSettings, Profile
+from flare.overrides import validated
 
 ALLOWED_ENVS_VARIABLE = "FLARE_ALLOWED_ENVS"
 VECTOR_TASKS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
@@ -76,3 +79,17 @@ def _refusal(name: str, known: dict[str, Entry]) -> ProfileError:
         f"Unknown environment {name!r}.{hint} Known are the Atari games, "
         f"{', '.join(VECTOR_TASKS)}, and those that the operator lists in {ALLOWED_ENVS_VARIABLE}."
     )
+
+
+def resolve_profile(env: str, settings: Mapping[str, object] | None = None) -> Profile:
+    """The profile for a name such as `pong` or `ALE/Pong-v5`. A name picks the game only."""
+    entry = find_env(env)
+    if not entry.is_atari:
+        if settings:
+            raise ProfileError(
+                f"{entry.name} has no profile settings, but got {', '.join(settings)}. "
+                "They apply to Atari games only."
+            )
+        return Profile(env=entry.name)
+    atari = validated(AtariSettings, settings or {}, of="Profile", error=ProfileError)
+    return Profile(env=entry.name, atari=atari)

@@ -11,12 +11,12 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 from numpy.typing import NDArray
 
-from core.envs.atari import AtariGame
-from core.envs.catalog import Entry, find_env
-from core.envs.profile import AtariSettings, Profile
-from core.errors import ProfileError
-from core.policies.policy import Actions, Observations, Spaces
-from core.seeds import draw_seed
+from flare.core.envs.atari import AtariGame
+from flare.core.envs.catalog import Entry, find_env
+from flare.core.seeds import draw_seed
+from flare.errors import ProfileError
+from flare.formats.profile import AtariSettings, Profile
+from flare.policy import Actions, Observations, Spaces
 
 MAX_EPISODE_STEPS = 27_000
 """For environments with no limit of their own. It is Atari's 30 minutes at frame skip 4."""

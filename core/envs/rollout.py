@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from core.envs.games import Games
-from core.envs.profile import Profile
-from core.policies.policy import Actions, Observations, Policy
-from core.progress import Progress, silent
+from flare.core.envs.games import Games
+from flare.formats.profile import Profile
+from flare.policy import Actions, Observations, Policy
+from flare.progress import Progress, silent
 
 Player = Callable[[int, NDArray[np.intp], Observations], Actions]
 """Takes the step's number, the games still running and their observations."""

@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from core.attacks.false_claims import forge, likest
-from core.evidence.encoding import sha256_hex
-from core.experiments import published as paper
-from core.experiments.desk import Row
-from core.experiments.lab import Lab, flare_columns, keyed_columns
-from core.experiments.published import column_of, published
-from core.experiments.victims import Victim
-from core.fingerprint.bank import Bank
-from core.fingerprint.examination import Claim
-from core.fingerprint.inspection import find_fault
-from core.fingerprint.results import Method
-from core.fingerprint.sets import BOUND, FingerprintSet
-from core.policies.native import identity_of
-from core.rl.states import watch
-from core.seeds import stream
+from flare.core.attacks.false_claims import forge, likest
+from flare.core.experiments import published as paper
+from flare.core.experiments.context import Row
+from flare.core.experiments.published import column_of, published
+from flare.core.experiments.trials import Lab, flare_columns, keyed_columns
+from flare.core.experiments.victims import Victim
+from flare.core.fingerprint.inspection import find_fault
+from flare.core.fingerprint.queries import Bank
+from flare.core.fingerprint.sets import BOUND, FingerprintSet
+from flare.core.fingerprint.verification import Claim
+from flare.core.policies.native import identity_of
+from flare.core.rl.states import watch
+from flare.core.seeds import stream
+from flare.evidence.encoding import sha256_hex
+from flare.formats.results import Method
 
 
 def false_claims(lab: Lab) -> Iterator[Row]:

@@ -6,18 +6,18 @@ from functools import partial
 
 import numpy as np
 
-from core.attacks.uap import universal_perturbation
-from core.experiments import published as paper
-from core.experiments.desk import Row
-from core.experiments.lab import Lab, Suspect
-from core.experiments.published import column_of, published
-from core.fingerprint.examination import Claim
-from core.fingerprint.flare_masks import make_flare_masks
-from core.fingerprint.sets import FingerprintSet, Masks, add_masks
-from core.policies.network import Network
-from core.policies.policy import Observations
-from core.rl.states import watch
-from core.seeds import stream
+from flare.core.attacks.uap import universal_perturbation
+from flare.core.experiments import published as paper
+from flare.core.experiments.context import Row
+from flare.core.experiments.published import column_of, published
+from flare.core.experiments.trials import Lab, Suspect
+from flare.core.fingerprint.flare_masks import make_flare_masks
+from flare.core.fingerprint.sets import FingerprintSet, Masks, add_masks
+from flare.core.fingerprint.verification import Claim
+from flare.core.policies.network import Network
+from flare.core.rl.states import watch
+from flare.core.seeds import stream
+from flare.policy import Observations
 
 _MASKS_COMPARED = 10
 

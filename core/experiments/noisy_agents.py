@@ -7,19 +7,19 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from core.attacks.fgsm import Reach, reach_in_play
-from core.attacks.retraining import NOISY_RATE, short_run, tuning_run
-from core.envs.games import spaces_of
-from core.experiments.desk import Desk, Row
-from core.experiments.scale import Size
-from core.policies.graph import Graph
-from core.policies.native import identity_of
-from core.policies.network import Network
-from core.pool.recipes import pool_budget
-from core.rl.run import Run
-from core.rl.settings import Algorithm, Preset
-from core.rl.training import train
-from core.seeds import stream
+from flare.core.attacks.fgsm import Reach, reach_in_play
+from flare.core.attacks.retraining import NOISY_RATE, short_run, tuning_run
+from flare.core.envs.games import spaces_of
+from flare.core.experiments.context import Desk, Row
+from flare.core.experiments.scale import Size
+from flare.core.policies.graph import Graph
+from flare.core.policies.native import identity_of
+from flare.core.policies.network import Network
+from flare.core.pool.recipes import pool_budget
+from flare.core.rl.run import Run
+from flare.core.rl.settings import Algorithm, Preset
+from flare.core.rl.training import train
+from flare.core.seeds import stream
 
 KINDS = {"plain": Algorithm.DQN, "noisy": Algorithm.NOISY_DQN}
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from core.attacks.fgsm import Knowledge, besiege
-from core.attacks.impact import WorstPlayer, impact
-from core.device import torch_stream
-from core.envs.games import Games
-from core.envs.rollout import play
-from core.experiments.desk import Desk, Row
-from core.experiments.noisy_agents import (
+from flare.core.attacks.fgsm import Knowledge, besiege
+from flare.core.attacks.impact import WorstPlayer, impact
+from flare.core.device import torch_stream
+from flare.core.envs.games import Games
+from flare.core.envs.rollout import play
+from flare.core.experiments.context import Desk, Row
+from flare.core.experiments.noisy_agents import (
     KINDS,
     differences,
     epsilons,
@@ -16,11 +16,11 @@ from core.experiments.noisy_agents import (
     subjects,
     summary,
 )
-from core.experiments.tables import DIFFERENCE
-from core.policies.graph import Graph
-from core.policies.native import identity_of
-from core.policies.network import Network
-from core.seeds import stream
+from flare.core.experiments.tables import DIFFERENCE
+from flare.core.policies.graph import Graph
+from flare.core.policies.native import identity_of
+from flare.core.policies.network import Network
+from flare.core.seeds import stream
 
 
 def noisy_test_time(desk: Desk, start: Graph | None) -> Iterator[Row]:

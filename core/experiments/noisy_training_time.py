@@ -5,12 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from core.attacks.impact import impact
-from core.attacks.retraining import short_run
-from core.attacks.training_time import Induced, Poisoned
-from core.errors import FlareError
-from core.experiments.desk import Desk, Row
-from core.experiments.noisy_agents import (
+from flare.core.attacks.impact import impact
+from flare.core.attacks.retraining import short_run
+from flare.core.attacks.training_time import Induced, Poisoned
+from flare.core.experiments.context import Desk, Row
+from flare.core.experiments.noisy_agents import (
     KINDS,
     Subject,
     differences,
@@ -19,18 +18,19 @@ from core.experiments.noisy_agents import (
     subjects,
     summary,
 )
-from core.experiments.noisy_test_time import return_range
-from core.experiments.tables import DIFFERENCE
-from core.policies.graph import Graph
-from core.policies.native import identity_of
-from core.policies.network import Network
-from core.rl.checkpoint import Checkpoint
-from core.rl.dqn import Dqn
-from core.rl.run import Run
-from core.rl.settings import Algorithm
-from core.rl.states import watch
-from core.rl.workshop import open_workshop
-from core.seeds import stream
+from flare.core.experiments.noisy_test_time import return_range
+from flare.core.experiments.tables import DIFFERENCE
+from flare.core.policies.graph import Graph
+from flare.core.policies.native import identity_of
+from flare.core.policies.network import Network
+from flare.core.rl.checkpoint import Checkpoint
+from flare.core.rl.dqn import Dqn
+from flare.core.rl.run import Run
+from flare.core.rl.settings import Algorithm
+from flare.core.rl.setup import open_workshop
+from flare.core.rl.states import watch
+from flare.core.seeds import stream
+from flare.errors import FlareError
 
 _LAST_GAMES, _CURVE_POINTS = 100, 21
 _MOST_STORED = 150_000

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from core.experiments.scale import Experiment
-from core.experiments.tables import DIFFERENCE
+from flare.core.experiments.scale import Experiment
+from flare.core.experiments.tables import DIFFERENCE
 
 _Rows = Sequence[Mapping[str, Any]]
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

@@ -1,7 +1,7 @@
 """The figures of Tekgul and Asokan's FLARE paper, by game and algorithm."""
 
-from core.envs.profile import Profile
-from core.rl.settings import Algorithm
+from flare.core.rl.settings import Algorithm
+from flare.formats.profile import Profile
 
 _ORDER = (Algorithm.A2C, Algorithm.DQN, Algorithm.PPO)
 _Figures = tuple[float | None, ...]

@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
-from core.attacks.catalog import apply_attacks, check_attacks
-from core.attacks.steps import split_attacks, steps_in
-from core.errors import FlareError
-from core.experiments.lab import Lab, Suspect, keyed_columns
-from core.experiments.robustness_report import AttackOutcome
-from core.experiments.scale import Size
-from core.policies.native import identity_of
-from core.policies.network import Network
-from core.policies.policy import Policy
+from flare.core.attacks.catalog import apply_attacks, check_attacks
+from flare.core.attacks.steps import split_attacks, steps_in
+from flare.core.experiments.robustness_report import AttackOutcome
+from flare.core.experiments.scale import Size
+from flare.core.experiments.trials import Lab, Suspect, keyed_columns
+from flare.core.policies.native import identity_of
+from flare.core.policies.network import Network
+from flare.errors import FlareError
+from flare.policy import Policy
 
 _QUICK = (
     *("int8", "prune:0.3", "prune:0.7", "noise:0.3", "random:0.3", "sample"),

@@ -6,10 +6,10 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from core.attacks.steps import MAX_USEFUL_IMPACT
-from core.experiments.plots import as_png
-from core.experiments.robustness_report import AttackOutcome
-from core.fingerprint.results import Verdict
+from flare.core.attacks.steps import MAX_USEFUL_IMPACT
+from flare.core.experiments.plots import as_png
+from flare.core.experiments.robustness_report import AttackOutcome
+from flare.formats.results import Verdict
 
 _STYLES = {
     Verdict.MATCH: ("o", "#0072b2"),

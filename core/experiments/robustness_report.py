@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, Field
 
-from core.attacks.steps import MAX_USEFUL_IMPACT
-from core.fingerprint.results import Verdict
+from flare.core.attacks.steps import MAX_USEFUL_IMPACT
+from flare.formats.results import Verdict
 
 
 class AttackOutcome(BaseModel):

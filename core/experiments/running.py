@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterator
 
-from core.attacks.bounds import check_bounded
-from core.envs.games import spaces_of
-from core.errors import FlareError, PoolError
-from core.experiments import accusers, generators, sweeps, thieves
-from core.experiments.desk import Desk, Row
-from core.experiments.lab import Lab
-from core.experiments.noisy_test_time import noisy_test_time
-from core.experiments.noisy_training_time import noisy_training_time
-from core.experiments.scale import Experiment
-from core.experiments.victims import Given, gather_victims
-from core.pool.roster import WANTED_REFERENCES, Role, how_to_add
-from core.rl.inherited import with_noisy_layers
-from core.rl.settings import Algorithm
+from flare.core.attacks.bounds import check_bounded
+from flare.core.envs.games import spaces_of
+from flare.core.experiments import accusers, generators, sweeps, thieves
+from flare.core.experiments.context import Desk, Row
+from flare.core.experiments.noisy_test_time import noisy_test_time
+from flare.core.experiments.noisy_training_time import noisy_training_time
+from flare.core.experiments.scale import Experiment
+from flare.core.experiments.trials import Lab
+from flare.core.experiments.victims import Given, gather_victims
+from flare.core.rl.inherited import with_noisy_layers
+from flare.core.rl.settings import Algorithm
+from flare.errors import FlareError, PoolError
+from flare.formats.pool import WANTED_REFERENCES, Role, how_to_add
 
 _ON_EACH_VICTIM: dict[Experiment, Callable[[Lab], Iterator[Row]]] = {
     Experiment.EFFECTIVENESS: thieves.effectiveness,

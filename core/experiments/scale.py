@@ -6,8 +6,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
-from core.envs.profile import Profile
-from core.overrides import validated
+from flare.formats.profile import Profile
+from flare.overrides import validated
 
 
 class Experiment(StrEnum):

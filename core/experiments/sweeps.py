@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from core.attacks.impact import impact
-from core.evidence.encoding import sha256_hex
-from core.experiments import published as paper
-from core.experiments.desk import Row
-from core.experiments.lab import Lab, Suspect
-from core.experiments.published import published
-from core.fingerprint.flare_trial import WINDOW, run_trial
-from core.fingerprint.scores import unit_means
-from core.seeds import stream
+from flare.core.attacks.impact import impact
+from flare.core.experiments import published as paper
+from flare.core.experiments.context import Row
+from flare.core.experiments.published import published
+from flare.core.experiments.trials import Lab, Suspect
+from flare.core.fingerprint.flare_trial import WINDOW, run_trial
+from flare.core.seeds import stream
+from flare.evidence.encoding import sha256_hex
+from flare.rules.scores import unit_means
 
 _NEGATIVES = 3
 

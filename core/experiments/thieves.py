@@ -4,20 +4,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 
-from core.attacks.foresight import Foresighted
-from core.attacks.frame_predictor import FramePredictor, Schooling, is_predictable, train_predictor
-from core.attacks.radial import radial
-from core.attacks.wrappers import PartlyRandom
-from core.envs.games import spaces_of
-from core.experiments import published as paper
-from core.experiments.desk import Row
-from core.experiments.lab import Lab, Suspect
-from core.experiments.published import column_of, published
-from core.policies.graph import Graph
-from core.policies.native import identity_of
-from core.policies.network import Network
-from core.policies.policy import Policy
-from core.seeds import stream
+from flare.core.attacks.foresight import Foresighted
+from flare.core.attacks.frame_predictor import (
+    FramePredictor,
+    Schooling,
+    is_predictable,
+    train_predictor,
+)
+from flare.core.attacks.radial import radial
+from flare.core.attacks.wrappers import PartlyRandom
+from flare.core.envs.games import spaces_of
+from flare.core.experiments import published as paper
+from flare.core.experiments.context import Row
+from flare.core.experiments.published import column_of, published
+from flare.core.experiments.trials import Lab, Suspect
+from flare.core.policies.graph import Graph
+from flare.core.policies.native import identity_of
+from flare.core.policies.network import Network
+from flare.core.seeds import stream
+from flare.policy import Policy
 
 
 def effectiveness(lab: Lab) -> Iterator[Row]:

@@ -4,15 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from core.errors import PoolError
-from core.experiments.desk import Desk
-from core.experiments.scale import Size
-from core.policies.network import Network
-from core.pool.agents import Agent, Pool, chosen_pool
-from core.pool.roster import Role
-from core.rl.run import Run
-from core.rl.settings import Algorithm, Preset
-from core.rl.training import train
+from flare.core.experiments.context import Desk
+from flare.core.experiments.scale import Size
+from flare.core.policies.network import Network
+from flare.core.pool.agents import Agent, Pool, chosen_pool
+from flare.core.rl.run import Run
+from flare.core.rl.settings import Algorithm, Preset
+from flare.core.rl.training import train
+from flare.errors import PoolError
+from flare.formats.pool import Role
 
 _PAPERS_ALGORITHMS = (Algorithm.A2C, Algorithm.DQN, Algorithm.PPO)
 _RATE_FACTORS = (1.0, 0.8, 0.9, 1.0, 1.1, 1.25)

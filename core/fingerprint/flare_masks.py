@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from core.device import in_parts
-from core.envs.games import Games
-from core.envs.profile import Profile
-from core.envs.rollout import run_episodes
-from core.fingerprint.sets import BOUND, Masks, add_masks
-from core.policies.network import Network
-from core.policies.policy import Actions, Observations
-from core.progress import Progress, portion, silent
+from flare.core.device import in_parts
+from flare.core.envs.games import Games
+from flare.core.envs.rollout import run_episodes
+from flare.core.fingerprint.sets import BOUND, Masks, add_masks
+from flare.core.policies.network import Network
+from flare.formats.profile import Profile
+from flare.policy import Actions, Observations
+from flare.progress import Progress, portion, silent
 
 _EPISODES = 3
 _SCREEN_STATES = 64

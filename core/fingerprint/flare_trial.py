@@ -3,12 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from core.envs.ability import PlayRecord
-from core.envs.games import Games
-from core.fingerprint.sets import Masks, add_masks
-from core.fingerprint.transcript import Answers
-from core.policies.policy import Policy
-from core.progress import Progress, portion, silent
+from flare.core.envs.games import Games
+from flare.core.envs.play_check import PlayRecord
+from flare.core.fingerprint.sets import Masks, add_masks
+from flare.policy import Policy
+from flare.progress import Progress, portion, silent
+from flare.rules.transcript import Answers
 
 WINDOW = 40
 

@@ -4,22 +4,27 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from core.envs.games import Games, spaces_of
-from core.envs.profile import Profile
-from core.errors import FingerprintError, PoolError
-from core.fingerprint.bank import Bank, Kind
-from core.fingerprint.boundary import make_probes
-from core.fingerprint.flare_masks import FlareSettings, make_flare_masks
-from core.fingerprint.keyed_masks import make_keyed_masks
-from core.fingerprint.results import Method
-from core.fingerprint.sets import FingerprintSet, keyed_mask_shape, secret_stream, secret_targets
-from core.fingerprint.states import collect_states
-from core.fingerprint.transcript import PROBE_QUERIES
-from core.policies.network import Network
-from core.pool.agents import Agent, Pool
-from core.pool.roster import WANTED_REFERENCES, Role, how_to_add
-from core.progress import Progress, portion, silent
-from core.seeds import stream
+from flare.core.envs.games import Games, spaces_of
+from flare.core.envs.states import collect_states
+from flare.core.fingerprint.flare_masks import FlareSettings, make_flare_masks
+from flare.core.fingerprint.keyed_masks import make_keyed_masks
+from flare.core.fingerprint.queries import Bank, Kind
+from flare.core.fingerprint.sets import (
+    FingerprintSet,
+    keyed_mask_shape,
+    secret_stream,
+    secret_targets,
+)
+from flare.core.policies.network import Network
+from flare.core.pool.agents import Agent, Pool
+from flare.core.seeds import stream
+from flare.errors import FingerprintError, PoolError
+from flare.formats.pool import WANTED_REFERENCES, Role, how_to_add
+from flare.formats.profile import Profile
+from flare.formats.results import Method
+from flare.progress import Progress, portion, silent
+from flare.rules.keyed_1.boundary import make_probes
+from flare.rules.transcript import PROBE_QUERIES
 
 _BANK_CLEAN = 1100
 _BANK_PER_MASK = 12

@@ -7,22 +7,22 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
-from core.envs.games import Games, spaces_of
-from core.errors import FingerprintError, PoolError
-from core.fingerprint.calibration import Table, read_masks
-from core.fingerprint.flare_masks import FlareSettings
-from core.fingerprint.flare_vote import VOTE_AGREEMENT
-from core.fingerprint.generation import make_set
-from core.fingerprint.results import Method
-from core.fingerprint.set_form import false_claim, read_revealed
-from core.fingerprint.sets import KEY_BYTES, FingerprintSet, Masks, add_masks
-from core.fingerprint.states import collect_states
-from core.policies.network import Network
-from core.policies.policy import Observations
-from core.pool.agents import Pool
-from core.pool.roster import MIN_CONTROLS, Role, how_to_add
-from core.progress import Progress, portion, silent
-from core.seeds import stream
+from flare.core.envs.games import Games, spaces_of
+from flare.core.envs.states import collect_states
+from flare.core.fingerprint.flare_masks import FlareSettings
+from flare.core.fingerprint.generation import make_set
+from flare.core.fingerprint.revealed_sets import false_claim, read_revealed
+from flare.core.fingerprint.sets import KEY_BYTES, FingerprintSet, Masks, add_masks
+from flare.core.policies.network import Network
+from flare.core.pool.agents import Pool
+from flare.core.seeds import stream
+from flare.errors import FingerprintError, PoolError
+from flare.formats.pool import MIN_CONTROLS, Role, how_to_add
+from flare.formats.results import Method
+from flare.policy import Observations
+from flare.progress import Progress, portion, silent
+from flare.rules.flare_1 import VOTE_AGREEMENT
+from flare.rules.keyed_1.calibration import Table, read_masks
 
 _STATES = 256
 _STATES_PER_MASK = {Method.KEYED: 12, Method.FLARE: 64}

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from core.device import in_parts
-from core.fingerprint.sets import BOUND, Masks
-from core.policies.network import Network
-from core.policies.policy import Actions, Observations
-from core.progress import Progress, silent
+from flare.core.device import in_parts
+from flare.core.fingerprint.sets import BOUND, Masks
+from flare.core.policies.network import Network
+from flare.policy import Actions, Observations
+from flare.progress import Progress, silent
 
 _STEPS = 10
 _EXTRA_STEPS = 20

@@ -7,14 +7,14 @@ not raise the chance of a false one.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from core.fingerprint.examination import Claim, examine, interview
-from core.fingerprint.results import Finding, Method, Verdict
-from core.fingerprint.transcript import Transcript
-from core.fingerprint.verdict import decide, hangs_on_play
-from core.policies.doubts import OTHER_READINGS, Doubt
-from core.policies.policy import Policy
-from core.policies.reading import Choices, Reading, read_option
-from core.pool.agents import Pool
+from flare.core.fingerprint.verification import Claim, examine, interview
+from flare.core.policies.doubts import OTHER_READINGS, Doubt
+from flare.core.pool.agents import Pool
+from flare.formats.reading import Choices, Reading, read_option
+from flare.formats.results import Finding, Method, Verdict
+from flare.policy import Policy
+from flare.rules.registry import decide, hangs_on_play
+from flare.rules.transcript import Transcript
 
 
 @dataclass(frozen=True, repr=False)

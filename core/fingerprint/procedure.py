@@ -1,14 +1,14 @@
 """The steps, in order: `make_set`, `make_bank`, `examine`, and then `verdict.decide`."""
 
-from core.fingerprint.examination import Claim, examine
-from core.fingerprint.flare_masks import FlareSettings
-from core.fingerprint.generation import make_bank, make_set
-from core.fingerprint.results import Method
-from core.fingerprint.sets import KEY_BYTES
-from core.policies.network import Network
-from core.pool.agents import Pool
-from core.progress import Progress, portion, silent
-from core.seeds import stream
+from flare.core.fingerprint.flare_masks import FlareSettings
+from flare.core.fingerprint.generation import make_bank, make_set
+from flare.core.fingerprint.sets import KEY_BYTES
+from flare.core.fingerprint.verification import Claim, examine
+from flare.core.policies.network import Network
+from flare.core.pool.agents import Pool
+from flare.core.seeds import stream
+from flare.formats.results import Method
+from flare.progress import Progress, portion, silent
 
 __all__ = ["Claim", "claim_from_seed", "examine", "make_bank", "make_set"]
 

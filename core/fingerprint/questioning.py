@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from core.errors import RemoteError
-from core.fingerprint.bank import Bank, Kind, Rows
-from core.fingerprint.sets import Masks
-from core.fingerprint.transcript import PROBE_QUERIES
-from core.policies.policy import NO_ANSWER, Actions, Policy
-from core.progress import Progress, silent
+from flare.core.fingerprint.queries import Bank, Kind, Rows
+from flare.core.fingerprint.sets import Masks
+from flare.errors import RemoteError
+from flare.policy import NO_ANSWER, Actions, Policy
+from flare.progress import Progress, silent
+from flare.rules.transcript import PROBE_QUERIES
 
 CLEAN_QUERIES = 800
 QUERIES_PER_MASK = 10

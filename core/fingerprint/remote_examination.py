@@ -1,14 +1,14 @@
 """Examining a suspect that answers over a network, within its budgets."""
 
-from core.envs.ability import check_play
-from core.errors import RemoteError
-from core.fingerprint.examination import KEYED_PLAY_EPISODES, Claim, interview
-from core.fingerprint.results import RemoteUse
-from core.fingerprint.transcript import Transcript
-from core.fingerprint.verdict import hangs_on_play
-from core.policies.remote.agent import RemoteAgent
-from core.pool.agents import Pool
-from core.progress import Progress, portion, silent
+from flare.core.envs.play_check import check_play
+from flare.core.fingerprint.verification import KEYED_PLAY_EPISODES, Claim, interview
+from flare.core.policies.remote.agent import RemoteAgent
+from flare.core.pool.agents import Pool
+from flare.errors import RemoteError
+from flare.formats.results import RemoteUse
+from flare.progress import Progress, portion, silent
+from flare.rules.registry import hangs_on_play
+from flare.rules.transcript import Transcript
 
 
 def examine_remote(

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from core.envs.profile import Profile
-from core.errors import FingerprintError
-from core.fingerprint.packing import pack, reading, unpack
-from core.fingerprint.results import Method, SetSummary
-from core.policies.policy import Actions, Observations, Spaces
-from core.seeds import stream
+from flare.core.seeds import stream
+from flare.errors import FingerprintError
+from flare.formats.profile import Profile
+from flare.formats.results import Method, SetSummary
+from flare.policy import Actions, Observations, Spaces
+from flare.rules.packing import pack, reading, unpack
 
 BOUND = 12
 """Grey levels: the whole number nearest below the paper's ε = 0.05."""

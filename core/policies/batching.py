@@ -12,7 +12,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from core.policies.operators import Call, Kind
+from flare.core.policies.operators import Call, Kind
 
 _Shape = tuple[int, ...]
 

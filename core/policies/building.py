@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from core.policies.graph import Attribute, Graph, Node
+from flare.core.policies.graph import Attribute, Graph, Node
 
 _INPUT = "obs"
 

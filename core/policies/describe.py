@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import groupby
 
-from core.policies.graph import Graph, Node
+from flare.core.policies.graph import Graph, Node
 
 _ACTIVATIONS = {
     "Celu": "CELU",

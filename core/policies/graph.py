@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from core.envs.profile import Profile
-from core.policies.doubts import Doubt
+from flare.core.policies.doubts import Doubt
+from flare.formats.profile import Profile
 
 Attribute = int | float | str | tuple[int, ...] | tuple[float, ...]
 

@@ -7,25 +7,31 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from core.envs.games import spaces_of
-from core.envs.profile import Profile
-from core.errors import PolicyFileError, PolicyMismatchError
-from core.policies.doubts import Doubt, caution_of
-from core.policies.graph import Graph
-from core.policies.inference.drafts import Draft, WeightsDraft
-from core.policies.inference.graph_draft import GraphDraft
-from core.policies.inference.layers import find_layers
-from core.policies.inference.settling import settle, settle_without_play
-from core.policies.limits import MAX_POLICY_BYTES
-from core.policies.native import read_native
-from core.policies.network import Network
-from core.policies.orientation import oriented_to
-from core.policies.reading import Choices, Reading
-from core.policies.refusal import EXPORT_AGAIN, RefusalError, misfit_actions, over_limit, refusing
-from core.policies.saved.contents import Contents
-from core.policies.saved.state_dicts import read_state_dict
-from core.policies.saved.unpacking import unpack
-from core.policies.tracing import KERNEL_FAILURES
+from flare.core.envs.games import spaces_of
+from flare.core.policies.doubts import Doubt, caution_of
+from flare.core.policies.graph import Graph
+from flare.core.policies.inference.graph_readings import GraphDraft
+from flare.core.policies.inference.layers import find_layers
+from flare.core.policies.inference.selection import settle, settle_without_play
+from flare.core.policies.inference.weights_readings import Draft, WeightsDraft
+from flare.core.policies.native import read_native
+from flare.core.policies.network import Network
+from flare.core.policies.orientation import oriented_to
+from flare.core.policies.refusal import (
+    EXPORT_AGAIN,
+    RefusalError,
+    misfit_actions,
+    over_limit,
+    refusing,
+)
+from flare.core.policies.saved.contents import Contents
+from flare.core.policies.saved.state_dicts import read_state_dict
+from flare.core.policies.saved.unpacking import unpack
+from flare.core.policies.tracing import KERNEL_FAILURES
+from flare.errors import PolicyFileError, PolicyMismatchError
+from flare.formats.policy_limits import MAX_POLICY_BYTES
+from flare.formats.profile import Profile
+from flare.formats.reading import Choices, Reading
 
 __all__ = ["Loaded", "fitted_network", "load_network", "load_policy", "read_policy"]
 
@@ -156,7 +162,7 @@ def _parse(data: bytes, head: str | None) -> _Parsed:
     if not isinstance(found.content, bytes):
         content = found.content
     elif found.format == "onnx":
-        from core.policies.onnx_reader import read_onnx  # It takes a second to import.
+        from flare.core.policies.onnx_reader import read_onnx  # It takes a second to import.
 
         content = read_onnx(found.content, found.beside, head)
     else:

@@ -7,10 +7,10 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from core.policies.graph import Graph, Node, Origin
-from core.policies.limits import MAX_HEADER_BYTES
-from core.policies.refusal import RefusalError, damaged, over_limit
-from core.policies.tracing import checked
+from flare.core.policies.graph import Graph, Node, Origin
+from flare.core.policies.refusal import RefusalError, damaged, over_limit
+from flare.core.policies.tracing import checked
+from flare.formats.policy_limits import MAX_HEADER_BYTES
 
 _KEY = "flare_policy"
 _VERSION = 1

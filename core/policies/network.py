@@ -8,11 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from core.errors import PolicyFileError
-from core.policies.batching import for_batches
-from core.policies.graph import Graph
-from core.policies.operators import bind
-from core.policies.policy import Actions, Observations
+from flare.core.policies.batching import for_batches
+from flare.core.policies.graph import Graph
+from flare.core.policies.operators import bind
+from flare.errors import PolicyFileError
+from flare.policy import Actions, Observations
 
 _CHUNK_VALUES = 2**24
 """What `act` computes at once, summed over the graph."""

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from core.errors import PolicyMismatchError
-from core.policies.network import Network, Noise
-from core.policies.policy import Actions, Mode, Observations, Policy
-from core.seeds import draw_seed
+from flare.core.policies.network import Network, Noise
+from flare.core.seeds import draw_seed
+from flare.errors import PolicyMismatchError
+from flare.policy import Actions, Mode, Observations, Policy
 
 FIRST_SIGMA = 0.5
 """Divided by the root of a layer's inputs."""

@@ -6,13 +6,13 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from core.policies.batching import keeps_rows_apart
-from core.policies.doubts import ONNX_METADATA_KEY
-from core.policies.graph import Graph, Node
-from core.policies.kernels.pointwise import FLOAT_TYPES
-from core.policies.network import to_tensor
-from core.policies.operators import OPERATORS, Kind, bind
-from core.policies.tracing import Tracer
+from flare.core.policies.batching import keeps_rows_apart
+from flare.core.policies.doubts import ONNX_METADATA_KEY
+from flare.core.policies.graph import Graph, Node
+from flare.core.policies.kernels.pointwise import FLOAT_TYPES
+from flare.core.policies.network import to_tensor
+from flare.core.policies.operators import OPERATORS, Kind, bind
+from flare.core.policies.tracing import Tracer
 
 _OPSET, _IR_VERSION = 20, 9
 _REAL_SETTINGS = ("min", "max", "value")

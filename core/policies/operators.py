@@ -13,10 +13,10 @@ from pydantic.alias_generators import to_snake
 from torch import Tensor
 from torch.nn import functional
 
-from core.policies.graph import Node
-from core.policies.kernels import Cost, layout, mixing, pointwise, windows
-from core.policies.kernels.pointwise import binary, rounding, unary, variadic
-from core.policies.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
+from flare.core.policies.graph import Node
+from flare.core.policies.kernels import Cost, layout, mixing, pointwise, windows
+from flare.core.policies.kernels.pointwise import binary, rounding, unary, variadic
+from flare.core.policies.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
 
 
 class Kind(Enum):

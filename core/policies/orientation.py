@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from core.policies.graph import Graph, Node
+from flare.core.policies.graph import Graph, Node
 
 
 def with_channels_first(graph: Graph) -> Graph:

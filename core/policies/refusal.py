@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 
-from core.errors import PolicyFileError, PolicyMismatchError
+from flare.errors import PolicyFileError, PolicyMismatchError
 
 EXPORT_AGAIN = "Export the policy again."
 EXPORT_ONNX = "Export the policy as ONNX, with torch.onnx.export(..., external_data=False)."

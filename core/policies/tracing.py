@@ -13,18 +13,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from core.policies import limits
-from core.policies.graph import Attribute, Graph, Node, Origin
-from core.policies.kernels import Cost
-from core.policies.network import to_tensor
-from core.policies.operators import OPERATORS, Call, bind, operand_count
-from core.policies.refusal import (
+from flare.core.policies.graph import Attribute, Graph, Node, Origin
+from flare.core.policies.kernels import Cost
+from flare.core.policies.network import to_tensor
+from flare.core.policies.operators import OPERATORS, Call, bind, operand_count
+from flare.core.policies.refusal import (
     EXPORT_AGAIN,
     RefusalError,
     over_limit,
     quoted,
     unsupported_operator,
 )
+from flare.formats import policy_limits
 
 KERNEL_FAILURES = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
 """What torch and the kernels raise for operands that do not fit together."""
@@ -83,8 +83,8 @@ class Tracer:
         if varies:
             self._varying[output] = result
             self._nodes.append(node)
-            if len(self._nodes) > limits.MAX_NODES:
-                raise over_limit("operators", limits.MAX_NODES)
+            if len(self._nodes) > policy_limits.MAX_NODES:
+                raise over_limit("operators", policy_limits.MAX_NODES)
         else:
             self._constants[output], self._arrays[output] = result, result.contiguous().numpy()
 
@@ -122,7 +122,7 @@ class Tracer:
 
     def _setting(self, op: str, setting: str, name: str) -> Attribute:
         value = self.value(name)
-        if self.varies(name) or value.numel() > 2 * limits.MAX_AXES:
+        if self.varies(name) or value.numel() > 2 * policy_limits.MAX_AXES:
             raise RefusalError(f"has a {op} whose {setting!r} is not a short constant.")
         numbers = tuple((value if value.is_floating_point() else value.long()).flatten().tolist())
         return numbers[0] if setting in _SCALAR_SETTINGS and len(numbers) == 1 else numbers
@@ -147,12 +147,12 @@ class Tracer:
             self._activations += cost.values
         else:
             self._folded += cost.values
-        if self._activations > limits.MAX_ACTIVATIONS:
-            raise over_limit("values to compute for one observation", limits.MAX_ACTIVATIONS)
-        if self._folded > limits.MAX_WEIGHTS:
-            raise over_limit("computed weights", limits.MAX_WEIGHTS)
-        if self._multiply_adds > limits.MAX_MULTIPLY_ADDS:
-            raise over_limit("multiply-adds for one observation", limits.MAX_MULTIPLY_ADDS)
+        if self._activations > policy_limits.MAX_ACTIVATIONS:
+            raise over_limit("values to compute for one observation", policy_limits.MAX_ACTIVATIONS)
+        if self._folded > policy_limits.MAX_WEIGHTS:
+            raise over_limit("computed weights", policy_limits.MAX_WEIGHTS)
+        if self._multiply_adds > policy_limits.MAX_MULTIPLY_ADDS:
+            raise over_limit("multiply-adds for one observation", policy_limits.MAX_MULTIPLY_ADDS)
 
     def _check_finite(self, names: Iterable[str]) -> None:
         for name in set(names) - self._finite - self._varying.keys():
@@ -166,8 +166,8 @@ class Tracer:
 
 def checked(graph: Graph) -> Graph:
     """The part of an untrusted graph that leads to its output. Raises RefusalError."""
-    if len(graph.nodes) > limits.MAX_NODES:
-        raise over_limit("operators", limits.MAX_NODES)
+    if len(graph.nodes) > policy_limits.MAX_NODES:
+        raise over_limit("operators", policy_limits.MAX_NODES)
     tracer = Tracer(graph.tensors, graph.input, graph.input_shape)
     for node in graph.nodes:
         tracer.add(node)
@@ -218,22 +218,22 @@ def not_scores(shape: tuple[int, ...]) -> RefusalError:
 
 
 def _check_sizes(arrays: Iterable[NDArray[Any]], input_shape: tuple[int, ...]) -> None:
-    if not 0 < len(input_shape) < limits.MAX_AXES or min(input_shape) < 1:
+    if not 0 < len(input_shape) < policy_limits.MAX_AXES or min(input_shape) < 1:
         raise _malformed("its input does not have the shape of an observation")
-    if prod(input_shape) > limits.MAX_ACTIVATIONS:
-        raise over_limit("values in one observation", limits.MAX_ACTIVATIONS)
+    if prod(input_shape) > policy_limits.MAX_ACTIVATIONS:
+        raise over_limit("values in one observation", policy_limits.MAX_ACTIVATIONS)
     weights = 0
     for array in arrays:
         if array.dtype.kind not in "fiub" or not _is_plain(array.shape):
             raise _malformed("a tensor is empty, is not real numbers, or has too many axes")
         weights += array.size
-    if weights > limits.MAX_WEIGHTS:
-        raise over_limit("weights", limits.MAX_WEIGHTS)
+    if weights > policy_limits.MAX_WEIGHTS:
+        raise over_limit("weights", policy_limits.MAX_WEIGHTS)
 
 
 def _is_plain(shape: tuple[int, ...]) -> bool:
     """A shape such as (0, 10**12) costs nothing until it is summed over its first axis."""
-    return len(shape) <= limits.MAX_AXES and (0 not in shape or shape == (0,))
+    return len(shape) <= policy_limits.MAX_AXES and (0 not in shape or shape == (0,))
 
 
 def _malformed(fault: str) -> RefusalError:

@@ -6,11 +6,12 @@ from typing import Self
 
 import torch
 
-from core.envs.profile import Profile
-from core.errors import PoolError
-from core.policies.loading import load_network
-from core.policies.network import Network
-from core.pool.roster import Role, shipped_members
+from flare.core.policies.loading import load_network
+from flare.core.policies.network import Network
+from flare.core.pool.roster import shipped_members
+from flare.errors import PoolError
+from flare.formats.pool import Role
+from flare.formats.profile import Profile
 
 
 @dataclass(frozen=True)

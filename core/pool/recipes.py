@@ -1,9 +1,9 @@
 """How the agents of a pool are trained. Needs no torch."""
 
-from core.envs.profile import Profile
-from core.rl.recipes import ppo_settings
-from core.rl.settings import Architecture
-from core.seeds import stream
+from flare.core.rl.recipes import ppo_settings
+from flare.core.rl.settings import Architecture
+from flare.core.seeds import stream
+from flare.formats.profile import Profile
 
 __all__ = ["pool_budget", "pool_overrides"]
 

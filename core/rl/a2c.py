@@ -2,10 +2,10 @@
 
 import torch
 
-from core.rl.actor_critic import ActorCritic
-from core.rl.arena import Arena
-from core.rl.on_policy import OnPolicy
-from core.rl.settings import A2cSettings
+from flare.core.rl.actor_critic import ActorCritic
+from flare.core.rl.on_policy import OnPolicy
+from flare.core.rl.settings import A2cSettings
+from flare.core.rl.training_games import Arena
 
 
 class A2c(OnPolicy):

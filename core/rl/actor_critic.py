@@ -8,10 +8,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from core.policies.building import Builder
-from core.policies.graph import Graph
-from core.policies.policy import Spaces
-from core.rl.architectures import Plan
+from flare.core.policies.building import Builder
+from flare.core.policies.graph import Graph
+from flare.core.rl.architectures import Plan
+from flare.policy import Spaces
 
 
 class ActorCritic(nn.Module, ABC):

@@ -6,9 +6,9 @@ from math import prod
 import numpy as np
 from numpy.typing import NDArray
 
-from core.errors import FlareError
-from core.policies.policy import Observations, Spaces
-from core.rl.settings import Architecture, Settings
+from flare.core.rl.settings import Architecture, Settings
+from flare.errors import FlareError
+from flare.policy import Observations, Spaces
 
 _CONVOLUTIONS = {  # filters, kernel, stride
     Architecture.TINY: ((16, 3, 1),),

@@ -9,10 +9,10 @@ import safetensors
 import safetensors.torch
 import torch
 
-from core.errors import FlareError
-from core.files import write_atomically
-from core.progress import Progress, silent
-from core.rl.learner import Learner
+from flare.core.rl.learner import Learner
+from flare.errors import FlareError
+from flare.files import write_atomically
+from flare.progress import Progress, silent
 
 _SECONDS_BETWEEN_SAVES = 30
 

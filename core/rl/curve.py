@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from core.rl.run import Run
+from flare.core.rl.run import Run
 
 __all__ = ["draw_curve"]
 

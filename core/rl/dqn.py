@@ -7,15 +7,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from core.policies.graph import Graph
-from core.policies.network import Noise
-from core.policies.policy import Actions, Observations
-from core.rl.arena import Arena
-from core.rl.learner import Learner
-from core.rl.q_network import QNetwork
-from core.rl.replay import Batch, Replay
-from core.rl.settings import DqnSettings
-from core.seeds import draw_seed
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Noise
+from flare.core.rl.learner import Learner
+from flare.core.rl.q_network import QNetwork
+from flare.core.rl.replay import Batch, Replay
+from flare.core.rl.settings import DqnSettings
+from flare.core.rl.training_games import Arena
+from flare.core.seeds import draw_seed
+from flare.policy import Actions, Observations
 
 _STEPS_AN_ITERATION = 128
 

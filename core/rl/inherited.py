@@ -6,18 +6,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from core.envs.games import Games
-from core.errors import FlareError
-from core.policies.graph import Graph
-from core.policies.network import Network
-from core.policies.noisy import FIRST_SIGMA
-from core.rl.actor_critic import ActorCritic
-from core.rl.arena import Arena
-from core.rl.on_policy import generalised_advantages
-from core.rl.q_network import QNetwork
-from core.rl.settings import Settings
-from core.rl.states import playable_scale
-from core.rl.trainable import Trainable
+from flare.core.envs.games import Games
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Network
+from flare.core.policies.noisy import FIRST_SIGMA
+from flare.core.rl.actor_critic import ActorCritic
+from flare.core.rl.on_policy import generalised_advantages
+from flare.core.rl.q_network import QNetwork
+from flare.core.rl.settings import Settings
+from flare.core.rl.states import playable_scale
+from flare.core.rl.trainable import Trainable
+from flare.core.rl.training_games import Arena
+from flare.errors import FlareError
 
 _FIT_STEPS = 2048
 _RANDOM_SHARE = 0.05

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from core.errors import FlareError
-from core.policies.graph import Graph
-from core.rl.arena import Arena
-from core.rl.settings import Settings
+from flare.core.policies.graph import Graph
+from flare.core.rl.settings import Settings
+from flare.core.rl.training_games import Arena
+from flare.errors import FlareError
 
 DIVERGED = (
     "Training met numbers that are not finite. Lower learning_rate or reward_scale, "

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from core.device import has_fast_bfloat16
-from core.errors import FlareError
-from core.policies.graph import Graph
-from core.policies.policy import Observations
-from core.rl.actor_critic import ActorCritic
-from core.rl.arena import Arena
-from core.rl.learner import DIVERGED, Learner
-from core.rl.settings import OnPolicySettings
+from flare.core.device import has_fast_bfloat16
+from flare.core.policies.graph import Graph
+from flare.core.rl.actor_critic import ActorCritic
+from flare.core.rl.learner import DIVERGED, Learner
+from flare.core.rl.settings import OnPolicySettings
+from flare.core.rl.training_games import Arena
+from flare.errors import FlareError
+from flare.policy import Observations
 
 
 @dataclass(frozen=True)

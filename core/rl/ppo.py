@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from core.rl.actor_critic import ActorCritic
-from core.rl.arena import Arena
-from core.rl.on_policy import OnPolicy, Rollout
-from core.rl.settings import PpoSettings
+from flare.core.rl.actor_critic import ActorCritic
+from flare.core.rl.on_policy import OnPolicy, Rollout
+from flare.core.rl.settings import PpoSettings
+from flare.core.rl.training_games import Arena
 
 
 class Ppo(OnPolicy):

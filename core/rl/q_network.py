@@ -8,14 +8,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from core.policies.building import Builder
-from core.policies.graph import Graph
-from core.policies.network import Noise
-from core.policies.noisy import FIRST_SIGMA, draw_noise
-from core.policies.policy import Spaces
-from core.policies.tracing import cut_to
-from core.rl.architectures import Plan
-from core.rl.trainable import Trainable
+from flare.core.policies.building import Builder
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Noise
+from flare.core.policies.noisy import FIRST_SIGMA, draw_noise
+from flare.core.policies.tracing import cut_to
+from flare.core.rl.architectures import Plan
+from flare.core.rl.trainable import Trainable
+from flare.policy import Spaces
 
 
 class QNetwork(nn.Module):

@@ -2,11 +2,8 @@
 
 from collections.abc import Mapping
 
-from core.envs.games import spaces_of
-from core.envs.profile import Profile
-from core.errors import FlareError
-from core.overrides import validated
-from core.rl.settings import (
+from flare.core.envs.games import spaces_of
+from flare.core.rl.settings import (
     A2cSettings,
     Algorithm,
     Architecture,
@@ -15,6 +12,9 @@ from core.rl.settings import (
     Preset,
     Settings,
 )
+from flare.errors import FlareError
+from flare.formats.profile import Profile
+from flare.overrides import validated
 
 _Values = dict[str, object]
 

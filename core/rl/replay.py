@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from core.policies.policy import Actions, Observations, Spaces
-from core.rl.arena import Moves
+from flare.core.rl.training_games import Moves
+from flare.policy import Actions, Observations, Spaces
 
 _State = tuple[bytes, ...]
 

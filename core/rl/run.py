@@ -4,9 +4,9 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
-from core.envs.profile import Profile
-from core.rl.recipes import settings_for
-from core.rl.settings import Algorithm, Preset, Settings
+from flare.core.rl.recipes import settings_for
+from flare.core.rl.settings import Algorithm, Preset, Settings
+from flare.formats.profile import Profile
 
 __all__ = ["Run"]
 

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from core.envs.games import Games
-from core.envs.profile import Profile
-from core.policies.network import Network
-from core.policies.policy import Observations, Policy
+from flare.core.envs.games import Games
+from flare.core.policies.network import Network
+from flare.formats.profile import Profile
+from flare.policy import Observations, Policy
 
 __all__ = ["logit_scale", "playable_scale", "scores_of", "watch"]
 

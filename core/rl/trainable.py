@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from core.errors import FlareError
-from core.policies.graph import Graph
-from core.policies.network import Network
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Network
+from flare.errors import FlareError
 
 
 class Trainable(nn.Module):

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import torch
 
-from core.envs.rollout import play
-from core.policies.graph import Graph, Origin
-from core.policies.network import Network
-from core.progress import Progress, silent
-from core.rl.learner import Learner
-from core.rl.run import Run
-from core.rl.workshop import open_workshop
-from core.seeds import stream
+from flare.core.envs.rollout import play
+from flare.core.policies.graph import Graph, Origin
+from flare.core.policies.network import Network
+from flare.core.rl.learner import Learner
+from flare.core.rl.run import Run
+from flare.core.rl.setup import open_workshop
+from flare.core.seeds import stream
+from flare.progress import Progress, silent
 
 __all__ = ["Run", "Trained", "train"]
 

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import typer
 
-from core.attacks.steps import ATTACKS, split_attacks, steps_in
-from core.overrides import pairs
 from flare.cli.options import Env, Json, Overwrite, ProfileSettings, Seed
 from flare.cli.outputs import check_agent_name, check_output, write_output
 from flare.cli.terminal import json_line, progress_bar, show_fields
+from flare.core.attacks.steps import ATTACKS, split_attacks, steps_in
+from flare.overrides import pairs
 
 app = typer.Typer()
 
@@ -33,17 +33,17 @@ def attack(
     as_json: Json = False,
 ) -> None:
     """Change a policy as a thief would, and write the copy. Repeat the command to resume."""
-    from core.envs.profile import resolve_profile
+    from flare.core.envs.catalog import resolve_profile
 
     changes, wrappers = split_attacks([step for text in attacks for step in steps_in(text)])
     resolved = resolve_profile(env, pairs(profile))
     check_agent_name(out)
     check_output(out, overwrite=overwrite, inputs=[policy])
 
-    from core.attacks.catalog import apply_attacks, check_attacks
-    from core.attacks.weights import descendant
-    from core.policies.native import write_native
     from flare.cli.policy_files import open_policy
+    from flare.core.attacks.catalog import apply_attacks, check_attacks
+    from flare.core.attacks.weights import descendant
+    from flare.core.policies.native import write_native
 
     victim, folder = open_policy(policy, resolved), out.with_suffix(".checkpoints")
     wrappers = [*victim.graph.origin.wrappers, *wrappers]

@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from core.errors import FlareError
 from flare.cli.options import Json
 from flare.cli.terminal import json_line, show_fields
+from flare.errors import FlareError
 
 app = typer.Typer()
 

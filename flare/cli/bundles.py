@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from core.evidence.records import format_time
-from core.evidence.report import Outcome, Report
-from core.files import write_atomically
-from core.policies.reading import spelled
 from flare.cli.terminal import say, show_fields
 from flare.client import Client
+from flare.evidence.records import format_time
+from flare.evidence.report import Outcome, Report
+from flare.files import write_atomically
+from flare.formats.reading import spelled
 
 _STYLES = {Outcome.PASSED: "green", Outcome.FAILED: "bold red", Outcome.SKIPPED: "yellow"}
 

@@ -6,16 +6,16 @@ from typing import Annotated
 
 import typer
 
-from core.envs.profile import resolve_profile
-from core.errors import FlareError
-from core.fingerprint.results import Method
-from core.overrides import pairs
-from core.policies.beside import read_with_companions
-from core.policies.policy import Mode, Policy
-from core.policies.reading import Choices, Reading
 from flare.cli.findings import show_finding
 from flare.cli.options import Env, Json, PlayMode, ProfileSettings, Seed
 from flare.cli.terminal import json_line, progress_bar, warn
+from flare.core.envs.catalog import resolve_profile
+from flare.errors import FlareError
+from flare.formats.reading import Choices, Reading
+from flare.formats.results import Method
+from flare.formats.side_files import read_with_companions
+from flare.overrides import pairs
+from flare.policy import Mode, Policy
 
 app = typer.Typer()
 
@@ -52,14 +52,14 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Say whether each suspect is a copy of the owner's policy. Needs no server."""
-    from core.device import pick_device
-    from core.fingerprint.flare_masks import FlareSettings
-    from core.fingerprint.misreading import ReadSuspect, decide_with_reading, owners_doubt
-    from core.fingerprint.procedure import claim_from_seed, examine
-    from core.policies.loading import load_network
-    from core.policies.network import Network
-    from core.pool.agents import chosen_pool
     from flare.cli.policy_files import as_deployed, open_file, open_policy
+    from flare.core.device import pick_device
+    from flare.core.fingerprint.flare_masks import FlareSettings
+    from flare.core.fingerprint.misreading import ReadSuspect, decide_with_reading, owners_doubt
+    from flare.core.fingerprint.procedure import claim_from_seed, examine
+    from flare.core.policies.loading import load_network
+    from flare.core.policies.network import Network
+    from flare.core.pool.agents import chosen_pool
 
     if paper_filter and method is not Method.FLARE:
         raise FlareError("--paper-filter belongs to the published method. Add --method flare.")

@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from core.errors import FlareError
-from core.overrides import pairs
 from flare.cli.options import Env, Json, Overwrite, PolicyPath, ProfileSettings, Read
 from flare.cli.outputs import check_output, write_output
 from flare.cli.terminal import json_line, show_fields, warn
+from flare.errors import FlareError
+from flare.overrides import pairs
 
 app = typer.Typer()
 
@@ -29,7 +29,7 @@ def convert(
     as_json: Json = False,
 ) -> None:
     """Write a policy as safetensors or ONNX, with its scaling and statistics inside."""
-    from core.envs.profile import resolve_profile
+    from flare.core.envs.catalog import resolve_profile
 
     kind = out.suffix.lower().removeprefix(".")
     if kind not in ("safetensors", "onnx"):
@@ -37,10 +37,10 @@ def convert(
     profile = resolve_profile(env, pairs(settings))
     check_output(out, overwrite=overwrite, inputs=[file])
 
-    from core.attacks.catalog import check_attacks
-    from core.policies.native import write_native
-    from core.policies.onnx_writer import write_onnx
     from flare.cli.policy_files import open_settled
+    from flare.core.attacks.catalog import check_attacks
+    from flare.core.policies.native import write_native
+    from flare.core.policies.onnx_writer import write_onnx
 
     loaded = open_settled(file, profile, read)
     graph, reading = loaded.network.graph, loaded.reading

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from core.evaluation.manifest import read_manifest
-from core.evaluation.store import Store
-from core.fingerprint.results import Method
 from flare.cli.options import Json, Seed
 from flare.cli.outputs import write_results
 from flare.cli.terminal import json_line, progress_bar, say, show_table, warn
+from flare.core.experiments.evaluation.manifest import read_manifest
+from flare.core.experiments.store import Store
+from flare.formats.results import Method
 
 if TYPE_CHECKING:
-    from core.evaluation.outcomes import Tally
+    from flare.core.experiments.evaluation.outcomes import Tally
 
 app = typer.Typer()
 
@@ -35,11 +35,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Run every pair of a manifest, and count false matches, misses and inconclusives."""
-    from core.device import pick_device
-    from core.evaluation.cast import Cast
-    from core.evaluation.outcomes import Outcome, tally
-    from core.evaluation.plot import plot_scores
-    from core.evaluation.runner import Runner
+    from flare.core.device import pick_device
+    from flare.core.experiments.evaluation.agents import Cast
+    from flare.core.experiments.evaluation.outcomes import Outcome, tally
+    from flare.core.experiments.evaluation.plot import plot_scores
+    from flare.core.experiments.evaluation.runner import Runner
 
     folders, store = [manifest.parent, *(agents or [])], Store(out / "work")
     games = read_manifest(manifest).games
@@ -79,7 +79,7 @@ def _show(tallies: Sequence["Tally"], methods: Sequence[Method]) -> None:
 
 
 def _lines(row: "Tally | None") -> list[str]:
-    from core.evaluation.outcomes import Relation
+    from flare.core.experiments.evaluation.outcomes import Relation
 
     if row is None:
         return ["needs frames and references"]

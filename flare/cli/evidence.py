@@ -5,25 +5,25 @@ from typing import Annotated
 
 import typer
 
-from core.errors import FlareError
-from core.evidence.audit import MAX_AUDIT_BYTES, parse_trusted
-from core.evidence.checkpoint import ConsistencyProof
-from core.evidence.encoding import sha256_hex
-from core.evidence.errors import EvidenceError
-from core.evidence.files import read_file, replace_secret_file
-from core.evidence.keys import load_public_key
-from core.evidence.report import Established
-from core.evidence.rulings import verify_ruling
-from core.evidence.timestamps import parse_roots
-from core.evidence.verifier import verify_bundle
-from core.fingerprint.replay import differences
-from core.fingerprint.results import Finding
-from core.fingerprint.transcript import Transcript
 from flare.cli.bundles import save_evidence, show_report
 from flare.cli.findings import show_finding
 from flare.cli.options import Json
 from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect
 from flare.cli.terminal import json_line, quote, say, show_fields
+from flare.errors import FlareError
+from flare.evidence.audit import MAX_AUDIT_BYTES, parse_trusted
+from flare.evidence.checkpoint import ConsistencyProof
+from flare.evidence.encoding import sha256_hex
+from flare.evidence.errors import EvidenceError
+from flare.evidence.files import read_file, replace_secret_file
+from flare.evidence.keys import load_public_key
+from flare.evidence.report import Established
+from flare.evidence.rulings import verify_ruling
+from flare.evidence.timestamps import parse_roots
+from flare.evidence.verifier import verify_bundle
+from flare.formats.results import Finding
+from flare.rules.replay import differences
+from flare.rules.transcript import Transcript
 
 app = typer.Typer(name="evidence", help="Export and check the evidence for a verdict.")
 
@@ -145,7 +145,7 @@ def ruling(
 
 
 def _rescore(transcript: Transcript, shown: Established) -> tuple[Finding, list[str]]:
-    from core.fingerprint.verdict import decide
+    from flare.rules.registry import decide
 
     try:
         finding = decide(transcript)

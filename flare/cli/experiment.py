@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from core.errors import FlareError
-from core.experiments.scale import Experiment, Size, default_envs, scale_of
-from core.experiments.tables import markdown, tabulate
-from core.overrides import pairs
-from core.rl.settings import Algorithm
 from flare.cli.options import Json, ProfileSettings, Seed
 from flare.cli.outputs import write_results
 from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect, follow
 from flare.cli.terminal import json_line, progress_bar, show_table, warn
+from flare.core.experiments.scale import Experiment, Size, default_envs, scale_of
+from flare.core.experiments.tables import markdown, tabulate
+from flare.core.rl.settings import Algorithm
+from flare.errors import FlareError
+from flare.overrides import pairs
 
 if TYPE_CHECKING:
-    from core.envs.profile import Profile
-    from core.policies.network import Network
+    from flare.core.policies.network import Network
+    from flare.formats.profile import Profile
 
 app = typer.Typer()
 
@@ -76,7 +76,7 @@ def experiment(
     as_json: Json = False,
 ) -> None:
     """Run one of the papers' experiments, and write its table and plot."""
-    from core.envs.profile import resolve_profile
+    from flare.core.envs.catalog import resolve_profile
 
     size = size_of(quick=quick, paper=paper)
     envs = [env] if env else default_envs(name, size)
@@ -109,11 +109,11 @@ def experiment(
                 follow(client, run["job"]["id"], name)
                 rows += client.get_experiment(run["id"])["rows"]
     else:
-        from core.device import pick_device
-        from core.evaluation.store import Store
-        from core.experiments.desk import Desk
-        from core.experiments.running import run_experiment
-        from core.experiments.victims import Given
+        from flare.core.device import pick_device
+        from flare.core.experiments.context import Desk
+        from flare.core.experiments.running import run_experiment
+        from flare.core.experiments.store import Store
+        from flare.core.experiments.victims import Given
 
         for resolved in profiles:
             groups = (
@@ -154,7 +154,7 @@ def publish(
     *,
     as_json: bool,
 ) -> None:
-    from core.experiments.plots import plot_experiment
+    from flare.core.experiments.plots import plot_experiment
 
     table, plot = out / f"{name}.md", out / f"{name}.png"
     text = f"{markdown(rows)}\nScale: `{json.dumps(scale)}`\n"

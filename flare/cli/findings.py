@@ -1,7 +1,7 @@
 """A finding, laid out for a person."""
 
-from core.fingerprint.results import ErrorFigures, Finding, Verdict
 from flare.cli.terminal import say, show_fields, show_table
+from flare.formats.results import ErrorFigures, Finding, Verdict
 
 _STYLES = {
     Verdict.MATCH: "bold red",

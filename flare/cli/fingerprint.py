@@ -6,21 +6,21 @@ from typing import Annotated
 
 import typer
 
-from core.envs.profile import resolve_profile
-from core.errors import PolicyMismatchError
-from core.evidence.commitment import Opening
-from core.evidence.encoding import sha256_hex
-from core.evidence.files import create_secret_file
-from core.evidence.kit import Kit
-from core.evidence.statements import PolicyDigests
-from core.fingerprint.results import Method
-from core.fingerprint.set_form import declared_settings
-from core.overrides import pairs
-from core.policies.beside import read_with_companions
-from core.policies.reading import CANNOT_PLAY
 from flare.cli.options import Env, Json, Overwrite, ProfileSettings, Read
 from flare.cli.outputs import check_output, set_aside
 from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
+from flare.core.envs.catalog import resolve_profile
+from flare.core.fingerprint.revealed_sets import declared_settings
+from flare.errors import PolicyMismatchError
+from flare.evidence.commitment import Opening
+from flare.evidence.encoding import sha256_hex
+from flare.evidence.files import create_secret_file
+from flare.evidence.kit import Kit
+from flare.evidence.statements import PolicyDigests
+from flare.formats.reading import CANNOT_PLAY
+from flare.formats.results import Method
+from flare.formats.side_files import read_with_companions
+from flare.overrides import pairs
 
 app = typer.Typer()
 
@@ -39,13 +39,13 @@ def fingerprint(
     as_json: Json = False,
 ) -> None:
     """Make a fingerprint set here, to register without showing anyone the policy."""
-    from core.device import pick_device
-    from core.envs.ability import check_play
-    from core.fingerprint.inspection import make_own_set
-    from core.pool.agents import shipped_pool
-    from core.pool.roster import MIN_CONTROLS
-    from core.progress import portion
     from flare.cli.policy_files import open_settled
+    from flare.core.device import pick_device
+    from flare.core.envs.play_check import check_play
+    from flare.core.fingerprint.inspection import make_own_set
+    from flare.core.pool.agents import shipped_pool
+    from flare.formats.pool import MIN_CONTROLS
+    from flare.progress import portion
 
     check_output(out, overwrite=overwrite, inputs=[policy])
     resolved, device = resolve_profile(env, pairs(profile)), pick_device()

@@ -5,9 +5,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from core.overrides import pairs
-from core.policies.policy import Mode
-from core.policies.reading import CANNOT_PLAY
 from flare.cli.options import (
     Env,
     Json,
@@ -20,10 +17,13 @@ from flare.cli.options import (
 )
 from flare.cli.outputs import check_output, write_output
 from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
+from flare.formats.reading import CANNOT_PLAY
+from flare.overrides import pairs
+from flare.policy import Mode
 
 if TYPE_CHECKING:
-    from core.envs.ability import PlayCheck
-    from core.policies.graph import Origin
+    from flare.core.policies.graph import Origin
+    from flare.formats.results import PlayCheck
 
 app = typer.Typer()
 
@@ -44,16 +44,16 @@ def inspect(
     as_json: Json = False,
 ) -> None:
     """Show how a policy file is read, and its return beside a random player's."""
-    from core.envs.profile import resolve_profile
+    from flare.core.envs.catalog import resolve_profile
 
     profile = resolve_profile(env, pairs(settings))
     if gif:
         check_output(gif, overwrite=overwrite, inputs=[file])
 
-    from core.envs.ability import EPISODES, check_play
-    from core.policies.describe import architecture, parameter_count
-    from core.policies.film import film
     from flare.cli.policy_files import as_deployed, open_file
+    from flare.core.envs.play_check import EPISODES, check_play
+    from flare.core.policies.describe import architecture, parameter_count
+    from flare.core.policies.gif import film
 
     loaded = open_file(file, profile, read)
     graph, reading = loaded.network.graph, loaded.reading

@@ -4,8 +4,6 @@ import sys
 
 import typer
 
-from core.errors import FlareError
-from core.memory import keep_freed_memory
 from flare.cli import (
     attack,
     bench,
@@ -22,6 +20,8 @@ from flare.cli import (
     train,
 )
 from flare.cli.terminal import warn
+from flare.core.memory import keep_freed_memory
+from flare.errors import FlareError
 
 app = typer.Typer(
     help="Settle whether a suspect reinforcement-learning agent is a copy of a registered policy.",

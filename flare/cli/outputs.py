@@ -6,10 +6,10 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from core.errors import FlareError
-from core.experiments.tables import tabulate
-from core.files import write_atomically
 from flare.cli.terminal import json_line, say, show_table, warn
+from flare.core.experiments.tables import tabulate
+from flare.errors import FlareError
+from flare.files import write_atomically
 
 
 def check_agent_name(out: Path) -> None:

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import typer
 
-from core.attacks.catalog import apply_attacks, split_attacks
-from core.device import pick_device
-from core.envs.profile import Profile
-from core.errors import FlareError
-from core.policies.beside import read_with_companions
-from core.policies.loading import Loaded, load_policy
-from core.policies.network import Network
-from core.policies.noisy import in_mode
-from core.policies.policy import Mode, Policy
-from core.policies.reading import parse_choices
-from core.seeds import stream
 from flare.cli.terminal import warn
+from flare.core.attacks.catalog import apply_attacks, split_attacks
+from flare.core.device import pick_device
+from flare.core.policies.loading import Loaded, load_policy
+from flare.core.policies.network import Network
+from flare.core.policies.noisy import in_mode
+from flare.core.seeds import stream
+from flare.errors import FlareError
+from flare.formats.profile import Profile
+from flare.formats.reading import parse_choices
+from flare.formats.side_files import read_with_companions
+from flare.policy import Mode, Policy
 
 
 def open_file(path: Path | str, profile: Profile | None, read: list[str] | None = None) -> Loaded:

@@ -5,9 +5,6 @@ from typing import Annotated
 
 import typer
 
-from core.attacks.steps import parse_steps, steps_in
-from core.experiments.scale import scale_of
-from core.overrides import pairs
 from flare.cli.experiment import (
     Controls,
     Quick,
@@ -19,6 +16,9 @@ from flare.cli.experiment import (
 from flare.cli.options import Env, Json, ProfileSettings, Seed
 from flare.cli.outputs import show_robustness, write_results
 from flare.cli.terminal import progress_bar, warn
+from flare.core.attacks.steps import parse_steps, steps_in
+from flare.core.experiments.scale import scale_of
+from flare.overrides import pairs
 
 app = typer.Typer()
 
@@ -45,21 +45,21 @@ def robustness(
     as_json: Json = False,
 ) -> None:
     """Attack your own policy, and see what each attack costs the thief and whether it is caught."""
-    from core.envs.profile import resolve_profile
+    from flare.core.envs.catalog import resolve_profile
 
     size, resolved = size_of(quick=quick, paper=False), resolve_profile(env, pairs(profile))
     scale = scale_of(size, resolved, pairs(settings))
     for text in attacks or []:
         parse_steps(steps_in(text))
 
-    from core.device import pick_device
-    from core.evaluation.store import Store
-    from core.experiments.desk import Desk
-    from core.experiments.lab import Lab
-    from core.experiments.robustness import try_attacks, usual_attacks
-    from core.experiments.robustness_plot import plot_robustness
-    from core.experiments.robustness_report import conclusion
-    from core.experiments.victims import Given, gather_victims
+    from flare.core.device import pick_device
+    from flare.core.experiments.context import Desk
+    from flare.core.experiments.robustness import try_attacks, usual_attacks
+    from flare.core.experiments.robustness_plot import plot_robustness
+    from flare.core.experiments.robustness_report import conclusion
+    from flare.core.experiments.store import Store
+    from flare.core.experiments.trials import Lab
+    from flare.core.experiments.victims import Given, gather_victims
 
     own, controls = named_agents([policy], resolved), named_agents(control, resolved)
     out.mkdir(parents=True, exist_ok=True)

@@ -11,10 +11,6 @@ from typing import Annotated
 
 import typer
 
-from core.envs.profile import Profile, resolve_profile
-from core.errors import FlareError
-from core.overrides import pairs
-from core.policies.policy import Mode, Policy
 from flare.cli.options import (
     PlayMode,
     PolicyPath,
@@ -23,6 +19,11 @@ from flare.cli.options import (
     Seed,
 )
 from flare.cli.terminal import say, warn
+from flare.core.envs.catalog import resolve_profile
+from flare.errors import FlareError
+from flare.formats.profile import Profile
+from flare.overrides import pairs
+from flare.policy import Mode, Policy
 
 app = typer.Typer()
 
@@ -51,9 +52,9 @@ def serve_agent(
     ] = None,
 ) -> None:
     """Serve a policy by the Open Inference Protocol. It gives actions, and never weights."""
-    from app.agent_api import create_agent_api
-    from app.logs import configure_logs
-    from app.serving import answering, listen, url_of
+    from flare.app.agent_api import create_agent_api
+    from flare.app.logs import configure_logs
+    from flare.app.serving import answering, listen, url_of
 
     if not re.fullmatch(r"[\w-]{1,64}", name, re.ASCII):
         raise FlareError("--name takes up to 64 letters, digits, hyphens and underscores.")
@@ -97,9 +98,9 @@ def _deployed(
     file: Path, profile: Profile | None, read: list[str] | None, *, mode: Mode, seed: int
 ) -> tuple[Policy, tuple[int, ...]]:
     """With the shape of its observations."""
-    from core.policies.noisy import in_mode
-    from core.seeds import stream
     from flare.cli.policy_files import as_deployed, open_settled
+    from flare.core.policies.noisy import in_mode
+    from flare.core.seeds import stream
 
     loaded = open_settled(file, profile, read)
     network, origin = loaded.network, loaded.network.graph.origin

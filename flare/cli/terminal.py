@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from core.progress import Progress
+from flare.progress import Progress
 
 _UNFOLDED_WIDTH = 2**20
 

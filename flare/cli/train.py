@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from core.errors import FlareError, PolicyFileError
-from core.overrides import pairs
-from core.rl.settings import Algorithm, Preset
 from flare.cli.options import Env, Json, Overwrite, ProfileSettings, Seed
 from flare.cli.outputs import check_agent_name, check_output, write_output
 from flare.cli.terminal import json_line, progress_bar, show_fields, warn
+from flare.core.rl.settings import Algorithm, Preset
+from flare.errors import FlareError, PolicyFileError
+from flare.overrides import pairs
 
 if TYPE_CHECKING:
-    from core.policies.graph import Graph
-    from core.rl.run import Run
-    from core.rl.training import Trained
+    from flare.core.policies.graph import Graph
+    from flare.core.rl.run import Run
+    from flare.core.rl.training import Trained
 
 app = typer.Typer()
 
@@ -57,10 +57,10 @@ def train(
     as_json: Json = False,
 ) -> None:
     """Train an agent. Repeat the command to resume an interrupted run."""
-    from core.envs.games import spaces_of
-    from core.envs.profile import resolve_profile
-    from core.pool.recipes import pool_budget
-    from core.rl.run import Run
+    from flare.core.envs.catalog import resolve_profile
+    from flare.core.envs.games import spaces_of
+    from flare.core.pool.recipes import pool_budget
+    from flare.core.rl.run import Run
 
     profile = resolve_profile(env, pairs(profile_settings))
     spaces_of(profile)
@@ -84,9 +84,9 @@ def train(
     run.settings()
     check_agent_name(out)
 
-    from core.policies.native import write_native
-    from core.rl.curve import draw_curve
     from flare.cli.policy_files import open_policy
+    from flare.core.policies.native import write_native
+    from flare.core.rl.curve import draw_curve
 
     checkpoint, curve = out.with_suffix(".checkpoint"), out.with_suffix(".png")
     inputs, parent = [start] if start else [], open_policy(start, profile).graph if start else None
@@ -133,8 +133,8 @@ def _is_earlier_result(out: Path, run: "Run") -> bool:
 
 def _check_checkpoint(path: Path, run: "Run", start: "Graph | None", *, overwrite: bool) -> None:
     """One that this run cannot resume from is refused, or with `overwrite` discarded."""
-    from core.rl.checkpoint import Checkpoint
-    from core.rl.workshop import run_identity
+    from flare.core.rl.checkpoint import Checkpoint
+    from flare.core.rl.setup import run_identity
 
     try:
         Checkpoint(path, run_identity(run, start)).steps()
@@ -145,8 +145,8 @@ def _check_checkpoint(path: Path, run: "Run", start: "Graph | None", *, overwrit
 
 
 def _train(run: "Run", start: "Graph | None", checkpoint: Path) -> "Trained":
-    from core.device import pick_device
-    from core.rl import training
+    from flare.core.device import pick_device
+    from flare.core.rl import training
 
     device = pick_device()
     if checkpoint.exists():

@@ -5,13 +5,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
-from core.errors import FlareError
-from core.overrides import as_words
-from core.progress import Progress, silent
 from flare.client._errors import ApiError, JobError, UnreachableError
 from flare.client._models import policy_bytes
 from flare.client._studies import StudyCalls
 from flare.client._transport import Json, segment, with_secret
+from flare.errors import FlareError
+from flare.overrides import as_words
+from flare.progress import Progress, silent
 
 _Settings = Mapping[str, object] | None
 
@@ -19,7 +19,7 @@ _POLL_SECONDS = 0.2
 
 
 class Client(StudyCalls):
-    """One party's view of a server. Every failure is a `core.errors.FlareError`.
+    """One party's view of a server. Every failure is a `flare.errors.FlareError`.
 
     A `file` is a path, a file's bytes, a Stable-Baselines3 model or a `torch.nn.Module`. `read`
     overrides how it is read, and `profile` holds the profile settings that depart from the

@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Any
 
-from core.errors import FlareError
+from flare.errors import FlareError
 
 
 class ApiError(FlareError):

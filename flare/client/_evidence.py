@@ -3,14 +3,14 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
-from core.evidence.errors import FormatError
-from core.evidence.files import read_file
-from core.evidence.keys import load_public_key
-from core.evidence.kit import Kit
 from flare.client._home import Home, default_home
 from flare.client._log import run_audit
 from flare.client._signer import Signer
 from flare.client._transport import Json, Transport, segment
+from flare.evidence.errors import FormatError
+from flare.evidence.files import read_file
+from flare.evidence.keys import load_public_key
+from flare.evidence.kit import Kit
 
 _Path = str | PathLike[str]
 

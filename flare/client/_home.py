@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.errors import FlareError
-from core.evidence.encoding import sha256_hex
-from core.evidence.envelope import Envelope
-from core.evidence.files import create_secret_file, read_file, replace_secret_file
-from core.evidence.keys import PrivateKey, key_id, load_private_key, private_pem
-from core.evidence.records import Record
+from flare.errors import FlareError
+from flare.evidence.encoding import sha256_hex
+from flare.evidence.envelope import Envelope
+from flare.evidence.files import create_secret_file, read_file, replace_secret_file
+from flare.evidence.keys import PrivateKey, key_id, load_private_key, private_pem
+from flare.evidence.records import Record
 
 _NAME_DIGITS = 16
 

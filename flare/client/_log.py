@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from core.evidence.audit import MAX_AUDIT_BYTES, Audit, audit_log, checkpoint_of, parse_trusted
-from core.evidence.checkpoint import ConsistencyProof, parse_checkpoint
-from core.evidence.entries import Entry, Logged, entry_for
-from core.evidence.errors import EvidenceError, ProofError
-from core.evidence.files import read_file
-from core.evidence.key_history import ServiceKeys
-from core.evidence.keys import PublicKey, key_id
-from core.evidence.statements import Receipt
-from core.files import write_atomically
 from flare.client._errors import ApiError, AuditError
 from flare.client._home import Home, KeptReceipt
 from flare.client._transport import Json, Transport
+from flare.evidence.audit import MAX_AUDIT_BYTES, Audit, audit_log, checkpoint_of, parse_trusted
+from flare.evidence.checkpoint import ConsistencyProof, parse_checkpoint
+from flare.evidence.entries import Entry, Logged, entry_for
+from flare.evidence.errors import EvidenceError, ProofError
+from flare.evidence.files import read_file
+from flare.evidence.key_history import ServiceKeys
+from flare.evidence.keys import PublicKey, key_id
+from flare.evidence.statements import Receipt
+from flare.files import write_atomically
 
 _DAMAGED = "urn:flare-notary:problem:damaged"
 _REFUSED = 422

@@ -14,8 +14,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from core.errors import FlareError
-from core.policies.beside import pack, read_with_companions
+from flare.errors import FlareError
+from flare.formats.side_files import pack, read_with_companions
 
 
 def policy_bytes(policy: object, env: str, profile: Mapping[str, object] | None) -> bytes:
@@ -48,8 +48,8 @@ def _of_sb3(model: Any) -> bytes:
 
 def _of_module(torch: Any, module: Any, env: str, profile: Mapping[str, object] | None) -> bytes:
     """Tracing records what `forward` really does. Without one that traces, the weights must do."""
-    from core.envs.games import spaces_of
-    from core.envs.profile import resolve_profile
+    from flare.core.envs.catalog import resolve_profile
+    from flare.core.envs.games import spaces_of
 
     example = torch.zeros(1, *spaces_of(resolve_profile(env, profile)).shape)
     # The module's code is the caller's, and may raise anything.

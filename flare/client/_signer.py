@@ -3,20 +3,20 @@
 from datetime import UTC, datetime
 from functools import cached_property
 
-from core.errors import FlareError
-from core.evidence.envelope import Envelope
-from core.evidence.errors import BindingError
-from core.evidence.key_events import key_added, key_rotated
-from core.evidence.key_history import ServiceKeys
-from core.evidence.keys import PrivateKey, key_id
-from core.evidence.kit import Kit
-from core.evidence.registration import verify_receipt
-from core.evidence.statements import Receipt, Registration
-from core.policies.reading import choices_of
 from flare.client._errors import ApiError
 from flare.client._home import Home, KeptReceipt
 from flare.client._log import service_key_events
 from flare.client._transport import Json, Transport, segment
+from flare.errors import FlareError
+from flare.evidence.envelope import Envelope
+from flare.evidence.errors import BindingError
+from flare.evidence.key_events import key_added, key_rotated
+from flare.evidence.key_history import ServiceKeys
+from flare.evidence.keys import PrivateKey, key_id
+from flare.evidence.kit import Kit
+from flare.evidence.registration import verify_receipt
+from flare.evidence.statements import Receipt, Registration
+from flare.formats.reading import choices_of
 
 _CONFLICT = 409
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from core.overrides import as_words
 from flare.client._disputes import DisputeCalls
 from flare.client._transport import Json, segment
+from flare.overrides import as_words
 
 
 class StudyCalls(DisputeCalls):

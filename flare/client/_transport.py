@@ -8,10 +8,10 @@ from typing import Any
 
 import httpx
 
-from core.errors import FlareError
-from core.progress import Progress, silent
-from core.wire import retry_after_seconds
 from flare.client._errors import ApiError, UnreachableError
+from flare.errors import FlareError
+from flare.progress import Progress, silent
+from flare.transport import retry_after_seconds
 
 Json = dict[str, Any]
 

@@ -10,20 +10,20 @@ import obstore
 import pytest
 from sqlalchemy import event, select
 
-from app.accounts.schemas import KeyIn
-from app.accounts.service import create_key
-from app.jobs import leases
-from app.jobs.service import stop, submit
-from app.jobs.tables import Job, JobKind
-from app.resources import open_resources
-from app.settings import SELF_CONTAINED, load_settings
-from app.stores import open_store, paths_in
-from app.tables import Base
-from core.policies.graph import Graph, Node
-from core.policies.native import write_native
+from flare.app.accounts.schemas import KeyIn
+from flare.app.accounts.service import create_key
+from flare.app.jobs import leases
+from flare.app.jobs.service import stop, submit
+from flare.app.jobs.tables import Job, JobKind
+from flare.app.resources import open_resources
+from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.stores import open_store, paths_in
+from flare.app.tables import Base
 from flare.client import Client
+from flare.core.policies.graph import Graph, Node
+from flare.core.policies.native import write_native
+from flare.worker.embedded import serving
 from scripts.cluster import running_cluster
-from worker.embedded import serving
 
 ENV = "CartPole-v1"
 MAX_UPLOAD_BYTES = 2**21
@@ -162,8 +162,8 @@ def home(tmp_path_factory):
 @pytest.fixture
 def fixed_chance(monkeypatch):
     """For tests of a statistical outcome: every job gets one seed, and every set one key."""
-    monkeypatch.setattr("app.jobs.service._draw_seed", lambda: 1)
-    monkeypatch.setattr("app.fingerprints.service.token_bytes", bytes)
+    monkeypatch.setattr("flare.app.jobs.service._draw_seed", lambda: 1)
+    monkeypatch.setattr("flare.app.fingerprints.service.token_bytes", bytes)
 
 
 @pytest.fixture(scope="session")

@@ -4,15 +4,15 @@ import secrets
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
-from app.resources import open_resources
-from app.settings import load_settings
-from core.evidence.commitment import Opening
-from core.evidence.key_events import key_added
-from core.evidence.keys import PrivateKey, key_id
-from core.evidence.kit import Kit
-from core.evidence.statements import PolicyDigests
+from flare.app.resources import open_resources
+from flare.app.settings import load_settings
+from flare.evidence.commitment import Opening
+from flare.evidence.key_events import key_added
+from flare.evidence.keys import PrivateKey, key_id
+from flare.evidence.kit import Kit
+from flare.evidence.statements import PolicyDigests
+from flare.worker.embedded import serving
 from tests.app.harness import ENV, Party
-from worker.embedded import serving
 
 
 def blank_kit(**changes):

@@ -3,15 +3,15 @@
 import sys
 from pathlib import Path
 
-from app.accounts.tables import Account
-from app.log.service import service_of
-from app.registrations.service import register
-from app.resources import open_resources
-from app.settings import load_settings
-from app.signing.service import add_owner_key, rotate_service_key
-from core.evidence.key_events import key_added
-from core.evidence.keys import PrivateKey, key_id
-from core.evidence.statements import PolicyDigests, Registration
+from flare.app.accounts.tables import Account
+from flare.app.log.service import service_of
+from flare.app.registrations.service import register
+from flare.app.resources import open_resources
+from flare.app.settings import load_settings
+from flare.app.signing.service import add_owner_key, rotate_service_key
+from flare.evidence.key_events import key_added
+from flare.evidence.keys import PrivateKey, key_id
+from flare.evidence.statements import PolicyDigests, Registration
 
 
 def main(data, account_id, count):

@@ -2,8 +2,8 @@
 
 import httpx
 
-from app.api import create_api
-from app.dashboard import admin_pages, case_actions, case_pages, owner_pages, report_pages
+from flare.app.api import create_api
+from flare.app.dashboard import admin_pages, case_actions, case_pages, owner_pages, report_pages
 from tests.app.dashboard.browsing import Visitor
 from tests.app.harness import Party, all_rows, until
 from tests.app.mocks import Receiver

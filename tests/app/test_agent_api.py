@@ -1,7 +1,7 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from app.agent_api import create_agent_api
+from flare.app.agent_api import create_agent_api
 
 
 class Largest:

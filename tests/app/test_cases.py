@@ -6,15 +6,15 @@ import pytest
 from sqlalchemy import update
 from standardwebhooks.webhooks import Webhook
 
-from app.tables import Case, RegistrationRow
-from core.evidence.errors import EvidenceError
-from core.evidence.keys import PrivateKey, parse_public_key
-from core.evidence.rulings import verify_ruling
-from core.evidence.verifier import verify_bundle
-from core.policies.graph import Node
-from core.policies.loading import read_policy
-from core.policies.native import write_native
+from flare.app.tables import Case, RegistrationRow
 from flare.client import ApiError
+from flare.core.policies.graph import Node
+from flare.core.policies.loading import read_policy
+from flare.core.policies.native import write_native
+from flare.evidence.errors import EvidenceError
+from flare.evidence.keys import PrivateKey, parse_public_key
+from flare.evidence.rulings import verify_ruling
+from flare.evidence.verifier import verify_bundle
 from tests.app.court import AWKWARD
 from tests.app.harness import COPY, ENV, GOOD, assert_problem, linear_agent, until
 from tests.app.mocks import Agent, Receiver

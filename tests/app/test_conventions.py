@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 import httpx
 import pytest
 
-from app.api import create_api
+from flare.app.api import create_api
 from tests.app.harness import COPY, ENV, GOOD, assert_problem, stored_content
 
 PUBLIC = ("/healthz", "/readyz", "/metrics", "/v1/log")

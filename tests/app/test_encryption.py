@@ -3,16 +3,16 @@ import secrets
 
 import pytest
 
-from app.blobs import Blobs
-from app.encryption.service import rotate_ring
-from app.errors import DamagedError
-from app.log.service import checkpoint
-from app.resources import open_resources
-from app.settings import load_settings
-from app.tables import ServiceKey, SetRow
-from core.evidence.errors import SealError
-from core.evidence.keys import private_pem
-from core.evidence.sealing import KeyRing, load_key_ring
+from flare.app.blobs import Blobs
+from flare.app.encryption.service import rotate_ring
+from flare.app.errors import DamagedError
+from flare.app.log.service import checkpoint
+from flare.app.resources import open_resources
+from flare.app.sealing import KeyRing, load_key_ring
+from flare.app.settings import load_settings
+from flare.app.tables import ServiceKey, SetRow
+from flare.evidence.errors import SealError
+from flare.evidence.keys import private_pem
 from tests.app.harness import COPY, GOOD
 
 

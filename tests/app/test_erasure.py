@@ -1,12 +1,12 @@
 import pytest
 
-from app.tables import Account, Case
-from app.uploads.erasure import erase_policy, erase_suspect
-from app.verifications.schemas import VerificationIn
-from app.verifications.service import request_verification
-from core.evidence.keys import parse_public_key
-from core.evidence.verifier import verify_bundle
+from flare.app.tables import Account, Case
+from flare.app.uploads.erasure import erase_policy, erase_suspect
+from flare.app.verifications.schemas import VerificationIn
+from flare.app.verifications.service import request_verification
 from flare.client import ApiError
+from flare.evidence.keys import parse_public_key
+from flare.evidence.verifier import verify_bundle
 from tests.app.harness import ENV, assert_problem, kept_files, linear_agent, until
 from tests.app.mocks import Agent
 

@@ -10,11 +10,11 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from app.accounts.quotas import stored_bytes
-from app.api import create_api
-from app.jobs.service import submit
-from app.jobs.tables import JobKind
-from app.serving import answering, listen, url_of
+from flare.app.accounts.quotas import stored_bytes
+from flare.app.api import create_api
+from flare.app.jobs.service import submit
+from flare.app.jobs.tables import JobKind
+from flare.app.serving import answering, listen, url_of
 from tests.app.harness import COPY, ENV, GOOD, all_rows, assert_problem, make_key, stored_files
 
 

@@ -6,16 +6,16 @@ import httpx
 import pytest
 from sqlalchemy import select
 
-from app.tables import RegistrationRow
 from benchmarks import log_scale
-from core.evidence.audit import parse_trusted
-from core.evidence.checkpoint import ConsistencyProof, parse_checkpoint, verify_extension
-from core.evidence.encoding import decode_base64
-from core.evidence.entries import Entry
-from core.evidence.keys import PrivateKey, parse_public_key, public_pem
-from core.evidence.merkle import verify_inclusion
-from core.evidence.registration import verify_receipt
+from flare.app.tables import RegistrationRow
 from flare.client import AuditError, Client
+from flare.evidence.audit import parse_trusted
+from flare.evidence.checkpoint import ConsistencyProof, parse_checkpoint, verify_extension
+from flare.evidence.encoding import decode_base64
+from flare.evidence.entries import Entry
+from flare.evidence.keys import PrivateKey, parse_public_key, public_pem
+from flare.evidence.merkle import verify_inclusion
+from flare.evidence.registration import verify_receipt
 from scripts.cluster import Cluster
 from tests.app.harness import assert_problem, make_key
 from tests.app.notaries import Signatory, blank_kit, own_server, tamper

@@ -1,8 +1,8 @@
 import pytest
 
-from core.envs.profile import resolve_profile
-from core.pool.roster import shipped_members
 from flare.client import JobError
+from flare.core.envs.catalog import resolve_profile
+from flare.core.pool.roster import shipped_members
 from tests.app.harness import ENV, FALLING, assert_problem, kept_files, linear_agent
 
 pytestmark = pytest.mark.usefixtures("fixed_chance")

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from core.evidence.envelope import Envelope, Signature
-from core.evidence.errors import BindingError
-from core.evidence.key_events import key_added, key_rotated
-from core.evidence.keys import PrivateKey, key_id
-from core.evidence.statements import PolicyDigests, Registration
 from flare.client import ApiError, Client
+from flare.evidence.envelope import Envelope, Signature
+from flare.evidence.errors import BindingError
+from flare.evidence.key_events import key_added, key_rotated
+from flare.evidence.keys import PrivateKey, key_id
+from flare.evidence.statements import PolicyDigests, Registration
 from tests.app.harness import assert_problem
 from tests.app.notaries import Signatory, blank_kit
 
@@ -48,7 +48,7 @@ def test_client_makes_a_key_once_and_keeps_each_receipt(service, owner, tmp_path
 
 def test_client_refuses_a_receipt_for_something_else(owner, tmp_path, monkeypatch):
     other = Envelope.from_json(Signatory(owner).register().json()["receipt"])
-    monkeypatch.setattr("app.registrations.service.issue_receipt", lambda *_, **__: other)
+    monkeypatch.setattr("flare.app.registrations.service.issue_receipt", lambda *_, **__: other)
     (tmp_path / "kit").write_bytes(blank_kit().to_bytes())
     with pytest.raises(BindingError, match="another registration"):
         owner.client.register_kit(tmp_path / "kit")

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from core.evidence.keys import parse_public_key
-from core.evidence.verifier import verify_bundle
 from flare.client import JobError
+from flare.evidence.keys import parse_public_key
+from flare.evidence.verifier import verify_bundle
 from tests.app.harness import ENV, Party, assert_problem, stored_content
 from tests.app.mocks import Agent
 

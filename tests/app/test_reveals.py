@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from core.evidence.commitment import Opening
-from core.evidence.envelope import Envelope
-from core.evidence.keys import parse_public_key
-from core.evidence.kit import Kit
-from core.evidence.verifier import verify_bundle
-from core.fingerprint.sets import FingerprintSet
 from flare.cli.main import app
 from flare.client import ApiError, JobError
+from flare.core.fingerprint.sets import FingerprintSet
+from flare.evidence.commitment import Opening
+from flare.evidence.envelope import Envelope
+from flare.evidence.keys import parse_public_key
+from flare.evidence.kit import Kit
+from flare.evidence.verifier import verify_bundle
 from tests.app.harness import COPY, ENV, GOOD, assert_problem, stored_files
 from tests.app.notaries import Signatory
 

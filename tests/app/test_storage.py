@@ -9,14 +9,14 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 from sqlalchemy.exc import IntegrityError
 
-from app.blobs import kept_path
-from app.errors import DamagedError
-from app.jobs.service import submit
-from app.jobs.tables import JobKind
-from app.resources import open_database, open_resources
-from app.settings import load_settings
-from app.tables import Base, Job
-from core.errors import FlareError
+from flare.app.blobs import kept_path
+from flare.app.errors import DamagedError
+from flare.app.jobs.service import submit
+from flare.app.jobs.tables import JobKind
+from flare.app.resources import open_database, open_resources
+from flare.app.settings import load_settings
+from flare.app.tables import Base, Job
+from flare.errors import FlareError
 from tests.app.harness import make_key, stored_files
 
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
-from app.api import create_api
-from app.serving import answering, listen, url_of
+from flare.app.api import create_api
+from flare.app.serving import answering, listen, url_of
 from flare.cli.main import app
 from flare.client import ApiError
 from tests.app.dashboard.browsing import Visitor

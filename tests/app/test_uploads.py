@@ -6,8 +6,8 @@ import httpx
 import pytest
 from sqlalchemy import func, select
 
-from app.api import create_api
-from app.tables import Job
+from flare.app.api import create_api
+from flare.app.tables import Job
 from tests.app.harness import (
     ENV,
     FALLING,

@@ -6,13 +6,14 @@ import logging
 import pytest
 import torch
 
-from app.logs import configure_logs
-from app.tables import Job, SetRow, Verification
-from core.envs.profile import resolve_profile
-from core.fingerprint.results import Finding
-from core.fingerprint.transcript import Transcript
-from core.fingerprint.verdict import decide
-from core.pool.roster import Role, shipped_members
+from flare.app.logs import configure_logs
+from flare.app.tables import Job, SetRow, Verification
+from flare.core.envs.catalog import resolve_profile
+from flare.core.pool.roster import shipped_members
+from flare.formats.pool import Role
+from flare.formats.results import Finding
+from flare.rules.registry import decide
+from flare.rules.transcript import Transcript
 from tests.app.harness import BALANCING, ENV, FALLING, GOOD, assert_problem, linear_agent
 from tests.core.policies.checkpoints import LANDERS, as_module
 from tests.core.policies.layouts import saved
@@ -138,7 +139,7 @@ def test_unexpected_error_is_logged_without_its_text(owner, log, monkeypatch):
     def crash(*_args, **_options):
         raise ValueError(f"weights {BALANCING}")
 
-    monkeypatch.setattr("app.policies.routes.owned_page", crash)
+    monkeypatch.setattr("flare.app.policies.routes.owned_page", crash)
     response = owner.http.get("/v1/policies")
     assert_problem(response, 500, response.headers["X-Request-Id"])
     assert "ValueError" in log.getvalue()

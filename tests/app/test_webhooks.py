@@ -3,13 +3,13 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
-from app.encryption.service import rotate_ring
-from app.resources import open_resources
-from app.settings import load_settings
-from app.webhooks import outbox
-from app.webhooks import service as webhooks
-from app.webhooks.schemas import Attempt, WebhookIn
-from app.webhooks.tables import Delivery
+from flare.app.encryption.service import rotate_ring
+from flare.app.resources import open_resources
+from flare.app.settings import load_settings
+from flare.app.webhooks import outbox
+from flare.app.webhooks import service as webhooks
+from flare.app.webhooks.schemas import Attempt, WebhookIn
+from flare.app.webhooks.tables import Delivery
 from flare.client import JobError
 from tests.app.harness import ENV, assert_problem, make_key, stored_content, until
 from tests.app.mocks import Agent, Receiver

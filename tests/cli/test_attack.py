@@ -3,11 +3,11 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from core.errors import FlareError
-from core.policies.loading import read_policy
-from core.pool.roster import SHIPPED
-from core.rl.dqn import Dqn
 from flare.cli.main import app
+from flare.core.policies.loading import read_policy
+from flare.core.pool.roster import SHIPPED
+from flare.core.rl.dqn import Dqn
+from flare.errors import FlareError
 
 VICTIM = SHIPPED / "CartPole-v1" / "cartpole-02.safetensors"
 

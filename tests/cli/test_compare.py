@@ -5,9 +5,9 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from core.errors import FlareError
-from core.pool.roster import SHIPPED
 from flare.cli.main import app
+from flare.core.pool.roster import SHIPPED
+from flare.errors import FlareError
 
 LANDERS = sorted(map(str, (SHIPPED / "LunarLander-v3").iterdir()))
 PONG = str(SHIPPED / "Pong" / "pong-05.safetensors")

@@ -11,10 +11,10 @@ from PIL import Image
 from torch import nn
 from typer.testing import CliRunner
 
-from core.errors import FlareError
-from core.policies.graph import Origin
-from core.policies.native import write_native
 from flare.cli import compare, convert, inspect
+from flare.core.policies.graph import Origin
+from flare.core.policies.native import write_native
+from flare.errors import FlareError
 from tests.core.policies.checkpoints import LANDERS, as_module, balancer, load, two_balancers
 from tests.core.policies.layouts import Bag, saved
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from core.errors import FlareError
-from core.policies.graph import Graph, Node, Origin
-from core.policies.native import write_native
 from flare.cli.inspect import app
+from flare.core.policies.graph import Graph, Node, Origin
+from flare.core.policies.native import write_native
+from flare.errors import FlareError
 
 CLAIM = "flare train [bold]\x1b[2J\nCan play"
 

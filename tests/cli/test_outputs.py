@@ -7,12 +7,13 @@ import shutil
 import pytest
 from typer.testing import CliRunner
 
-from core.envs.profile import Profile
-from core.errors import FlareError
-from core.policies.reading import read_option
-from core.pool.roster import SHIPPED, Role, how_to_add
 from flare.cli.main import app
 from flare.cli.outputs import write_output
+from flare.core.pool.roster import SHIPPED
+from flare.errors import FlareError
+from flare.formats.pool import Role, how_to_add
+from flare.formats.profile import Profile
+from flare.formats.reading import read_option
 
 COMMANDS = [
     ("convert {policy} {out}", "out.onnx"),
@@ -39,7 +40,7 @@ def flare(command, **paths):
 @each_command
 def test_an_existing_file_is_refused_before_the_work(command, name, policy, tmp_path, monkeypatch):
     (out := tmp_path / name).write_bytes(b"mine")
-    monkeypatch.delattr("core.envs.games.Games.step")
+    monkeypatch.delattr("flare.core.envs.games.Games.step")
     with pytest.raises(FlareError, match="add --overwrite"):
         flare(command, policy=policy, out=out)
     assert out.read_bytes() == b"mine"

@@ -11,14 +11,14 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from typer.testing import CliRunner
 
-from core.envs.profile import resolve_profile
-from core.errors import FlareError
-from core.policies.beside import read_with_companions
-from core.policies.doubts import Doubt
-from core.policies.graph import Origin
-from core.policies.native import write_native
-from core.policies.onnx_writer import write_onnx
 from flare.cli.serve_agent import app
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.doubts import Doubt
+from flare.core.policies.graph import Origin
+from flare.core.policies.native import write_native
+from flare.core.policies.onnx_writer import write_onnx
+from flare.errors import FlareError
+from flare.formats.side_files import read_with_companions
 from tests.core.policies.checkpoints import balancer, load
 from tests.core.policies.layouts import saved
 from tests.core.policies.models import model, noise
@@ -33,9 +33,9 @@ def serve(monkeypatch):
         raise KeyboardInterrupt
 
     listener = SimpleNamespace(getsockname=lambda: ("", 8080))
-    monkeypatch.setattr("app.serving.listen", lambda *_: nullcontext(listener))
-    monkeypatch.setattr("app.serving.answering", lambda api, _: nullcontext(apis.append(api)))
-    monkeypatch.setattr("app.logs.configure_logs", lambda: None)
+    monkeypatch.setattr("flare.app.serving.listen", lambda *_: nullcontext(listener))
+    monkeypatch.setattr("flare.app.serving.answering", lambda api, _: nullcontext(apis.append(api)))
+    monkeypatch.setattr("flare.app.logs.configure_logs", lambda: None)
     monkeypatch.setattr("flare.cli.serve_agent.time", SimpleNamespace(sleep=interrupt))
     monkeypatch.setattr("flare.cli.serve_agent.signal.signal", lambda *_: None)
     monkeypatch.delenv("FLARE_AGENT_TOKEN", raising=False)

@@ -4,10 +4,10 @@ import shlex
 import pytest
 from typer.testing import CliRunner
 
-from core.errors import FlareError
-from core.policies.loading import read_policy
-from core.rl.ppo import Ppo
 from flare.cli.train import app
+from flare.core.policies.loading import read_policy
+from flare.core.rl.ppo import Ppo
+from flare.errors import FlareError
 from tests.core.envs.toys import ALLOWED, LENGTH
 
 QUICK = "--env cue --set envs=4 --set rollout_steps=32 --set gamma=0.5 --set reward_scale=1"
@@ -49,7 +49,7 @@ def test_the_stored_command_makes_the_same_file(out, tmp_path):
 
 
 def test_limits_default_to_the_pool_budget_unless_steps_are_given(out, monkeypatch):
-    monkeypatch.setattr("core.pool.recipes.pool_budget", lambda profile: (128, 99.0))
+    monkeypatch.setattr("flare.core.pool.recipes.pool_budget", lambda profile: (128, 99.0))
     assert "--steps 128 --stop-at 99" in trained(QUICK, out)["command"]
     assert "--stop-at" not in trained(f"{QUICK} --steps 256", out)["command"]
 

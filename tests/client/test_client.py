@@ -5,8 +5,8 @@ import sys
 import httpx
 import pytest
 
-from core.errors import FlareError
 from flare.client import ApiError, Client, UnreachableError
+from flare.errors import FlareError
 from tests.app.harness import ENV, GOOD, make_key
 
 

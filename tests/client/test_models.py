@@ -14,12 +14,12 @@ from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 from typer.testing import CliRunner
 
-from core.errors import FlareError
-from core.evidence.envelope import Envelope
-from core.evidence.statements import Acceptance, Registration, Verdict
 from flare.cli import fingerprint
 from flare.client import ApiError, Client
 from flare.client._models import policy_bytes
+from flare.errors import FlareError
+from flare.evidence.envelope import Envelope
+from flare.evidence.statements import Acceptance, Registration, Verdict
 from tests.app.harness import ENV
 from tests.core.policies.checkpoints import balancer, load, two_balancers
 from tests.core.policies.layouts import Bag, saved

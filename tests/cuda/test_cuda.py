@@ -6,22 +6,22 @@ import numpy as np
 import pytest
 import torch
 
-from core.attacks.weights import prune
-from core.device import in_parts, pick_device
-from core.envs.profile import resolve_profile
-from core.evidence.keys import parse_public_key
-from core.evidence.verifier import verify_bundle
-from core.fingerprint.bank import Bank
-from core.fingerprint.keyed_masks import make_keyed_masks
-from core.fingerprint.procedure import Claim, claim_from_seed, examine
-from core.fingerprint.results import Method, Verdict
-from core.fingerprint.sets import FingerprintSet
-from core.fingerprint.verdict import decide
-from core.policies.network import Network
-from core.pool.agents import shipped_pool
-from core.rl.run import Run
-from core.rl.settings import Algorithm
-from core.rl.training import train
+from flare.core.attacks.weights import prune
+from flare.core.device import in_parts, pick_device
+from flare.core.envs.catalog import resolve_profile
+from flare.core.fingerprint.keyed_masks import make_keyed_masks
+from flare.core.fingerprint.procedure import Claim, claim_from_seed, examine
+from flare.core.fingerprint.queries import Bank
+from flare.core.fingerprint.sets import FingerprintSet
+from flare.core.policies.network import Network
+from flare.core.pool.agents import shipped_pool
+from flare.core.rl.run import Run
+from flare.core.rl.settings import Algorithm
+from flare.core.rl.training import train
+from flare.evidence.keys import parse_public_key
+from flare.evidence.verifier import verify_bundle
+from flare.formats.results import Method, Verdict
+from flare.rules.registry import decide
 from tests.app.harness import COPY, ENV
 
 CPU, PONG = torch.device("cpu"), resolve_profile("Pong")

@@ -10,7 +10,7 @@ import atheris
 import onnx  # noqa: F401 - loaded first, so that only our own code is instrumented
 import torch  # noqa: F401
 
-with atheris.instrument_imports(include=["core.policies"]):
+with atheris.instrument_imports(include=["flare.core.policies"]):
     from tests.fuzz.targets import TARGETS
 
 if __name__ == "__main__":

@@ -14,13 +14,13 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from core.envs.profile import resolve_profile
-from core.errors import PolicyFileError, PolicyMismatchError
-from core.policies import loading
-from core.policies.beside import pack
-from core.policies.native import write_native
-from core.policies.refusal import refusing
-from core.policies.saved.archives import Archive
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies import loading
+from flare.core.policies.native import write_native
+from flare.core.policies.refusal import refusing
+from flare.core.policies.saved.archives import Archive
+from flare.errors import PolicyFileError, PolicyMismatchError
+from flare.formats.side_files import pack
 from tests.core.policies.layouts import Bag, mlp, noisy, saved
 from tests.core.policies.models import CPU, model, network, small_convnet
 

@@ -10,7 +10,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from core.policies.loading import read_policy
+from flare.core.policies.loading import read_policy
 from tests.app.harness import until
 
 ROOT = Path(__file__).parents[2]

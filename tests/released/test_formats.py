@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from core.envs.profile import resolve_profile
-from core.fingerprint.sets import FingerprintSet, secret_targets
-from core.policies.loading import load_network
-from core.pool.roster import shipped_members
+from flare.core.envs.catalog import resolve_profile
+from flare.core.fingerprint.sets import FingerprintSet, secret_targets
+from flare.core.policies.loading import load_network
+from flare.core.pool.roster import shipped_members
 
 V1 = Path(__file__).parent / "v1"
 

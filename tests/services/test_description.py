@@ -10,24 +10,24 @@ from ipaddress import ip_network
 import pytest
 from sqlalchemy import select
 
-from app import tables
-from app.accounts.schemas import KeyIn
-from app.accounts.service import create_key
-from app.api import create_api
-from app.cases.filings import open_case
-from app.cases.judging import assign
-from app.cases.schemas import CaseIn
-from app.jobs.tables import Lane
-from app.outbound.addresses import Guard
-from app.resources import open_resources
-from app.serving import answering, listen, url_of
-from app.settings import load_settings
-from app.upkeep.backup import make_backup
-from app.upkeep.restore import restore_backup
-from tests.app.upkeep.frozen import thaw
-from worker.children import Children
-from worker.chores import repeating
-from worker.run import run_next
+from flare.app import tables
+from flare.app.accounts.schemas import KeyIn
+from flare.app.accounts.service import create_key
+from flare.app.api import create_api
+from flare.app.cases.filings import open_case
+from flare.app.cases.judging import assign
+from flare.app.cases.schemas import CaseIn
+from flare.app.jobs.tables import Lane
+from flare.app.maintenance.backup import make_backup
+from flare.app.maintenance.restore import restore_backup
+from flare.app.outbound.addresses import Guard
+from flare.app.resources import open_resources
+from flare.app.serving import answering, listen, url_of
+from flare.app.settings import load_settings
+from flare.worker.children import Children
+from flare.worker.periodic import repeating
+from flare.worker.run import run_next
+from tests.app.maintenance.frozen import thaw
 
 FOR_ADMINS = "^/v1/(keys|pool)|/judge$"
 FOR_JUDGES = "/(invitation|first-seen|rulings)$|}/verifications(/cancel)?$"

@@ -5,11 +5,11 @@ import socket
 import httpx
 import pytest
 
-from app.api import create_api
-from app.resources import open_resources
-from app.serving import answering, listen, url_of
-from app.settings import load_settings
-from core.errors import FlareError
+from flare.app.api import create_api
+from flare.app.resources import open_resources
+from flare.app.serving import answering, listen, url_of
+from flare.app.settings import load_settings
+from flare.errors import FlareError
 from tests.app.harness import ENV, GOOD, all_rows, assert_problem, make_key
 
 

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import pytest
 
-from app.jobs.service import submit
-from app.jobs.tables import Job, JobKind, JobState, Lane
-from app.pools.schemas import Training
-from core.envs.profile import resolve_profile
+from flare.app.jobs.service import submit
+from flare.app.jobs.tables import Job, JobKind, JobState, Lane
+from flare.app.pools.schemas import Training
+from flare.core.envs.catalog import resolve_profile
+from flare.worker import run
+from flare.worker.children import Children
+from flare.worker.kinds import scratch_of
 from tests.app.harness import ENV, make_key
-from worker import run
-from worker.children import Children
-from worker.kinds import scratch_of
 
 WAITS = "import sys; hoard = b'x' * 2**26; sys.stdin.read()"
 DIES = "import os; os._exit(7)"
@@ -31,7 +31,7 @@ def job_id(resources):
 def attempt(resources, job_id, monkeypatch):
     def make(code, **limits):
         monkeypatch.setattr(
-            "worker.children.module_command", lambda _: [sys.executable, "-c", code]
+            "flare.worker.children.module_command", lambda _: [sys.executable, "-c", code]
         )
         limited = replace(resources, settings=resources.settings.model_copy(update=limits))
         children = Children(limited.settings)
@@ -79,7 +79,9 @@ def test_crash_during_an_outage_uses_up_no_attempt(attempt, monkeypatch):
 def test_child_gets_its_threads_and_no_way_to_the_database(resources, tmp_path, monkeypatch):
     monkeypatch.setenv("FLARE_DATABASE_URL", "postgresql://me:hunter2@127.0.0.1/flare")
     code = f"import os; open({str(tmp_path / 'seen')!r}, 'w').write(input() + repr(os.environ))"
-    monkeypatch.setattr("worker.children.module_command", lambda _: [sys.executable, "-c", code])
+    monkeypatch.setattr(
+        "flare.worker.children.module_command", lambda _: [sys.executable, "-c", code]
+    )
     changes = {"job_threads": 3, "redis_url": "redis://:hunter2@127.0.0.1"}
     with Children(resources.settings.model_copy(update=changes), hides_gpu=True).borrow() as child:
         assert "status 0" in child.next_report(timeout_seconds=120).cause

@@ -2,16 +2,16 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from app.accounts.tables import Account
-from app.http.idempotency import Reply
-from app.jobs import leases
-from app.jobs.service import cancel, submit
-from app.jobs.tables import Job, JobKind, JobState
-from app.resources import open_resources
-from app.settings import load_settings
+from flare.app.accounts.tables import Account
+from flare.app.http.idempotency import Reply
+from flare.app.jobs import leases
+from flare.app.jobs.service import cancel, submit
+from flare.app.jobs.tables import Job, JobKind, JobState
+from flare.app.resources import open_resources
+from flare.app.settings import load_settings
+from flare.worker.kinds import scratch_of
+from flare.worker.sweeper import sweep
 from tests.app.harness import make_key, stored_files
-from worker.kinds import scratch_of
-from worker.sweeper import sweep
 
 
 class World:

@@ -5,16 +5,16 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from app.log.service import stamp_of
-from core.errors import FlareError
-from core.evidence.envelope import Envelope
-from core.evidence.errors import TimestampError
-from core.evidence.keys import parse_public_key
-from core.evidence.verifier import verify_bundle
+from flare.app.log.service import stamp_of
+from flare.errors import FlareError
+from flare.evidence.envelope import Envelope
+from flare.evidence.errors import TimestampError
+from flare.evidence.keys import parse_public_key
+from flare.evidence.verifier import verify_bundle
+from flare.worker import timestamping
 from tests.app.notaries import Signatory, own_server
-from tests.core.evidence.authority import Authority
+from tests.evidence.authority import Authority
 from tests.worker.test_processes import until
-from worker import stamper
 
 
 class Endpoint(HTTPServer):
@@ -90,15 +90,15 @@ def test_bad_reply_is_never_stored(endpoint, tmp_path):
         "too long": lambda _: (200, bytes(2**17)),
         "answered 307": lambda _: (307, b""),
     }
-    asked = stamper.Authority(endpoint.url.replace("//", "//me:secret@"), real.roots)
+    asked = timestamping.Authority(endpoint.url.replace("//", "//me:secret@"), real.roots)
     with own_server(tmp_path / "data") as (running, owner):
         database = running.resources.database
         Signatory(owner).register()
         for words, endpoint.answer in answers.items():
             with pytest.raises(TimestampError, match=words):
-                stamper.stamp_next(database, asked)
+                timestamping.stamp_next(database, asked)
         endpoint.answer = endpoint.grant
-        assert [stamper.stamp_next(database, asked) for _ in range(2)] == [True, False]
+        assert [timestamping.stamp_next(database, asked) for _ in range(2)] == [True, False]
     sent = endpoint.headers["Authorization"], endpoint.headers["Content-Type"]
     assert sent == ("Basic bWU6c2VjcmV0", "application/timestamp-query")
 
@@ -106,7 +106,7 @@ def test_bad_reply_is_never_stored(endpoint, tmp_path):
 def test_closed_port_is_named_without_the_address():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        asked = stamper.Authority(f"http://me:secret@127.0.0.1:{deaf.getsockname()[1]}", [])
+        asked = timestamping.Authority(f"http://me:secret@127.0.0.1:{deaf.getsockname()[1]}", [])
         with pytest.raises(
             TimestampError, match=r"^The authority refused the connection[a-z, ]*\.$"
         ):

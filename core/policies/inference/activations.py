@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from core.policies.building import Builder
-from core.policies.inference.chains import is_actor
-from core.policies.inference.layers import Layer
-from core.policies.inference.modules import WEIGHTED, followers
-from core.policies.inference.options import Option, bad_choice, one_of
-from core.policies.reading import Choices
-from core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
-from core.policies.saved.contents import Array, Contents, Module
+from flare.core.policies.building import Builder
+from flare.core.policies.inference.chains import is_actor
+from flare.core.policies.inference.layers import Layer
+from flare.core.policies.inference.modules import WEIGHTED, followers
+from flare.core.policies.inference.options import Option, bad_choice, one_of
+from flare.core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
+from flare.core.policies.saved.contents import Array, Contents, Module
+from flare.formats.reading import Choices
 
 _OPERATORS = {
     "relu": "Relu",

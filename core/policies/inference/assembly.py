@@ -4,17 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from core.policies.building import Builder
-from core.policies.graph import Attribute, Graph
-from core.policies.inference.activations import activations_of, add_activation
-from core.policies.inference.chains import is_halved
-from core.policies.inference.geometry import BLOCK, Step, steps_of
-from core.policies.inference.layers import Layer
-from core.policies.inference.options import word
-from core.policies.policy import Spaces
-from core.policies.reading import Choices
-from core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
-from core.policies.saved.contents import Array
+from flare.core.policies.building import Builder
+from flare.core.policies.graph import Attribute, Graph
+from flare.core.policies.inference.activations import activations_of, add_activation
+from flare.core.policies.inference.chains import is_halved
+from flare.core.policies.inference.geometry import BLOCK, Step, steps_of
+from flare.core.policies.inference.layers import Layer
+from flare.core.policies.inference.options import word
+from flare.core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
+from flare.core.policies.saved.contents import Array
+from flare.formats.reading import Choices
+from flare.policy import Spaces
 
 OUTPUTS = ("scores", "atoms", "quantiles", "quantiles_first")
 

@@ -8,8 +8,8 @@ from functools import lru_cache
 from math import isqrt, prod
 from typing import NamedTuple
 
-from core.policies.inference.layers import Layer, shared_depth, words_of
-from core.policies.policy import Spaces
+from flare.core.policies.inference.layers import Layer, shared_depth, words_of
+from flare.policy import Spaces
 
 _ACTING = {"actor", "policy", "pi", "pol", "action", "actions", "act", "logits", "dist"}
 _ADVANTAGE = {"advantage", "advantages", "adv", "a"}

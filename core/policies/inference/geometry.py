@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from core.policies.inference.layers import Layer
-from core.policies.inference.modules import check_window, followers, square
-from core.policies.inference.options import Option, bad_choice
-from core.policies.reading import Choices
-from core.policies.saved.contents import Contents
+from flare.core.policies.inference.layers import Layer
+from flare.core.policies.inference.modules import check_window, followers, square
+from flare.core.policies.inference.options import Option, bad_choice
+from flare.core.policies.saved.contents import Contents
+from flare.formats.reading import Choices
 
 _POOLING = re.compile(r"(avg)?([1-9]\d?)(?:/([1-9]\d?))?(?:\+(\d))?")
 _USUAL_STRIDES = {1: 1, 2: 1, 3: 1, 4: 2, 5: 2, 6: 3, 7: 3, 8: 4}

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from core.policies.graph import Attribute, Graph, Node
-from core.policies.inference.options import Option, number, one_of, word
-from core.policies.reading import Choices
-from core.policies.refusal import RefusalError
-from core.policies.saved.contents import Array, Contents
+from flare.core.policies.graph import Attribute, Graph, Node
+from flare.core.policies.inference.options import Option, number, one_of, word
+from flare.core.policies.refusal import RefusalError
+from flare.core.policies.saved.contents import Array, Contents
+from flare.formats.reading import Choices
 
 _EPSILON = 1e-8
 _USUAL_CLIP = 10.0

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from core.policies.inference.layers import Layer
-from core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
-from core.policies.saved.contents import Contents, Module
+from flare.core.policies.inference.layers import Layer
+from flare.core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
+from flare.core.policies.saved.contents import Contents, Module
 
 WEIGHTED = ("Linear", "Conv2d")
 _UNREAD = (

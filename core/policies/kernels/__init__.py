@@ -8,7 +8,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
-from core.policies.limits import MAX_AXES
+from flare.formats.policy_limits import MAX_AXES
 
 Flag = Literal[0, 1]
 Integers = Annotated[tuple[int, ...], Field(max_length=MAX_AXES)]

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from torch import Tensor
 from torch.nn import functional
 
-from core.policies.kernels import Cost, Flag, Integers, Margins, Sizes
+from flare.core.policies.kernels import Cost, Flag, Integers, Margins, Sizes
 
 _PAD_MODES = {"reflect": "reflect", "edge": "replicate", "wrap": "circular"}
 

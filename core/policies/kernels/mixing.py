@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from core.policies.kernels import Cost, Flag, Integers
+from flare.core.policies.kernels import Cost, Flag, Integers
 
 
 def gemm(

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from core.policies.kernels import Cost, Flag
+from flare.core.policies.kernels import Cost, Flag
 
 # The numbers are those of ONNX's TensorProto.DataType.
 FLOAT_TYPES = (1, 10, 11, 16)

@@ -8,7 +8,7 @@ from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
-from core.policies.kernels import Cost, Flag, Margins, Sizes
+from flare.core.policies.kernels import Cost, Flag, Margins, Sizes
 
 AutoPad = Literal["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 _Ints = tuple[int, ...]

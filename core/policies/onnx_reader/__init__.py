@@ -1,12 +1,12 @@
 """Reads an ONNX file as data. No ONNX runtime sees it, and no path in it is opened."""
 
-from core.policies.graph import Graph, Origin
-from core.policies.onnx_reader.external import ExternalData
-from core.policies.onnx_reader.lowering import Lowering
-from core.policies.onnx_reader.parsing import parse
-from core.policies.onnx_reader.tails import find_scores
-from core.policies.orientation import with_channels_first
-from core.policies.saved.unpacking import Beside
+from flare.core.policies.graph import Graph, Origin
+from flare.core.policies.onnx_reader.external import ExternalData
+from flare.core.policies.onnx_reader.lowering import Lowering
+from flare.core.policies.onnx_reader.outputs import find_scores
+from flare.core.policies.onnx_reader.parsing import parse
+from flare.core.policies.orientation import with_channels_first
+from flare.core.policies.saved.unpacking import Beside
 
 __all__ = ["read_onnx"]
 

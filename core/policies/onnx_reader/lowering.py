@@ -5,10 +5,10 @@ from itertools import count
 import torch
 from torch import Tensor
 
-from core.policies.graph import Attribute, Node
-from core.policies.onnx_reader.parsing import Model
-from core.policies.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
-from core.policies.tracing import Tracer, leading_to
+from flare.core.policies.graph import Attribute, Node
+from flare.core.policies.onnx_reader.parsing import Model
+from flare.core.policies.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
+from flare.core.policies.tracing import Tracer, leading_to
 
 _CAST_TYPES = {torch.float32: 1, torch.int64: 7, torch.bool: 9}
 _LAYOUT_OPERATORS = (

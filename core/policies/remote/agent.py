@@ -4,13 +4,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from core.errors import RemoteError
-from core.policies.policy import NO_ANSWER, Actions, Observations, Spaces
-from core.policies.remote.caller import Caller, require_success
-from core.policies.remote.endpoint import Endpoint
-from core.policies.remote.forms import Form, GarbledError, OipForm, PlainForm, valid_actions
-from core.policies.remote.journal import Journal, Purpose
-from core.wire import NoReplyError, Wire
+from flare.core.policies.remote.caller import Caller, require_success
+from flare.core.policies.remote.endpoint import Endpoint
+from flare.core.policies.remote.forms import Form, GarbledError, OipForm, PlainForm, valid_actions
+from flare.core.policies.remote.journal import Journal, Purpose
+from flare.errors import RemoteError
+from flare.policy import NO_ANSWER, Actions, Observations, Spaces
+from flare.transport import NoReplyError, Wire
 
 _TRIES = 3
 _FAILED_BATCHES = 3

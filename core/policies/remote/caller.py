@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from core.errors import RemoteError
-from core.wire import NoReplyError, Reply
+from flare.errors import RemoteError
+from flare.transport import NoReplyError, Reply
 
 _BUSY = (429, 503)
 _BUSY_TRIES = 8

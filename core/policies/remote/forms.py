@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
-from core.errors import RemoteError
-from core.policies.policy import Actions, Observations, Spaces
+from flare.errors import RemoteError
+from flare.policy import Actions, Observations, Spaces
 
 _FLOATS = ("FP16", "FP32", "FP64")
 _INTEGERS = ("UINT8", "UINT16", "UINT32", "UINT64", "INT16", "INT32", "INT64")

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from core.policies.policy import Actions, Observations
+from flare.policy import Actions, Observations
 
 Purpose = Literal["tests", "play"]
 

@@ -6,8 +6,8 @@ import zlib
 from io import BytesIO
 from pathlib import PurePosixPath
 
-from core.policies.limits import MAX_MEMBERS, MAX_POLICY_BYTES
-from core.policies.refusal import RefusalError, damaged, over_limit, quoted
+from flare.core.policies.refusal import RefusalError, damaged, over_limit, quoted
+from flare.formats.policy_limits import MAX_MEMBERS, MAX_POLICY_BYTES
 
 _FAULTS = (
     *(zipfile.BadZipFile, zlib.error, struct.error),

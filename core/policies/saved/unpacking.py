@@ -5,19 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from core.policies.foreign import (
+from flare.core.policies.foreign import (
     explain_foreign,
     is_onnx,
     is_safetensors,
     is_statistics,
     refuse_code,
 )
-from core.policies.refusal import RefusalError, listed
-from core.policies.saved.archives import Archive, is_zip
-from core.policies.saved.contents import Contents
-from core.policies.saved.pickles import is_pickle
-from core.policies.saved.sb3 import read_sb3
-from core.policies.saved.torch_files import read_checkpoint, read_torch_zip
+from flare.core.policies.refusal import RefusalError, listed
+from flare.core.policies.saved.archives import Archive, is_zip
+from flare.core.policies.saved.contents import Contents
+from flare.core.policies.saved.pickles import is_pickle
+from flare.core.policies.saved.sb3 import read_sb3
+from flare.core.policies.saved.torch_files import read_checkpoint, read_torch_zip
 
 Beside = Callable[[str], bytes | None]
 """Gives a file of the same upload, by its path from the policy's folder."""

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from core.files import write_atomically
 from flare.cli.options import Json
 from flare.cli.service.case_views import CASE_COLUMNS, show_case, show_summary
 from flare.cli.service.connection import (
@@ -19,6 +18,7 @@ from flare.cli.service.connection import (
     show_one,
 )
 from flare.cli.terminal import json_line, say, warn
+from flare.files import write_atomically
 
 app = typer.Typer(name="cases", help="Take a dispute from a claim to a ruling.")
 

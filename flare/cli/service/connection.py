@@ -8,10 +8,10 @@ from typing import Annotated, Any
 
 import typer
 
-from core.errors import FlareError
-from core.progress import Progress, silent
 from flare.cli.terminal import json_line, progress_bar, say, show_table, warn
 from flare.client import Client
+from flare.errors import FlareError
+from flare.progress import Progress, silent
 
 Record = dict[str, Any]
 Columns = Mapping[str, Callable[[Record], object]]

@@ -7,10 +7,11 @@ from typing import Annotated
 
 import typer
 
-from core.envs.profile import resolve_profile
-from core.errors import PoolError
-from core.pool.roster import MIN_CONTROLS, Member, Role, shipped_members
 from flare.cli.terminal import say, warn
+from flare.core.envs.catalog import resolve_profile
+from flare.core.pool.roster import Member, shipped_members
+from flare.errors import PoolError
+from flare.formats.pool import MIN_CONTROLS, Role
 
 
 def demo(

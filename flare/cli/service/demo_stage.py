@@ -10,15 +10,15 @@ from pathlib import Path
 
 from fastapi import FastAPI, Request
 
-from app.accounts.schemas import KeyIn
-from app.accounts.service import create_key
-from app.logs import configure_logs
-from app.serving import answering, listen, url_of
-from app.settings import SELF_CONTAINED, load_settings
-from core.errors import FlareError
+from flare.app.accounts.schemas import KeyIn
+from flare.app.accounts.service import create_key
+from flare.app.logs import configure_logs
+from flare.app.serving import answering, listen, url_of
+from flare.app.settings import SELF_CONTAINED, load_settings
 from flare.client import Client
-from worker.children import module_command, module_environment
-from worker.embedded import LOOPBACK, Service, serving
+from flare.errors import FlareError
+from flare.worker.children import module_command, module_environment
+from flare.worker.embedded import LOOPBACK, Service, serving
 
 _SELF_CONTAINED = SELF_CONTAINED | {"allowed_networks": [LOOPBACK]}
 

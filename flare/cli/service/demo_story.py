@@ -5,16 +5,16 @@ from pathlib import Path
 
 from standardwebhooks.webhooks import Webhook
 
-from core.evidence.keys import load_public_key
-from core.evidence.verifier import verify_bundle
-from core.fingerprint.results import Verdict
-from core.pool.roster import Member
 from flare.cli.bundles import save_evidence, show_report
 from flare.cli.service import demo_stage
 from flare.cli.service.case_views import show_summary
 from flare.cli.service.connection import Record, follow
 from flare.cli.service.views import show_policy, show_set, show_verification
 from flare.cli.terminal import say
+from flare.core.pool.roster import Member
+from flare.evidence.keys import load_public_key
+from flare.evidence.verifier import verify_bundle
+from flare.formats.results import Verdict
 
 JUDGE, OWNER, ADMIN = "Demo judge", "Acme Robotics", "Demo admin"
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from core.errors import FlareError
+from flare.errors import FlareError
 
 if TYPE_CHECKING:
-    from app.resources import Resources
-    from app.settings import Settings
+    from flare.app.resources import Resources
+    from flare.app.settings import Settings
 
 DEFAULT_DATA = Path("flare-data")
 
@@ -20,7 +20,7 @@ Data = Annotated[Path, typer.Option(envvar="FLARE_DATA", help="The service's dat
 
 def existing_settings(data: Path) -> "Settings":
     """A mistyped folder must not become a new service."""
-    from app.settings import load_settings
+    from flare.app.settings import load_settings
 
     settings = load_settings(data)
     if not (settings.database_url or settings.database_file.exists()):
@@ -31,8 +31,8 @@ def existing_settings(data: Path) -> "Settings":
 @contextmanager
 def opened(data: Path) -> Iterator["Resources"]:
     """Without migrating: an older server may be running on it."""
-    from app.resources import naming_the_database, open_resources
-    from app.stores import naming_the_store
+    from flare.app.resources import naming_the_database, open_resources
+    from flare.app.stores import naming_the_store
 
     settings = existing_settings(data)
     with (

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from core.errors import FlareError
 from flare.cli.options import Json
 from flare.cli.service.connection import (
     LOCAL_SERVER,
@@ -22,9 +21,10 @@ from flare.cli.service.connection import (
 )
 from flare.cli.service.folder import opened
 from flare.cli.terminal import say, show_fields, warn
+from flare.errors import FlareError
 
 if TYPE_CHECKING:
-    from app.database import Db
+    from flare.app.database import Db
 
 app = typer.Typer(name="keys", help="Make, list and revoke API keys.")
 
@@ -77,8 +77,8 @@ def list_keys(
         with connect(server, api_key) as client:
             keys = list(client.list_keys())
     else:
-        from app.accounts.schemas import KeyOut
-        from app.accounts.service import all_keys
+        from flare.app.accounts.schemas import KeyOut
+        from flare.app.accounts.service import all_keys
 
         with _transaction(data) as db:
             keys = [KeyOut.model_validate(key).model_dump(mode="json") for key in all_keys(db)]
@@ -98,8 +98,8 @@ def revoke(
         with connect(server, api_key) as client:
             key = client.revoke_key(key_id)
     else:
-        from app.accounts.schemas import KeyOut
-        from app.accounts.service import revoke_key
+        from flare.app.accounts.schemas import KeyOut
+        from flare.app.accounts.service import revoke_key
 
         with _transaction(data) as db:
             key = KeyOut.model_validate(revoke_key(db, key_id)).model_dump(mode="json")
@@ -109,8 +109,8 @@ def revoke(
 def _create_locally(data: Path, fields: Record) -> Record:
     from pydantic import ValidationError
 
-    from app.accounts.schemas import KeyIn
-    from app.accounts.service import create_key
+    from flare.app.accounts.schemas import KeyIn
+    from flare.app.accounts.service import create_key
 
     try:
         wanted = KeyIn.model_validate(fields)
@@ -123,8 +123,8 @@ def _create_locally(data: Path, fields: Record) -> Record:
 
 @contextmanager
 def _transaction(data: Path, *, may_be_new: bool = False) -> Iterator["Db"]:
-    from app.resources import open_resources
-    from app.settings import load_settings
+    from flare.app.resources import open_resources
+    from flare.app.settings import load_settings
 
     opening = open_resources(load_settings(data)) if may_be_new else opened(data)
     with opening as resources, resources.database.writing() as db:

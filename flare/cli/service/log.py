@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
-from core.evidence.keys import parse_public_key, public_pem
 from flare.cli.options import Json
 from flare.cli.service.connection import LOCAL_SERVER, Server
 from flare.cli.terminal import json_line, say
 from flare.client import AuditError, Client
+from flare.evidence.keys import parse_public_key, public_pem
 
 app = typer.Typer(name="log", help="Read the public log. Needs no API key.")
 

@@ -15,9 +15,9 @@ _SHOWN_FAULTS = 10
 
 def migrate(data: Data = DEFAULT_DATA) -> None:
     """Bring the database up to this version. The first time, make the keys and start the log."""
-    from app.health import require_blobs
-    from app.resources import open_resources
-    from app.settings import load_settings
+    from flare.app.health import require_blobs
+    from flare.app.resources import open_resources
+    from flare.app.settings import load_settings
 
     settings = load_settings(data)
     with open_resources(settings, sets_up=True) as resources:
@@ -30,7 +30,7 @@ def backup(
     folder: Annotated[Path, typer.Argument(help="A new folder.")], data: Data = DEFAULT_DATA
 ) -> None:
     """Save the database and the blobs. The service may keep running."""
-    from app.upkeep.backup import make_backup
+    from flare.app.maintenance.backup import make_backup
 
     with opened(data) as resources:
         manifest = make_backup(resources, folder)
@@ -51,9 +51,9 @@ def restore(
     data: Data = DEFAULT_DATA,
 ) -> None:
     """Fill an empty installation from a backup, and check it. This also moves one to PostgreSQL."""
-    from app.settings import load_settings
-    from app.stores import naming_the_store
-    from app.upkeep.restore import restore_backup
+    from flare.app.maintenance.restore import restore_backup
+    from flare.app.settings import load_settings
+    from flare.app.stores import naming_the_store
 
     settings = load_settings(data)
     with naming_the_store(settings):
@@ -64,7 +64,7 @@ def restore(
 
 def doctor(data: Data = DEFAULT_DATA, as_json: Json = False) -> None:
     """Check database, keys, log and blobs against one another. A fault exits 1."""
-    from app.upkeep.doctor import examine
+    from flare.app.maintenance.doctor import examine
 
     is_sound = True
     with opened(data) as resources:
@@ -78,7 +78,7 @@ def doctor(data: Data = DEFAULT_DATA, as_json: Json = False) -> None:
             for fault in check.faults[:_SHOWN_FAULTS]:
                 say(f"  {fault}")
     if url := resources.settings.redis_url:
-        from worker.broker import is_reachable
+        from flare.worker.broker import is_reachable
 
         if not is_reachable(url):
             warn("Redis does not answer at FLARE_REDIS_URL. Jobs wait until it does.", "yellow")

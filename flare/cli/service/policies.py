@@ -1,7 +1,5 @@
 import typer
 
-from core.overrides import pairs
-from core.policies.reading import parse_choices
 from flare.cli.options import Env, Json, ProfileSettings, Read, Yes
 from flare.cli.service.connection import (
     LOCAL_SERVER,
@@ -19,6 +17,8 @@ from flare.cli.service.connection import (
 )
 from flare.cli.service.views import play_summary, profile_name, show_policy
 from flare.cli.terminal import say
+from flare.formats.reading import parse_choices
+from flare.overrides import pairs
 
 app = typer.Typer(name="policies", help="Upload and list your policies.")
 

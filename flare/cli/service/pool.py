@@ -2,11 +2,6 @@ from typing import Annotated
 
 import typer
 
-from core.envs.profile import resolve_profile
-from core.errors import PoolError
-from core.overrides import pairs
-from core.policies.reading import parse_choices
-from core.pool.roster import Role
 from flare.cli.options import Env, Json, ProfileSettings, Read
 from flare.cli.service.connection import (
     LOCAL_SERVER,
@@ -25,6 +20,11 @@ from flare.cli.service.connection import (
 from flare.cli.service.views import job_state
 from flare.cli.terminal import json_line, say, warn
 from flare.client import ApiError, Client, JobError
+from flare.core.envs.catalog import resolve_profile
+from flare.errors import PoolError
+from flare.formats.pool import Role
+from flare.formats.reading import parse_choices
+from flare.overrides import pairs
 
 app = typer.Typer(name="pool", help="Keep the independent agents that calibrate verdicts.")
 
@@ -50,7 +50,7 @@ def list_agents(
     """List a server's pool. Without an admin's key, list the agents that ship."""
     pool = _served_pool(server, api_key, env, pairs(profile)) if api_key else None
     if pool is None:
-        from app.pools.service import describe_pool
+        from flare.app.pools.service import describe_pool
 
         pool = describe_pool(resolve_profile(env, pairs(profile))).model_dump(mode="json")
         warn("Shipped agents only. With an admin's API key, this lists the server's pool.")

@@ -3,7 +3,6 @@ from typing import Annotated
 
 import typer
 
-from core.files import write_atomically
 from flare.cli.options import Json
 from flare.cli.outputs import show_robustness
 from flare.cli.service.connection import (
@@ -19,6 +18,7 @@ from flare.cli.service.connection import (
 from flare.cli.service.views import job_state
 from flare.cli.terminal import json_line, say, warn
 from flare.client import Client
+from flare.files import write_atomically
 
 app = typer.Typer(name="reports", help="Have the service attack your policy, as a thief would.")
 

@@ -20,9 +20,9 @@ def serve(
     ] = "127.0.0.1",
 ) -> None:
     """Run the API and its jobs, until interrupted."""
-    from app.logs import configure_logs
-    from app.settings import load_settings
-    from worker.embedded import serving
+    from flare.app.logs import configure_logs
+    from flare.app.settings import load_settings
+    from flare.worker.embedded import serving
 
     configure_logs()
     signal.signal(signal.SIGTERM, signal.default_int_handler)

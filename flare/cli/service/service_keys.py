@@ -19,7 +19,7 @@ _COLUMNS: Columns = {"Key id": lambda key: key["key_id"], "State": key_state}
 @app.command("list")
 def list_service_keys(data: Data, as_json: Json = False) -> None:
     """List the service's keys, newest first."""
-    from app.log.service import service_keys
+    from flare.app.log.service import service_keys
 
     with opened(data) as resources, resources.database.reading() as db:
         lives = service_keys(db).lives
@@ -33,7 +33,7 @@ def list_service_keys(data: Data, as_json: Json = False) -> None:
 @app.command("rotate")
 def rotate_key(data: Data) -> None:
     """Replace the service's key. The server may keep running, and old evidence still verifies."""
-    from app.signing.service import rotate_service_key
+    from flare.app.signing.service import rotate_service_key
 
     with opened(data) as resources, resources.database.writing() as db:
         key_id = rotate_service_key(db, resources.ring)
@@ -45,7 +45,7 @@ def revoke_key(
     key_id: Annotated[str, typer.Argument(help="From `flare service-keys list`.")], data: Data
 ) -> None:
     """Tell the log's readers that a replaced key must no longer be trusted."""
-    from app.signing.service import revoke_service_key
+    from flare.app.signing.service import revoke_service_key
 
     with opened(data) as resources, resources.database.writing() as db:
         revoke_service_key(db, resources.ring, key_id)
@@ -55,8 +55,8 @@ def revoke_key(
 @encryption.command("rotate")
 def rotate_encryption(data: Data) -> None:
     """Encrypt everything under a new key, and drop the old one. Stop the server first."""
-    from app.encryption.service import rotate_ring
-    from worker.embedded import sole_server
+    from flare.app.encryption.service import rotate_ring
+    from flare.worker.embedded import sole_server
 
     settings = existing_settings(data)
     with sole_server(settings), opened(data) as resources:

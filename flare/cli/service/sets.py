@@ -2,7 +2,6 @@ from typing import Annotated
 
 import typer
 
-from core.fingerprint.results import Method
 from flare.cli.options import Json
 from flare.cli.service.connection import (
     LOCAL_SERVER,
@@ -16,6 +15,7 @@ from flare.cli.service.connection import (
     show_one,
 )
 from flare.cli.service.views import job_state, show_registration, show_set
+from flare.formats.results import Method
 
 app = typer.Typer(name="sets", help="Make and list fingerprint sets.")
 

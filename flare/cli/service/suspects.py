@@ -2,9 +2,6 @@ from typing import Annotated
 
 import typer
 
-from core.errors import FlareError
-from core.overrides import pairs
-from core.policies.reading import parse_choices
 from flare.cli.options import Env, Json, ProfileSettings, Read, Yes
 from flare.cli.service.connection import (
     LOCAL_SERVER,
@@ -20,6 +17,9 @@ from flare.cli.service.connection import (
 )
 from flare.cli.service.views import profile_name, show_suspect
 from flare.cli.terminal import say
+from flare.errors import FlareError
+from flare.formats.reading import parse_choices
+from flare.overrides import pairs
 
 app = typer.Typer(name="suspects", help="Add and list suspects: files, or agents behind an API.")
 

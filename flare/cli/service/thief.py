@@ -5,9 +5,9 @@ It is a process of its own so that the demo does not hold torch beside the serve
 
 import sys
 
-from core.attacks.weights import prune
-from core.policies.loading import read_policy
-from core.policies.native import write_native
+from flare.core.attacks.weights import prune
+from flare.core.policies.loading import read_policy
+from flare.core.policies.native import write_native
 
 if __name__ == "__main__":
     _stolen = read_policy(sys.stdin.buffer.read(), name="the stolen policy")

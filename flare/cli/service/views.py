@@ -1,11 +1,11 @@
 """The API's objects, laid out for a terminal."""
 
-from core.envs.profile import Profile
-from core.fingerprint.results import Finding
-from core.policies.reading import CANNOT_PLAY, Reading
 from flare.cli.findings import show_finding
 from flare.cli.service.connection import Record
 from flare.cli.terminal import say, show_fields
+from flare.formats.profile import Profile
+from flare.formats.reading import CANNOT_PLAY, Reading
+from flare.formats.results import Finding
 
 
 def profile_name(profile: Record) -> str:

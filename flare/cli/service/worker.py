@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from core.errors import FlareError
 from flare.cli.service.folder import DEFAULT_DATA, Data
 from flare.cli.terminal import say
+from flare.errors import FlareError
 
 
 class _Queue(StrEnum):
@@ -30,14 +30,14 @@ def worker(
     """Run jobs from Celery's queues on Redis, until interrupted."""
     from importlib.util import find_spec
 
-    from app.health import require_blobs
-    from app.logs import configure_logs
-    from app.monitoring import create_monitor
-    from app.resources import open_resources
-    from app.serving import answering, listen, url_of
-    from app.settings import load_settings
-    from worker.broker import Queue, is_reachable
-    from worker.consumer import Worker
+    from flare.app.health import require_blobs
+    from flare.app.logs import configure_logs
+    from flare.app.monitoring import create_monitor
+    from flare.app.resources import open_resources
+    from flare.app.serving import answering, listen, url_of
+    from flare.app.settings import load_settings
+    from flare.worker.broker import Queue, is_reachable
+    from flare.worker.consumer import Worker
 
     settings = load_settings(data)
     if settings.redis_url is None:

@@ -7,13 +7,13 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from core.attacks.weights import prune
-from core.envs.profile import resolve_profile
-from core.evidence.keys import parse_public_key
-from core.evidence.verifier import verify_bundle
-from core.policies.loading import read_policy
-from core.policies.native import write_native
-from core.pool.roster import shipped_members
+from flare.core.attacks.weights import prune
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.loading import read_policy
+from flare.core.policies.native import write_native
+from flare.core.pool.roster import shipped_members
+from flare.evidence.keys import parse_public_key
+from flare.evidence.verifier import verify_bundle
 from tests.app.harness import COPY, ENV, until
 from tests.app.mocks import Receiver
 

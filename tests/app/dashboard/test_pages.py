@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from app.tables import Session
+from flare.app.tables import Session
 from flare.client import Client
 from tests.app.court import AWKWARD
 from tests.app.dashboard.browsing import Visitor

@@ -10,15 +10,15 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 
-from app.api import create_api
-from app.outbound.addresses import AddressError, Guard
-from app.outbound.lines import MAX_REPLY_BYTES, Outbound
-from app.settings import load_settings
-from app.tables import Delivery, Suspect, Webhook
-from core.errors import FlareError
-from core.wire import NoReplyError
+from flare.app.api import create_api
+from flare.app.outbound.addresses import AddressError, Guard
+from flare.app.outbound.connections import MAX_REPLY_BYTES, Outbound
+from flare.app.settings import load_settings
+from flare.app.tables import Delivery, Suspect, Webhook
+from flare.errors import FlareError
+from flare.transport import NoReplyError
+from flare.worker.webhook_delivery import deliver_next
 from tests.app.harness import ENV, assert_problem, make_key
-from worker.courier import deliver_next
 
 URL = "https://agent.test:8443/v2/models/a"
 PUBLIC, OTHER_PUBLIC = "93.184.216.34", "2606:2800:220:1::1"

@@ -6,11 +6,11 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from core.envs.profile import resolve_profile
-from core.errors import FlareError
-from core.pool.roster import shipped_members
 from flare.cli.main import app
 from flare.client import Client
+from flare.core.envs.catalog import resolve_profile
+from flare.core.pool.roster import shipped_members
+from flare.errors import FlareError
 from tests.app.harness import COPY, ENV, GOOD, linear_agent
 
 

@@ -1,9 +1,9 @@
 import pytest
 from typer.testing import CliRunner
 
-from core.evidence.keys import load_public_key
-from core.evidence.verifier import verify_bundle
 from flare.cli.main import app
+from flare.evidence.keys import load_public_key
+from flare.evidence.verifier import verify_bundle
 from tests.app.harness import ENV, FALLING
 
 pytestmark = pytest.mark.usefixtures("fixed_chance")

@@ -10,12 +10,12 @@ from securesystemslib.dsse import Envelope
 from securesystemslib.signer import SSlibKey
 from typer.testing import CliRunner
 
-from app.tables import SetRow
-from app.verifications.evidence import record_verdict
-from core.errors import FlareError
-from core.evidence.keys import PrivateKey, key_id, public_pem
-from core.fingerprint.results import Verdict
+from flare.app.tables import SetRow
+from flare.app.verifications.evidence import record_verdict
 from flare.cli.main import app
+from flare.errors import FlareError
+from flare.evidence.keys import PrivateKey, key_id, public_pem
+from flare.formats.results import Verdict
 from tests.app.notaries import blank_kit, own_server, tamper
 from tests.cli.service.test_commands import flare, records, refusal
 
@@ -183,7 +183,7 @@ def test_replay_exposes_a_service_that_signs_another_verdict(claim, export, monk
         false = finding.model_copy(update={"verdict": Verdict.NO_MATCH})
         record_verdict(db, ring, verification, false, **options)
 
-    monkeypatch.setattr("worker.kinds.record_verdict", lie)
+    monkeypatch.setattr("flare.worker.kinds.record_verdict", lie)
     client, objects = claim[0].client, claim[1]
     made = client.create_verification(objects["fingerprint-sets"]["id"], objects["suspects"]["id"])
     client.wait(made["job"]["id"])

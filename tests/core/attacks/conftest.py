@@ -1,10 +1,10 @@
 import pytest
 import torch
 
-from core.attacks.tuning import Tuning
-from core.envs.profile import resolve_profile
-from core.policies.network import Network
-from core.rl.training import Run, train
+from flare.core.attacks.tuning import Tuning
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.network import Network
+from flare.core.rl.training import Run, train
 from tests.core.envs.toys import ALLOWED, LENGTH
 
 _QUICK = {"envs": 4, "rollout_steps": 32, "minibatch": 64, "hidden_units": 16, "gamma": 0.5}
@@ -15,7 +15,7 @@ def _toys_and_short_tuning():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLARE_ALLOWED_ENVS", ALLOWED)
         for preset in "GENTLE", "HARD":
-            patch.setattr(f"core.attacks.catalog.{preset}", Tuning(1024, 0.01, 0.3))
+            patch.setattr(f"flare.core.attacks.catalog.{preset}", Tuning(1024, 0.01, 0.3))
         yield
 
 

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 import torch
 
-from core.attacks.catalog import ATTACKS, apply_attacks, split_attacks
-from core.attacks.frame_predictor import Schooling
-from core.attacks.steps import Needs, Stage
-from core.envs.games import spaces_of
-from core.envs.profile import resolve_profile
-from core.errors import FlareError
-from core.policies.network import Network
-from core.rl.actor_critic import FreshActorCritic
-from core.rl.architectures import plan_network
-from core.rl.inherited import with_noisy_layers
-from core.rl.settings import Settings
-from core.rl.states import watch
+from flare.core.attacks.catalog import ATTACKS, apply_attacks, split_attacks
+from flare.core.attacks.frame_predictor import Schooling
+from flare.core.attacks.steps import Needs, Stage
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.games import spaces_of
+from flare.core.policies.network import Network
+from flare.core.rl.actor_critic import FreshActorCritic
+from flare.core.rl.architectures import plan_network
+from flare.core.rl.inherited import with_noisy_layers
+from flare.core.rl.settings import Settings
+from flare.core.rl.states import watch
+from flare.errors import FlareError
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_every_attack_keeps_the_contract(name, request, monkeypatch):
     victim, profile = request.getfixturevalue(f"{kind}_player")
     if name == "draw":
         victim = Network(with_noisy_layers(victim.graph), victim.device)
-    monkeypatch.setattr("core.attacks.catalog.Schooling", lambda: Schooling(2, 20, 1, 32))
+    monkeypatch.setattr("flare.core.attacks.catalog.Schooling", lambda: Schooling(2, 20, 1, 32))
     states = watch(victim, profile, np.random.default_rng(0))
     name += ":2000" if name == "distil" else ":400" if trains else ""
     shown, weights = states.copy(), {k: v.clone() for k, v in victim.weights.items()}

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from core.attacks.foresight import Foresighted
-from core.attacks.frame_predictor import FramePredictor
-from core.attacks.uap import deepfool, universal_perturbation
-from core.envs.ability import PlayRecord
-from core.fingerprint.flare_trial import run_trial
-from core.fingerprint.sets import BOUND, add_masks
-from core.rl.states import watch
+from flare.core.attacks.foresight import Foresighted
+from flare.core.attacks.frame_predictor import FramePredictor
+from flare.core.attacks.uap import deepfool, universal_perturbation
+from flare.core.envs.play_check import PlayRecord
+from flare.core.fingerprint.flare_trial import run_trial
+from flare.core.fingerprint.sets import BOUND, add_masks
+from flare.core.rl.states import watch
 from tests.core.rl.runs import linear
 
 

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 import torch
 
-from core.attacks.fgsm import Knowledge, Reach, besiege, gradient_signs, reach_in_play
-from core.attacks.training_time import Induced, Poisoned
-from core.envs.games import Games
-from core.envs.profile import resolve_profile
-from core.rl.settings import Algorithm
-from core.rl.workshop import open_workshop
+from flare.core.attacks.fgsm import Knowledge, Reach, besiege, gradient_signs, reach_in_play
+from flare.core.attacks.training_time import Induced, Poisoned
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.games import Games
+from flare.core.rl.settings import Algorithm
+from flare.core.rl.setup import open_workshop
 from tests.core.rl.runs import CPU, linear, quick_run
 
 WEIGHTS = [[1.0, -2.0, 0.5], [-1.0, 1.0, 2.0]]

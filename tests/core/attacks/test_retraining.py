@@ -2,19 +2,19 @@ import numpy as np
 import pytest
 import torch
 
-from core.attacks.bounds import check_bounded, score_bounds
-from core.attacks.catalog import check_attacks
-from core.attacks.radial import adversarial_loss, ramp
-from core.attacks.retraining import retrain, tuning_run
-from core.attacks.weights import prune
-from core.envs.profile import resolve_profile
-from core.errors import FlareError
-from core.policies.building import Builder
-from core.policies.network import Network
-from core.rl.dqn import Dqn
-from core.rl.settings import Algorithm
-from core.rl.states import watch
-from core.rl.workshop import open_workshop
+from flare.core.attacks.bounds import check_bounded, score_bounds
+from flare.core.attacks.catalog import check_attacks
+from flare.core.attacks.radial import adversarial_loss, ramp
+from flare.core.attacks.retraining import retrain, tuning_run
+from flare.core.attacks.weights import prune
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.building import Builder
+from flare.core.policies.network import Network
+from flare.core.rl.dqn import Dqn
+from flare.core.rl.settings import Algorithm
+from flare.core.rl.setup import open_workshop
+from flare.core.rl.states import watch
+from flare.errors import FlareError
 from tests.core.rl.runs import CPU, quick_run
 
 PAPERS = [Algorithm.A2C, Algorithm.DQN, Algorithm.PPO]

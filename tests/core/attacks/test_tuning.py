@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from core.attacks.impact import measure_baseline
-from core.attacks.tuning import Tuning, finetune
-from core.attacks.weights import derive, prune
-from core.policies.network import Network
+from flare.core.attacks.impact import measure_baseline
+from flare.core.attacks.tuning import Tuning, finetune
+from flare.core.attacks.weights import derive, prune
+from flare.core.policies.network import Network
 
 SHORT = Tuning(steps=2560, divergence=0.01, max_change=0.3)
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from core.attacks.weights import add_noise, permute, prune, quantise
-from core.errors import FlareError
-from core.policies.graph import Graph, Node
-from core.policies.network import Network
+from flare.core.attacks.weights import add_noise, permute, prune, quantise
+from flare.core.policies.graph import Graph, Node
+from flare.core.policies.network import Network
+from flare.errors import FlareError
 
 rng = np.random.default_rng
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from core.attacks import filters
-from core.attacks.impact import impact, measure_baseline
-from core.attacks.wrappers import PartlyRandom, Sampled
-from core.rl.states import logit_scale
+from flare.core.attacks import filters
+from flare.core.attacks.impact import impact, measure_baseline
+from flare.core.attacks.wrappers import PartlyRandom, Sampled
+from flare.core.rl.states import logit_scale
 from tests.core.envs.toys import LENGTH
 
 rng = np.random.default_rng

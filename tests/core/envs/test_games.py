@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from core.envs.games import Games, spaces_of
-from core.envs.profile import Profile, resolve_profile
-from core.envs.rollout import play, run_episodes
-from core.errors import ProfileError
-from core.policies.policy import RandomPolicy, Spaces
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.games import Games, spaces_of
+from flare.core.envs.rollout import play, run_episodes
+from flare.errors import ProfileError
+from flare.formats.profile import Profile
+from flare.policy import RandomPolicy, Spaces
 from tests.core.envs.toys import LENGTH
 
 rng = np.random.default_rng

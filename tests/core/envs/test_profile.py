@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from core.envs.profile import resolve_profile
-from core.errors import ProfileError
+from flare.core.envs.catalog import resolve_profile
+from flare.errors import ProfileError
 
 
 @pytest.mark.parametrize(

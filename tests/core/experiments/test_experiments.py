@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from core.envs.profile import resolve_profile
-from core.errors import FlareError
-from core.experiments import plots
-from core.experiments.scale import Experiment, Size, default_envs, scale_of
-from core.experiments.sweeps import roc
-from core.experiments.tables import markdown
-from core.policies.building import Builder
-from core.policies.native import write_native
 from flare.cli.main import app
+from flare.core.envs.catalog import resolve_profile
+from flare.core.experiments import plots
+from flare.core.experiments.scale import Experiment, Size, default_envs, scale_of
+from flare.core.experiments.sweeps import roc
+from flare.core.experiments.tables import markdown
+from flare.core.policies.building import Builder
+from flare.core.policies.native import write_native
+from flare.errors import FlareError
 from tests.core.envs.toys import ALLOWED
 
 SMALL = "episodes=2 masks=2 tuning=200 radial_steps=200 uap_states=10 windows=3,6"
@@ -83,7 +83,7 @@ def test_a_second_run_repeats_no_work(folder, monkeypatch):
     first = experiment(folder, "modification")
     assert [row["attack"] for row in first] == ["tuned 200 steps", "pruned 50%"]
     assert first[0]["impact"] < 0.4
-    monkeypatch.delattr("core.envs.games.Games.step")
+    monkeypatch.delattr("flare.core.envs.games.Games.step")
     assert experiment(folder, "modification") == first
 
 

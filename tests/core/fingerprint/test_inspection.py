@@ -6,15 +6,16 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 
-from core.envs.profile import Profile, resolve_profile
-from core.errors import FingerprintError, PoolError
-from core.fingerprint.inspection import inspect_revealed, make_own_set
-from core.fingerprint.results import Method
-from core.fingerprint.set_form import FalseClaimError, declared_settings
-from core.policies.graph import Graph, Node
-from core.policies.network import Network
-from core.pool.agents import Agent, Pool
-from core.pool.roster import Role
+from flare.core.envs.catalog import resolve_profile
+from flare.core.fingerprint.inspection import inspect_revealed, make_own_set
+from flare.core.fingerprint.revealed_sets import FalseClaimError, declared_settings
+from flare.core.policies.graph import Graph, Node
+from flare.core.policies.network import Network
+from flare.core.pool.agents import Agent, Pool
+from flare.errors import FingerprintError, PoolError
+from flare.formats.pool import Role
+from flare.formats.profile import Profile
+from flare.formats.results import Method
 
 SHAPE, ACTIONS, KEY = (1, 36, 36), 9, bytes(32)
 
@@ -50,7 +51,7 @@ def pool():
     agents = (Agent(str(seed), agent(seed), role) for seed, role in enumerate(roles, start=1))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FLARE_ALLOWED_ENVS", "Snow-v0")
-        patch.setattr("core.fingerprint.inspection.secrets.token_bytes", bytes)
+        patch.setattr("flare.core.fingerprint.inspection.secrets.token_bytes", bytes)
         yield Pool(resolve_profile("Snow-v0"), tuple(agents))
 
 

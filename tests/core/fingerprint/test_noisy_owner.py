@@ -1,13 +1,13 @@
 import numpy as np
 
-from core.envs.profile import resolve_profile
-from core.fingerprint.procedure import claim_from_seed, examine
-from core.fingerprint.results import Method, Verdict
-from core.fingerprint.verdict import decide
-from core.policies.network import Network
-from core.policies.noisy import SampledMode
-from core.pool.agents import shipped_pool
-from core.rl.inherited import with_noisy_layers
+from flare.core.envs.catalog import resolve_profile
+from flare.core.fingerprint.procedure import claim_from_seed, examine
+from flare.core.policies.network import Network
+from flare.core.policies.noisy import SampledMode
+from flare.core.pool.agents import shipped_pool
+from flare.core.rl.inherited import with_noisy_layers
+from flare.formats.results import Method, Verdict
+from flare.rules.registry import decide
 from tests.core.rl.runs import CPU
 
 

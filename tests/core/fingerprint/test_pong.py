@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 import torch
 
-from core.attacks.catalog import apply_attacks
-from core.envs.ability import PlayRecord
-from core.envs.profile import resolve_profile
-from core.errors import FingerprintError, PoolError
-from core.fingerprint.bank import Bank
-from core.fingerprint.examination import interview
-from core.fingerprint.flare_masks import FlareSettings
-from core.fingerprint.procedure import Claim, claim_from_seed, examine, make_set
-from core.fingerprint.results import Method, Verdict
-from core.fingerprint.sets import FingerprintSet
-from core.fingerprint.verdict import decide
-from core.policies.policy import RandomPolicy
-from core.pool.agents import Pool, shipped_pool
+from flare.core.attacks.catalog import apply_attacks
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.play_check import PlayRecord
+from flare.core.fingerprint.flare_masks import FlareSettings
+from flare.core.fingerprint.procedure import Claim, claim_from_seed, examine, make_set
+from flare.core.fingerprint.queries import Bank
+from flare.core.fingerprint.sets import FingerprintSet
+from flare.core.fingerprint.verification import interview
+from flare.core.pool.agents import Pool, shipped_pool
+from flare.errors import FingerprintError, PoolError
+from flare.formats.results import Method, Verdict
+from flare.policy import RandomPolicy
+from flare.rules.registry import decide
 
 PONG = resolve_profile("Pong")
 

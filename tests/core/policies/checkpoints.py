@@ -5,8 +5,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from core.envs.profile import resolve_profile
-from core.policies.loading import load_policy, read_policy
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.loading import load_policy, read_policy
 from tests.core.policies.layouts import mlp
 from tests.core.policies.models import CPU
 

@@ -6,8 +6,8 @@ import onnxruntime
 import torch
 from onnx import numpy_helper
 
-from core.policies.loading import read_policy
-from core.policies.network import Network
+from flare.core.policies.loading import read_policy
+from flare.core.policies.network import Network
 
 CPU = torch.device("cpu")
 

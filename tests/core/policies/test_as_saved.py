@@ -7,11 +7,11 @@ import pytest
 from sb3_contrib import QRDQN
 from stable_baselines3 import A2C, DQN, PPO
 
-from core.envs.ability import check_play
-from core.envs.profile import resolve_profile
-from core.errors import PolicyFileError
-from core.policies.beside import read_with_companions
-from core.policies.inference.auditions import audition, chance
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.play_check import check_play
+from flare.core.policies.inference.trial_play import audition, chance
+from flare.errors import PolicyFileError
+from flare.formats.side_files import read_with_companions
 from tests.core.policies.checkpoints import load
 
 ZIPS = [

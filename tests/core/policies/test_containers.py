@@ -12,10 +12,10 @@ import pytest
 import torch
 from torch import nn
 
-from core.errors import PolicyFileError
-from core.policies.beside import pack, read_with_companions
-from core.policies.limits import MAX_POLICY_BYTES
-from core.policies.saved.archives import Archive
+from flare.core.policies.saved.archives import Archive
+from flare.errors import PolicyFileError
+from flare.formats.policy_limits import MAX_POLICY_BYTES
+from flare.formats.side_files import pack, read_with_companions
 from tests.core.policies.checkpoints import balancer, load
 from tests.core.policies.layouts import Bag, mlp, saved
 from tests.core.policies.models import model
@@ -110,7 +110,7 @@ def test_refusal_names_the_cause_and_takes_little_memory(cause):
 
 
 def test_pickle_with_too_many_steps_is_refused(monkeypatch):
-    monkeypatch.setattr("core.policies.saved.pickles.MAX_PICKLE_STEPS", 50)
+    monkeypatch.setattr("flare.core.policies.saved.pickles.MAX_PICKLE_STEPS", 50)
     assert "without a replay buffer" in refusal(GOOD)
 
 

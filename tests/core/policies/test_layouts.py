@@ -8,12 +8,12 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from core.envs.games import spaces_of
-from core.envs.profile import resolve_profile
-from core.policies.inference.drafts import WeightsDraft
-from core.policies.network import Network
-from core.policies.saved.state_dicts import read_state_dict
-from core.policies.saved.torch_files import read_checkpoint
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.games import spaces_of
+from flare.core.policies.inference.weights_readings import WeightsDraft
+from flare.core.policies.network import Network
+from flare.core.policies.saved.state_dicts import read_state_dict
+from flare.core.policies.saved.torch_files import read_checkpoint
 from tests.core.policies.layouts import LAYOUTS, Bag, mlp, saved
 from tests.core.policies.models import CPU
 

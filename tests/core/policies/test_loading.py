@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 import torch
 
-from core.envs.profile import resolve_profile
-from core.errors import PolicyFileError, PolicyMismatchError
-from core.policies.describe import architecture, parameter_count
-from core.policies.graph import Graph, Node, Origin
-from core.policies.loading import load_network, load_policy, read_policy
-from core.policies.native import write_native
-from core.policies.network import Network
-from core.policies.onnx_writer import write_onnx
-from core.policies.orientation import oriented_to
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.describe import architecture, parameter_count
+from flare.core.policies.graph import Graph, Node, Origin
+from flare.core.policies.loading import load_network, load_policy, read_policy
+from flare.core.policies.native import write_native
+from flare.core.policies.network import Network
+from flare.core.policies.onnx_writer import write_onnx
+from flare.core.policies.orientation import oriented_to
+from flare.errors import PolicyFileError, PolicyMismatchError
 from tests.app.harness import GOOD
 from tests.core.policies.models import CPU, model, network, noise, small_convnet
 

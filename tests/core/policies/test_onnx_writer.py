@@ -3,9 +3,9 @@ import onnx
 import pytest
 import torch
 
-from core.policies.loading import read_policy
-from core.policies.onnx_writer import write_onnx
-from core.policies.saved.torch_files import read_checkpoint
+from flare.core.policies.loading import read_policy
+from flare.core.policies.onnx_writer import write_onnx
+from flare.core.policies.saved.torch_files import read_checkpoint
 from tests.core.policies.layouts import LAYOUTS, saved
 from tests.core.policies.models import model, network, noise, peer_outputs, small_convnet
 from tests.core.policies.test_layouts import likeliest

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
-from core.policies.loading import read_policy
-from core.policies.native import write_native
-from core.policies.network import Network
-from core.policies.operators import OPERATORS
+from flare.core.policies.loading import read_policy
+from flare.core.policies.native import write_native
+from flare.core.policies.network import Network
+from flare.core.policies.operators import OPERATORS
 from tests.core.policies.models import CPU, model, network, noise, peer_outputs
 
 SHAPE = (4, 7, 6)

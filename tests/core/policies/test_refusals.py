@@ -13,11 +13,12 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.errors import PolicyFileError
-from core.policies import limits, loading
-from core.policies.graph import Graph, Node
-from core.policies.loading import read_policy
-from core.policies.native import write_native
+from flare.core.policies import loading
+from flare.core.policies.graph import Graph, Node
+from flare.core.policies.loading import read_policy
+from flare.core.policies.native import write_native
+from flare.errors import PolicyFileError
+from flare.formats import policy_limits
 from tests.core.policies.models import model, network, noise, small_convnet
 
 ONNX = small_convnet()
@@ -58,7 +59,7 @@ WRONG_FILES = {
     "zip archive": zipped("notes.txt"),
     "weights but no network": safetensors.numpy.save({"fc.weight": noise(2, 4)}),
     "another version": NATIVE.replace(b'version\\":1', b'version\\":2'),
-    "protobuf fields": ONNX + b"\x08\x01" * limits.MAX_FIELDS,
+    "protobuf fields": ONNX + b"\x08\x01" * policy_limits.MAX_FIELDS,
 }
 BAD_MODELS = {
     "operator 'Einsum'": model('y = Einsum<equation="ab->ab">(x)'),
@@ -120,7 +121,7 @@ def test_file_over_the_limit_is_refused(monkeypatch):
 def test_declared_weights_are_counted_before_they_are_read():
     proto = onnx.load_from_string(ONNX)
     proto.graph.initializer[1].dims[0] = 2**40
-    assert f"{limits.MAX_WEIGHTS:,} weights" in refusal(proto.SerializeToString())
+    assert f"{policy_limits.MAX_WEIGHTS:,} weights" in refusal(proto.SerializeToString())
 
 
 def as_onnx(graph):

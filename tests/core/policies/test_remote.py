@@ -3,13 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from core.errors import RemoteError
-from core.policies.policy import NO_ANSWER, Spaces
-from core.policies.remote.agent import RemoteAgent
-from core.policies.remote.caller import Caller, Timer
-from core.policies.remote.endpoint import Endpoint
-from core.policies.remote.journal import Journal
-from core.wire import NoReplyError, Reply
+from flare.core.policies.remote.agent import RemoteAgent
+from flare.core.policies.remote.caller import Caller, Timer
+from flare.core.policies.remote.endpoint import Endpoint
+from flare.core.policies.remote.journal import Journal
+from flare.errors import RemoteError
+from flare.policy import NO_ANSWER, Spaces
+from flare.transport import NoReplyError, Reply
 
 SPACES = Spaces((4, 5, 6), 3, has_frames=True)
 FRAMES = np.random.default_rng(0).integers(256, size=(20, *SPACES.shape), dtype=np.uint8)

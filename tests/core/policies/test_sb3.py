@@ -13,8 +13,8 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecNormalize
 from torch import nn
 
-from core.errors import PolicyFileError
-from core.policies.beside import read_with_companions
+from flare.errors import PolicyFileError
+from flare.formats.side_files import read_with_companions
 from tests.core.policies.checkpoints import load
 from tests.core.policies.layouts import saved
 from tests.core.policies.models import noise

@@ -4,12 +4,12 @@ import pytest
 import torch
 from torch import nn
 
-from core.envs.games import spaces_of
-from core.envs.profile import resolve_profile
-from core.errors import PolicyFileError
-from core.policies.inference.drafts import WeightsDraft
-from core.policies.network import Network
-from core.policies.saved.torch_files import read_checkpoint
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.games import spaces_of
+from flare.core.policies.inference.weights_readings import WeightsDraft
+from flare.core.policies.network import Network
+from flare.core.policies.saved.torch_files import read_checkpoint
+from flare.errors import PolicyFileError
 from tests.core.policies.checkpoints import load
 from tests.core.policies.layouts import saved
 from tests.core.policies.models import CPU

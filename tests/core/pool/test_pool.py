@@ -3,13 +3,13 @@ from dataclasses import replace
 import pytest
 import torch
 
-from core.attacks.catalog import apply_attacks
-from core.envs.catalog import VECTOR_TASKS
-from core.envs.profile import resolve_profile
-from core.errors import PoolError
-from core.pool.admission import admit
-from core.pool.agents import Agent, Pool, chosen_pool, shipped_pool
-from core.pool.roster import MIN_CONTROLS, SHIPPED, Role, shipped_members
+from flare.core.attacks.catalog import apply_attacks
+from flare.core.envs.catalog import VECTOR_TASKS, resolve_profile
+from flare.core.fingerprint.pool_admission import admit
+from flare.core.pool.agents import Agent, Pool, chosen_pool, shipped_pool
+from flare.core.pool.roster import SHIPPED, shipped_members
+from flare.errors import PoolError
+from flare.formats.pool import MIN_CONTROLS, Role
 from scripts.write_roster import members
 
 CPU, CARTPOLE = torch.device("cpu"), resolve_profile("CartPole")

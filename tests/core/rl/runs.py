@@ -1,11 +1,11 @@
 import numpy as np
 import torch
 
-from core.envs.profile import resolve_profile
-from core.policies.building import Builder
-from core.policies.network import Network
-from core.rl.run import Run
-from core.rl.settings import Algorithm
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.building import Builder
+from flare.core.policies.network import Network
+from flare.core.rl.run import Run
+from flare.core.rl.settings import Algorithm
 
 CPU = torch.device("cpu")
 _DQN = {"learning_starts": 64, "target_period": 100, "steps_per_update": 8, "lookahead": 1}

@@ -1,8 +1,8 @@
 import pytest
 
-from core.envs.profile import resolve_profile
-from core.rl.settings import Algorithm
-from core.rl.training import Run, train
+from flare.core.envs.catalog import resolve_profile
+from flare.core.rl.settings import Algorithm
+from flare.core.rl.training import Run, train
 from tests.core.rl.runs import CPU
 
 

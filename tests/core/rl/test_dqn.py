@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 import torch
 
-from core.envs.profile import resolve_profile
-from core.errors import PolicyFileError, PolicyMismatchError
-from core.policies.loading import read_policy
-from core.policies.native import write_native
-from core.policies.network import Network
-from core.policies.noisy import SampledMode, draw_noise
-from core.policies.policy import Spaces
-from core.rl.arena import Moves
-from core.rl.replay import Replay
-from core.rl.run import Run
-from core.rl.settings import Algorithm, Preset
-from core.rl.workshop import open_workshop
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.loading import read_policy
+from flare.core.policies.native import write_native
+from flare.core.policies.network import Network
+from flare.core.policies.noisy import SampledMode, draw_noise
+from flare.core.rl.replay import Replay
+from flare.core.rl.run import Run
+from flare.core.rl.settings import Algorithm, Preset
+from flare.core.rl.setup import open_workshop
+from flare.core.rl.training_games import Moves
+from flare.errors import PolicyFileError, PolicyMismatchError
+from flare.policy import Spaces
 from tests.core.rl.runs import CPU, linear, quick_run
 
 

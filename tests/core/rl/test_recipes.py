@@ -3,10 +3,9 @@ import sys
 
 import pytest
 
-from core.envs.catalog import VECTOR_TASKS
-from core.envs.profile import resolve_profile
-from core.pool.recipes import pool_budget, pool_overrides
-from core.rl.recipes import ppo_settings
+from flare.core.envs.catalog import VECTOR_TASKS, resolve_profile
+from flare.core.pool.recipes import pool_budget, pool_overrides
+from flare.core.rl.recipes import ppo_settings
 
 
 @pytest.mark.parametrize("env", ["Pong", "Enduro", "Cue", *VECTOR_TASKS])
@@ -25,6 +24,6 @@ def test_only_a_known_game_has_a_return_to_stop_at():
 
 
 def test_recipes_and_attack_names_need_no_torch():
-    modules = "core.pool.recipes, core.rl.run, core.attacks.steps"
+    modules = "flare.core.pool.recipes, flare.core.rl.run, flare.core.attacks.steps"
     check = f"import sys, {modules}; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0

@@ -4,17 +4,17 @@ import numpy as np
 import pytest
 import torch
 
-from core.envs.profile import resolve_profile
-from core.errors import FlareError
-from core.policies.network import Network
-from core.policies.policy import Spaces
-from core.rl.actor_critic import FreshActorCritic
-from core.rl.architectures import plan_network
-from core.rl.checkpoint import Checkpoint
-from core.rl.on_policy import generalised_advantages
-from core.rl.settings import Algorithm, Architecture, Preset, Settings
-from core.rl.training import Run, train
-from core.rl.workshop import open_workshop
+from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.network import Network
+from flare.core.rl.actor_critic import FreshActorCritic
+from flare.core.rl.architectures import plan_network
+from flare.core.rl.checkpoint import Checkpoint
+from flare.core.rl.on_policy import generalised_advantages
+from flare.core.rl.settings import Algorithm, Architecture, Preset, Settings
+from flare.core.rl.setup import open_workshop
+from flare.core.rl.training import Run, train
+from flare.errors import FlareError
+from flare.policy import Spaces
 from tests.core.envs.toys import LENGTH
 from tests.core.rl.runs import CPU, quick_run
 

@@ -1,0 +1,40 @@
+"""Which job starts next. Accounts take turns, so one's thousand jobs never starve another's one.
+
+This is start-time fair queuing: an account's jobs get rising turns, and its first gets the turn
+that its lane has reached.
+"""
+
+from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy.orm import aliased
+
+from flare.app.database import Db
+from flare.app.jobs.tables import ACTIVE_STATES, Job, JobState, Lane
+
+_REMOTE_JOBS_PER_ACCOUNT = 2
+"""One account's slow endpoints must leave slots for the others."""
+
+
+def next_turn(db: Db, lane: Lane, *, account_id: str) -> int:
+    reached = select(func.min(Job.turn)).filter_by(state=JobState.QUEUED, lane=lane)
+    own = select(func.max(Job.turn) + 1).filter_by(account_id=account_id, lane=lane)
+    return max(db.scalar(reached) or 0, db.scalar(own.where(Job.state.in_(ACTIVE_STATES))) or 0)
+
+
+def next_queued(db: Db, lane: Lane) -> str | None:
+    queued = select(Job.id).filter_by(state=JobState.QUEUED, lane=lane).where(is_free())
+    if lane is Lane.REMOTE:
+        other = aliased(Job)
+        running = select(other.account_id).filter_by(state=JobState.RUNNING, lane=lane)
+        busy = running.group_by(other.account_id).having(func.count() >= _REMOTE_JOBS_PER_ACCOUNT)
+        queued = queued.where(Job.account_id.not_in(busy))
+    return db.scalar(queued.order_by(Job.turn, Job.id).limit(1))
+
+
+def is_free() -> ColumnElement[bool]:
+    """The job that it waits for, if any, has ended."""
+    earlier = aliased(Job)
+    return ~exists().where(earlier.id == Job.after_id, earlier.state.in_(ACTIVE_STATES))
+
+
+def announce_followers(db: Db, job_id: str) -> None:
+    db.queued += db.scalars(select(Job.lane).filter_by(after_id=job_id, state=JobState.QUEUED))

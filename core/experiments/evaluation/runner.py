@@ -1,0 +1,100 @@
+"""Runs every pair of a game, under each method."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
+
+from flare.core.attacks.impact import WorstPlayer, impact
+from flare.core.attacks.steps import MAX_USEFUL_IMPACT
+from flare.core.envs.games import spaces_of
+from flare.core.envs.play_check import PlayRecord
+from flare.core.envs.rollout import Episodes
+from flare.core.experiments.evaluation.agents import Cast, Suspect
+from flare.core.experiments.evaluation.manifest import AgentEntry
+from flare.core.experiments.evaluation.outcomes import Outcome, Relation
+from flare.core.experiments.store import Store
+from flare.core.fingerprint.procedure import Claim, claim_from_seed, examine
+from flare.formats.results import Finding, Method
+from flare.policy import Policy
+from flare.progress import Progress, silent
+from flare.rules.registry import decide
+from flare.rules.transcript import Transcript
+
+
+class Runner:
+    def __init__(self, cast: Cast, store: Store, seed: int) -> None:
+        self._cast, self._store, self._seed = cast, store, seed
+        self._setting = (cast.profile, seed, cast.game.episodes)
+
+    def run(self, methods: Sequence[Method], progress: Progress = silent) -> Iterator[Outcome]:
+        """The published method is passed over where it has no frames or no references."""
+        cast = self._cast
+        has_flare = spaces_of(cast.profile).has_frames and bool(cast.pool.references)
+        methods = [method for method in methods if has_flare or method is Method.KEYED]
+        turns = [(owner, method) for owner in cast.game.agents for method in methods]
+        for turn, (owner, method) in enumerate(turns):
+            claim = cache(partial(self._claim, owner, method))
+            suspects = list(cast.suspects_of(owner))
+            for done, suspect in enumerate(suspects):
+                share = (turn + done / len(suspects)) / len(turns)
+                progress(share, f"{method}, {owner.label} against {suspect.name}")
+                pool = [(agent.role, agent.digest) for agent in cast.pool.agents]
+                data = self._store.remember(
+                    ("pair", self._setting, pool, method, cast.identity(owner), suspect.identity),
+                    partial(self._examine, claim, suspect),
+                )
+                yield self._outcome(owner, suspect, decide(Transcript.from_bytes(data)))
+
+    def _claim(self, owner: AgentEntry, method: Method) -> Claim:
+        network = self._cast.load(owner.file)
+        return claim_from_seed(network, self._cast.pool, method=method, seed=self._seed)
+
+    def _examine(self, claim: Callable[[], Claim], suspect: Suspect) -> bytes:
+        played = self._episodes(suspect.identity, suspect.load)
+        policy = suspect.load()
+        return examine(
+            policy,
+            claim(),
+            self._cast.pool,
+            suspect_digest=suspect.digest,
+            nonce=self._seed,
+            record=self._record(policy, played),
+            with_returns=False,
+        ).to_bytes()
+
+    def _outcome(self, owner: AgentEntry, suspect: Suspect, finding: Finding) -> Outcome:
+        lost = self._impact(owner, suspect) if suspect.relation is Relation.COPY else None
+        left_out = None
+        if finding.method is Method.KEYED and not finding.calibrated:
+            left_out = "too few controls"
+        elif any(suspect.digest == reference.digest for reference in self._cast.pool.references):
+            left_out = "the suspect shaped the masks"
+        elif lost is not None and lost >= MAX_USEFUL_IMPACT:
+            left_out = f"the copy lost {MAX_USEFUL_IMPACT:.0%} or more of the achievable return"
+        return Outcome(
+            env=str(self._cast.profile),
+            owner=owner.label,
+            suspect=suspect.name,
+            relation=suspect.relation,
+            kind=suspect.kind,
+            impact=lost,
+            left_out=left_out,
+            finding=finding,
+        )
+
+    def _impact(self, owner: AgentEntry, suspect: Suspect) -> float | None:
+        identity, load = self._cast.identity(owner), partial(self._cast.load, owner.file)
+        played = (
+            self._episodes(identity, load),
+            self._episodes(suspect.identity, suspect.load),
+            self._episodes(("worst", identity), lambda: WorstPlayer(load())),
+        )
+        return impact(*(float(episodes.returns.mean()) for episodes in played))
+
+    def _episodes(self, identity: tuple[object, ...], load: Callable[[], Policy]) -> Episodes:
+        inputs = ("play", self._setting, identity)
+        return Episodes.from_bytes(
+            self._store.remember(inputs, lambda: self._record(load()).episodes().to_bytes())
+        )
+
+    def _record(self, policy: Policy, played: Episodes | None = None) -> PlayRecord:
+        return PlayRecord(policy, self._cast.profile, self._seed, self._cast.game.episodes, played)

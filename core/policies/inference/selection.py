@@ -1,0 +1,138 @@
+"""Chooses among a file's readings by playing them, and says when it cannot."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from flare.core.envs.games import spaces_of
+from flare.core.policies.inference.options import USUAL, Option
+from flare.core.policies.inference.trial_play import Audition, audition, chance
+from flare.core.policies.network import Network
+from flare.errors import PolicyFileError, PolicyMismatchError
+from flare.formats.profile import Profile
+from flare.formats.reading import Choices, Reading, read_option
+from flare.policy import Observations
+
+Make = Callable[[Choices], Network]
+
+_SANE_SCORE = 50.0
+"""Logits, and Q-values of clipped rewards, stay below it. Frames 255 times too bright pass it."""
+_DEMOTED = 2.5
+_PLAY_OUTWEIGHS = 2.0
+"""Up to this much more oddness, clearly better play wins."""
+
+
+@dataclass(frozen=True)
+class _Tried:
+    option: Option
+    audition: Audition
+
+
+def settle(options: Sequence[Option], make: Make, profile: Profile) -> Reading:
+    """`make` raises what `loading.fitted_network` raises."""
+    if len(options) > 1 and spaces_of(profile).has_frames:
+        options = _screened(options, make, profile)
+    # A graph that gives sane scores is taken at its word.
+    if len(options) == 1 or (not options[0].choices and options[1].oddness > USUAL):
+        return Reading(choices=options[0].choices, inferred=options[0].inferred)
+    tried = _try(options, make, profile)
+    playing = [one for one in tried if one.audition.beats(chance(profile))]
+    if not playing:
+        # The play check warns of this. Should it pass all the same, no reading is ruled out.
+        usual = [one for one in tried if one.option.oddness <= _PLAY_OUTWEIGHS]
+        as_it_is = next((option for option in options if not option.choices), options[0])
+        return _reading(as_it_is, usual, question=None)
+    chosen, doubts = _choose(playing, chance(profile))
+    rivals = [one for one in playing if one is not chosen]
+    return _reading(chosen.option, rivals, question=_question(chosen, doubts) if doubts else None)
+
+
+def settle_without_play(options: Sequence[Option]) -> Reading:
+    """The likeliest reading. Only a game's frames can show their scale, so that is asked."""
+    first, rivals = options[0], tuple(option.choices for option in options[1:])
+    question = None
+    if any(rival.get("scale") != first.choices.get("scale") for rival in rivals):
+        ways = " or ".join(read_option(option.choices) for option in options)
+        question = f"It does not say how its frames are scaled. Add --env, or say which: {ways}."
+    return Reading(choices=first.choices, inferred=first.inferred, rivals=rivals, question=question)
+
+
+def _screened(options: Sequence[Option], make: Make, profile: Profile) -> list[Option]:
+    """Without playing: a wrong scale makes huge scores, or leaves the frames no effect."""
+    screened = []
+    for option in options:
+        is_odd = option.oddness <= USUAL and not _is_sane(option, make, chance(profile).states)
+        screened.append(option._replace(oddness=option.oddness + _DEMOTED * is_odd))
+    screened.sort(key=lambda option: option.oddness)
+    return [one._replace(oddness=one.oddness - screened[0].oddness) for one in screened]
+
+
+def _is_sane(option: Option, make: Make, states: Observations) -> bool:
+    try:
+        with torch.inference_mode():
+            scores = make(option.choices).scores(torch.from_numpy(states[::4]))
+    except (PolicyFileError, PolicyMismatchError):
+        return False
+    is_raw = option.choices.get("scale", "1") == "1"
+    if is_raw and not scores.abs().max() < _SANE_SCORE:
+        return False
+    return not option.choices or len(np.unique(scores.argmax(1).cpu())) > 1
+
+
+def _try(options: Sequence[Option], make: Make, profile: Profile) -> list[_Tried]:
+    """Frames cost seconds a reading, so there the rare ones wait until no usual one plays."""
+    tried: list[_Tried] = []
+    has_frames = spaces_of(profile).has_frames
+    for option in options:
+        has_player = any(one.audition.beats(chance(profile)) for one in tried)
+        if has_frames and has_player and option.oddness > USUAL:
+            break
+        with suppress(PolicyFileError, PolicyMismatchError):
+            network = make(option.choices)
+            is_stuck = has_frames and len(np.unique(network.act(chance(profile).states))) == 1
+            if not is_stuck and not any(one.audition.is_like(network) for one in tried):
+                tried.append(_Tried(option, audition(network, profile)))
+    return tried
+
+
+def _choose(playing: list[_Tried], random: Audition) -> tuple[_Tried, list[_Tried]]:
+    """The reading to use, and those that cannot be ruled out beside it."""
+    best = max((one.audition for one in playing), key=lambda played: played.mean)
+    halfway = (best.mean + random.mean) / 2
+    fit = [one for one in playing if one.audition.mean >= halfway or not best.beats(one.audition)]
+    chosen = fit[0]
+    for one in fit:
+        is_near = one.option.oddness <= fit[0].option.oddness + _PLAY_OUTWEIGHS
+        if is_near and one.audition.beats(chosen.audition):
+            chosen = one
+    far_better = chosen.audition.mean + (chosen.audition.mean - random.mean) / 2
+    doubts = [
+        one
+        for one in fit
+        if one.option.oddness <= chosen.option.oddness + USUAL
+        or (one.audition.beats(chosen.audition) and one.audition.mean > far_better)
+    ]
+    return chosen, [one for one in doubts if one is not chosen]
+
+
+def _question(chosen: _Tried, doubts: list[_Tried]) -> str:
+    every = [chosen, *doubts[:3]]
+    shared = dict(set.intersection(*(set(one.option.choices.items()) for one in every)))
+    ways = (
+        f"{read_option(one.option.choices, unlike=shared)} (return {one.audition.mean:+.1f})"
+        for one in every
+    )
+    return f"Several readings play, but act differently. Say which is right: {' or '.join(ways)}."
+
+
+def _reading(option: Option, rivals: Sequence[_Tried], *, question: str | None) -> Reading:
+    others = [one.option.choices for one in rivals if one.option.choices != option.choices]
+    return Reading(
+        choices=option.choices,
+        inferred=option.inferred,
+        rivals=tuple(others),
+        question=question,
+    )

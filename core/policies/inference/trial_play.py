@@ -1,0 +1,62 @@
+"""Short games that show whether a reading plays, and whether two readings act alike."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flare.core.envs.games import Games, spaces_of
+from flare.core.envs.rollout import run_episodes
+from flare.core.seeds import stream
+from flare.formats.profile import Profile
+from flare.policy import Actions, Observations, Policy, RandomPolicy
+
+_FRAME_GAMES, _FRAME_STEPS = 2, 400
+_VECTOR_GAMES, _VECTOR_STEPS = 8, 500
+_STATES_KEPT = 200
+_ALIKE = 0.98
+
+
+@dataclass(frozen=True, repr=False)
+class Audition:
+    returns: NDArray[np.float64]
+    states: Observations
+    actions: Actions
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+    def beats(self, other: "Audition") -> bool:
+        """By more than luck would give: two standard errors, and at least one point."""
+        errors = (one.returns.var(ddof=1) / len(one.returns) for one in (self, other))
+        return self.mean - other.mean > max(2 * float(sum(errors)) ** 0.5, 1)
+
+    def is_like(self, policy: Policy) -> bool:
+        return bool((policy.act(self.states) == self.actions).mean() >= _ALIKE)
+
+
+def audition(policy: Policy, profile: Profile) -> Audition:
+    """The games are always the same, so that a file is always read alike."""
+    has_frames = spaces_of(profile).has_frames
+    count, steps = (_FRAME_GAMES, _FRAME_STEPS) if has_frames else (_VECTOR_GAMES, _VECTOR_STEPS)
+    states, actions = [], []
+
+    def player(step: int, _: object, seen: Observations) -> Actions:
+        chosen = policy.act(seen)
+        if not has_frames or step % 4 == 0:
+            states.append(seen)
+            actions.append(chosen)
+        return chosen
+
+    with Games(profile, count, stream(0, "audition")) as games:
+        returns = run_episodes(games, player, max_steps=steps).returns
+    every = -(-sum(map(len, states)) // _STATES_KEPT)
+    return Audition(returns, np.concatenate(states)[::every], np.concatenate(actions)[::every])
+
+
+@cache
+def chance(profile: Profile) -> Audition:
+    """A random player's audition."""
+    return audition(RandomPolicy(spaces_of(profile).actions, stream(0, "chance")), profile)

@@ -1,0 +1,1 @@
+"""What the service, its clients and the evidence exchange. Needs neither torch nor NumPy."""

@@ -1,0 +1,34 @@
+"""An environment profile pins all that decides what an agent sees."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class AtariSettings(BaseModel):
+    """The defaults are the standard preprocessing, without sticky actions."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    frame_skip: int = Field(default=4, ge=1, le=16)
+    frame_stack: int = Field(default=4, ge=1, le=8)
+    frame_size: int = Field(default=84, ge=36, le=160)
+    sticky_actions: float = Field(default=0.0, ge=0, lt=1)
+    full_action_space: bool = False
+    noop_max: int = Field(default=30, ge=0, le=300)
+    fire_on_reset: bool = True
+
+
+class Profile(BaseModel):
+    """Two agents can be compared only under one profile."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    env: str = Field(examples=["Pong"])
+    atari: AtariSettings | None = None
+
+    def changed_settings(self) -> dict[str, object]:
+        """The settings that `resolve_profile` needs to make this profile again."""
+        return self.atari.model_dump(exclude_defaults=True) if self.atari else {}
+
+    def __str__(self) -> str:
+        changed = ", ".join(f"{key}={value}" for key, value in self.changed_settings().items())
+        return f"{self.env} ({changed})" if changed else self.env

@@ -1,0 +1,90 @@
+"""How a file was read: what it does not say itself, and how that was settled. Needs no torch."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from flare.core.policies.doubts import Doubt
+from flare.errors import FlareError
+
+Choices = dict[str, str]
+
+KEYS = (
+    *("head", "layers", "half", "outputs", "activation", "norms"),
+    *("strides", "padding", "pooling", "blocks", "scale", "shift", "frames", "statistics", "clip"),
+)
+
+
+class Reading(BaseModel):
+    """A file and its `choices` give one network, on any machine, without playing."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    choices: Choices = Field(
+        default={}, examples=[{"layers": "fc1,fc2,out", "activation": "relu", "outputs": "scores"}]
+    )
+    inferred: tuple[str, ...] = Field(
+        default=(),
+        description="The choices that neither the file nor the user stated.",
+        examples=[["layers", "activation"]],
+    )
+    rivals: tuple[Choices, ...] = Field(
+        default=(),
+        description="Other readings that can play. A suspect is cleared only under them all.",
+        examples=[[]],
+    )
+    question: str | None = Field(
+        default=None, description="Set while two readings are plausible.", examples=[None]
+    )
+    caution: str | None = Field(
+        default=None, description="Why no reading of the file can be trusted.", examples=[None]
+    )
+    doubts: tuple[Doubt, ...] = Field(
+        default=(),
+        description="About this file, or the one that it was made from. Absent if none.",
+        examples=[["missing_statistics"]],
+        exclude_if=lambda doubts: not doubts,
+    )
+
+    def fields(self) -> dict[str, str]:
+        """For display: what was stated or given, and what was inferred."""
+        inferred = {key: self.choices[key] for key in self.inferred}
+        parts = {"Read as": spelled(self.choices, unlike=inferred), "Inferred": spelled(inferred)}
+        return {name: text for name, text in parts.items() if text}
+
+
+CANNOT_PLAY = (
+    "Likely causes: it is untrained; its statistics (vecnormalize.pkl) are not beside it; it was "
+    "trained under another profile; or it needs another input scale, activation or head, which "
+    "--read sets."
+)
+
+
+def parse_choices(words: Iterable[str]) -> Choices:
+    """From KEY=VALUE words. One word may hold several, as `spelled` writes them."""
+    choices = {}
+    for pair in (pair for word in words for pair in word.split()):
+        key, _, value = pair.partition("=")
+        if key not in KEYS or not value:
+            raise FlareError(
+                f"A reading takes KEY=VALUE, not {pair[:60]!r}. The keys are {', '.join(KEYS)}."
+            )
+        choices[key] = value
+    return choices
+
+
+def spelled(choices: Mapping[str, str], *, unlike: Mapping[str, str] | None = None) -> str:
+    """As `--read` takes them. With `unlike`, only those that differ from it."""
+    return " ".join(f"{k}={v}" for k, v in choices.items() if (unlike or {}).get(k) != v)
+
+
+def read_option(choices: Mapping[str, str], *, unlike: Mapping[str, str] | None = None) -> str:
+    """The option that gives this reading, quoted for a shell. A graph as it is has `scale=1`."""
+    return shlex.join(["--read", spelled(choices, unlike=unlike) or "scale=1"])
+
+
+def choices_of(reading: Mapping[str, Any] | None) -> Choices | None:
+    """What evidence names of a stored reading: nothing, for a file that says it all."""
+    return Reading.model_validate(reading or {}).choices or None

@@ -1,0 +1,123 @@
+"""What a verification tells its readers. Nothing here is secret."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from flare.formats.profile import Profile
+
+
+class Method(StrEnum):
+    KEYED = "keyed"
+    FLARE = "flare"
+
+
+class Verdict(StrEnum):
+    MATCH = "match"
+    NO_MATCH = "no_match"
+    INCONCLUSIVE = "inconclusive"
+
+
+class _Result(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class SetSummary(_Result):
+    """A fingerprint set, without its secrets."""
+
+    method: Method
+    profile: Profile
+    masks: int = Field(description="Vector observations have none: their boundary is probed.")
+    wanted_masks: int
+    bound: float = Field(description="The most that a mask changes a value, in grey levels.")
+    references: tuple[str, ...] = Field(description="Digests of the agents that shaped the masks.")
+    note: str | None = None
+
+
+class Score(_Result):
+    """One test's result, from 0 to 1."""
+
+    value: float
+    low: float = Field(description="A one-sided 99% bound that takes a game or mask as the unit.")
+    high: float
+    queries: int
+    controls: tuple[float, ...] = Field(description="Each control's score on the same queries.")
+    stranger_limit: float = Field(description="The top of the range of strangers.")
+
+
+class Rank(_Result):
+    """Where the deciding score stands among the controls'."""
+
+    position: int = Field(description="1 is above every control.")
+    controls: int
+    probability: float = Field(description="position / (controls + 1)")
+    margin: float = Field(description="The suspect's score minus the highest control's.")
+
+
+class MeasuredRate(_Result):
+    """False matches of this rule, on agents that it was not tuned on."""
+
+    environments: tuple[str, ...]
+    false_matches: int
+    pairs: int
+    agents: int
+    upper_bound: float = Field(description="One-sided 95% Clopper-Pearson, as if pairs were apart.")
+
+
+class ErrorFigures(_Result):
+    """Three different things. None is the probability that the verdict is wrong."""
+
+    chance_under_key: float | None = Field(
+        description="How likely this mask score is for a suspect that ignores the masks. It rules "
+        "out luck, not transfer."
+    )
+    rank_among_controls: Rank | None
+    measured_false_matches: MeasuredRate | None
+
+
+class Votes(_Result):
+    """The published method's count, and what the masks cost the suspect."""
+
+    stolen: int
+    cast: int
+    wanted: int
+    clean_return: float | None
+    masked_return: float | None
+
+
+class RemoteUse(_Result):
+    """What was sent to a remote suspect, repeats included."""
+
+    test_observations: int
+    play_observations: int
+    fault: str | None = Field(description="Why the last request or query that failed did so.")
+
+
+class PlayCheck(BaseModel):
+    """An agent can play when its mean return is above `needed_return`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    mean_return: float
+    random_return: float
+    needed_return: float
+    """A random player's mean, plus twice the standard deviation of its episodes."""
+    episodes: int
+    can_play: bool
+
+
+class Finding(_Result):
+    verdict: Verdict
+    reason: str
+    method: Method
+    rule: str = Field(description="The rule's name and version.")
+    calibrated: bool
+    clean: Score | None = None
+    mask: Score | None = None
+    boundary: Score | None = None
+    mask_agreements: tuple[float, ...] = ()
+    votes: Votes | None = None
+    play: PlayCheck | None = Field(default=None, description="Run only where it could matter.")
+    controls: tuple[str, ...] = Field(default=(), description="Digests, in the scores' order.")
+    errors: ErrorFigures | None = None
+    remote: RemoteUse | None = None

@@ -1,0 +1,105 @@
+"""Packs a policy file with the files beside it that it needs. Needs no torch.
+
+The pack is a plain zip that depends only on those files' contents, so its SHA-256 can be
+registered. A file that needs nothing stays as it is.
+"""
+
+import re
+import zipfile
+from io import BytesIO
+from pathlib import Path
+
+from flare.core.policies.foreign import is_onnx, is_safetensors, is_statistics
+from flare.errors import PolicyFileError
+from flare.formats.policy_limits import MAX_POLICY_BYTES
+
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
+"""An entry of a tensor's `external_data`, up to the length of its path."""
+_WEIGHTS_NAME = re.compile(r"(data|weights?|\.bin)$")
+_MAX_LOCATIONS = 64
+
+
+def read_with_companions(path: Path) -> bytes:
+    """Raises PolicyFileError."""
+    data = _read(path)
+    companions = _external_data(path, data) if is_onnx(data) else {}
+    is_ours = is_safetensors(data) and b'"flare_policy"' in data[:64]
+    if not is_ours and not is_statistics(data) and (statistics := _statistics(path)):
+        companions["vecnormalize.pkl"] = statistics
+    if not companions or not (is_onnx(data) or is_safetensors(data) or data[:1] in b"P\x80"):
+        return data
+    if len(data) + sum(file.stat().st_size for file in companions.values()) > MAX_POLICY_BYTES:
+        raise _too_large(path)
+    main = "policy.onnx" if is_onnx(data) else "policy"
+    return pack({name: _read(file) for name, file in companions.items()} | {main: data})
+
+
+def pack(files: dict[str, bytes]) -> bytes:
+    content = BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        for name in sorted(files):
+            member = zipfile.ZipInfo(name)
+            member.create_system = 3  # Unix, wherever it is packed
+            archive.writestr(member, files[name])
+    return content.getvalue()
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_POLICY_BYTES + 1)
+    except OSError as error:
+        raise PolicyFileError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(data) > MAX_POLICY_BYTES:
+        raise _too_large(path)
+    return data
+
+
+def _too_large(path: Path) -> PolicyFileError:
+    return PolicyFileError(f"{path} is over the limit of {MAX_POLICY_BYTES // 2**20} MiB.")
+
+
+def _external_data(path: Path, data: bytes) -> dict[str, Path]:
+    """The file may be a stranger's, so it gets only what is in its folder and named as weights."""
+    places = {data[m.end() : m.end() + m[1][0]] for m in _LOCATION.finditer(data)}
+    folders, found = (path.parent.resolve(), path.resolve().parent), {}
+    for place in sorted(places)[:_MAX_LOCATIONS]:
+        name = place.decode(errors="replace").removeprefix("./")
+        file = path.parent / name
+        is_plain = name.isprintable() and Path(name).name == name
+        is_weights = name.startswith(path.name) or _WEIGHTS_NAME.search(name)
+        if is_plain and is_weights and file.is_file() and file.resolve().parent in folders:
+            found[name] = file
+    return found
+
+
+def _statistics(path: Path) -> Path | None:
+    """The one named after the model; or the one with no name of its own; or nobody else's."""
+    # The RL Zoo puts them in a folder that is named after the model.
+    pickles = [*path.parent.glob("*.pkl"), *(path.parent / path.stem).glob("*.pkl")]
+    found = [file for file in sorted(pickles) if _holds_statistics(file)]
+    if not found:
+        return None
+    others = {_owner(file) for file in path.parent.iterdir() if file not in found}
+    for fitting in (
+        [file for file in found if _owner(file) == _owner(path) or file.parent != path.parent],
+        [file for file in found if not _owner(file)],
+        [file for file in found if _owner(file) not in others],
+    ):
+        if len(fitting) == 1:
+            return fitting[0]
+    return None
+
+
+def _owner(file: Path) -> str:
+    return re.sub(r"vec_?-?norm(ali[sz]e)?|stat(istic)?s|[\W_]", "", file.stem.lower())
+
+
+def _holds_statistics(file: Path) -> bool:
+    try:
+        if not file.is_file():
+            return False
+        with file.open("rb") as content:
+            return is_statistics(content.read(128))
+    except OSError:
+        return False

@@ -1,0 +1,174 @@
+import shutil
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import MetaData, select
+
+from flare.app.jobs import leases
+from flare.app.jobs.service import submit
+from flare.app.jobs.tables import Job, JobKind, JobState
+from flare.app.maintenance import backup
+from flare.app.maintenance.backup import make_backup
+from flare.app.maintenance.copying import copy_blobs
+from flare.app.maintenance.doctor import examine
+from flare.app.maintenance.restore import restore_backup
+from flare.app.policies.tables import DoomedBlob
+from flare.app.resources import open_database, open_resources
+from flare.app.sealing import create_key_ring
+from flare.app.settings import load_settings
+from flare.app.stores import open_store, paths_in
+from flare.app.tables import Base, Verification
+from flare.app.uploads.erasure import shred
+from flare.client import Client
+from flare.errors import FlareError
+from flare.evidence.audit import parse_trusted
+from flare.evidence.verifier import verify_bundle
+from tests.app.harness import all_rows, make_key, stored_files
+from tests.app.maintenance.frozen import thaw
+from tests.app.notaries import Signatory, own_server
+
+
+@pytest.fixture
+def old(tmp_path):
+    return thaw(tmp_path / "old")
+
+
+@pytest.fixture
+def source(old):
+    with open_resources(load_settings(old.data)) as resources:
+        yield resources
+
+
+@pytest.fixture
+def saved(source, tmp_path):
+    make_backup(source, tmp_path / "backup")
+    return tmp_path / "backup"
+
+
+def faults(resources):
+    return [fault for check in examine(resources) for fault in check.faults]
+
+
+def test_restored_service_verifies_old_bundles_and_goes_on_with_its_log(
+    old, source, saved, backend, tmp_path
+):
+    chosen, data = backend(), tmp_path / "new"
+    restore_backup(saved, load_settings(data, **chosen), key=old.key_file)
+    with open_resources(load_settings(data, **chosen)) as restored:
+        assert all_rows(restored) == all_rows(source)
+    with own_server(data, **chosen) as (running, owner), Client(running.url, old.api_key) as client:
+        assert Signatory(owner).register().status_code == 201
+        found = client.audit_log(state=old.audit)
+        assert found["size"] == found["previous_size"] + 2
+        trial = client.get_case(old.case_id)["verifications"][0]["verification"]
+        bundles = [
+            old.bundle,
+            client.get_bundle(old.verification_id),
+            client._transport.fetch(f"/cases/{old.case_id}/verifications/{trial['id']}/bundle"),
+        ]
+        audit = parse_trusted(old.audit.read_bytes())
+        assert all(verify_bundle(each, old.public_key, trusted=audit).ok for each in bundles)
+
+        make_backup(running.resources, tmp_path / "again")
+        back = load_settings(tmp_path / "back")
+        restore_backup(tmp_path / "again", back, key=old.key_file)
+        with open_resources(back) as embedded:
+            assert (all_rows(embedded), faults(embedded)) == (all_rows(running.resources), [])
+
+
+def test_migrations_keep_an_old_installations_data(old, backend, tmp_path):
+    key = {"encryption_key_file": old.key_file}
+    before, settings = load_settings(old.data), load_settings(tmp_path / "new", **backend(), **key)
+    with open_database(before) as frozen, open_database(settings) as database:
+        database.migrate("0002")
+        tables = MetaData()
+        tables.reflect(frozen.engine, only=lambda name, _: name != "alembic_version")
+        with frozen.reading() as rows, database.writing() as db:
+            counts = {}
+            for table in tables.sorted_tables:
+                found = [dict(row) for row in rows.execute(select(table)).mappings()]
+                counts[table.name] = len(found)
+                for row in found:
+                    db.execute(table.insert(), {k: v for k, v in row.items() if v is not None})
+    copy_blobs(open_store(before), open_store(settings), paths_in(open_store(before)))
+    with pytest.raises(FlareError, match="flare migrate"), open_resources(settings, sets_up=False):
+        pass
+    with open_resources(settings, sets_up=True) as resources:
+        assert {name: len(all_rows(resources)[name]) for name in counts} == counts
+        assert (counts["verifications"], faults(resources)) == (2, [])
+        with resources.database.engine.connect() as connection:
+            assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+
+
+def test_backup_is_private_and_holds_no_key(old, saved):
+    files = [file for file in saved.rglob("*") if file.is_file()]
+    assert saved.stat().st_mode & 0o077 == 0
+    assert not any(old.key_file.read_bytes().strip() in file.read_bytes() for file in files)
+
+
+def test_job_that_was_running_is_queued_again_with_its_staged_file(old, source, tmp_path):
+    account_id = make_key(source).account.id
+    with source.database.writing() as db:
+        job_id = submit(db, JobKind.POOL_ADD, account_id=account_id).id
+        leases.claim(db, job_id, lease_seconds=3600)
+    staged = source.blobs.stage(b"weights", job_id=job_id)
+    make_backup(source, tmp_path / "backup")
+    restore_backup(tmp_path / "backup", load_settings(tmp_path / "new"), key=old.key_file)
+    with open_resources(load_settings(tmp_path / "new")) as new, new.database.reading() as db:
+        assert (db.get(Job, job_id).state, new.blobs.read(staged)) == (JobState.QUEUED, b"weights")
+
+
+def test_erasure_during_a_backup_leaves_it_whole(old, source, tmp_path, monkeypatch):
+    def erase_then_list(store):
+        with source.database.writing() as db:
+            verification = db.get(Verification, old.verification_id)
+            if verification.transcript_sha256:
+                db.add(DoomedBlob(sha256=verification.transcript_sha256))
+                verification.transcript_sha256 = None
+                shred(db, source.blobs)
+        return paths_in(store)
+
+    monkeypatch.setattr(backup, "paths_in", erase_then_list)
+    assert make_backup(source, tmp_path / "backup").missing_blobs == []
+    restore_backup(tmp_path / "backup", load_settings(tmp_path / "new"), key=old.key_file)
+    with open_resources(load_settings(tmp_path / "new")) as new:
+        assert faults(new) == []
+
+
+def test_backup_names_a_lost_blob_and_overwrites_nothing(source, saved, tmp_path):
+    lost = min(stored_files(source.settings)).name
+    source.blobs.delete(lost)
+    assert make_backup(source, tmp_path / "second").missing_blobs == [lost]
+    with pytest.raises(FlareError, match="exists"):
+        make_backup(source, saved)
+    assert (saved / "backup.json").exists()
+
+
+def other_key(_saved, key):
+    key.unlink()
+    create_key_ring(key)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda saved, _: (saved / "backup.json").unlink(), "not a finished backup"),
+        (lambda saved, _: (saved / "flare.sqlite3").write_bytes(b"cut"), "changed or damaged"),
+        (lambda saved, _: shutil.rmtree(next(saved.glob("blobs/sha256/*"))), "holds only"),
+        (lambda _, key: key.unlink(), "no encryption key"),
+        (other_key, "wrong encryption key"),
+    ],
+)
+def test_bad_backup_is_refused_before_anything_is_written(old, saved, tmp_path, spoil, words):
+    spoil(saved, old.key_file)
+    with pytest.raises(FlareError, match=words):
+        restore_backup(saved, load_settings(tmp_path / "new"), key=old.key_file)
+    assert not any(file.is_file() and file.stat().st_size for file in tmp_path.glob("new/**/*"))
+
+
+def test_restore_never_replaces_a_service(old, saved, resources):
+    before = all_rows(resources)
+    with pytest.raises(FlareError, match="already"):
+        restore_backup(saved, resources.settings, key=old.key_file)
+    assert (all_rows(resources), stored_files(resources.settings)) == (before, set())

@@ -1,0 +1,190 @@
+"""What passes between a worker and its child process, as JSON. Secrets go by blob, not here."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from flare.app.blobs import Staged
+from flare.app.http.problems import Problem
+from flare.app.pools.schemas import Candidate
+from flare.app.records import Json
+from flare.app.studies.schemas import ExperimentPlan
+from flare.app.uploads.schemas import Unread
+from flare.core.experiments.robustness_report import AttackOutcome
+from flare.core.experiments.scale import Size
+from flare.core.policies.remote.endpoint import Endpoint
+from flare.formats.pool import Role
+from flare.formats.profile import Profile
+from flare.formats.reading import Reading
+from flare.formats.results import Finding, Method, SetSummary
+
+
+class StoredPolicy(BaseModel):
+    name: str
+    file_sha256: str
+    reading: Reading | None = None
+
+
+class AddedAgent(StoredPolicy):
+    role: Role
+    parents: list[str]
+
+
+class PoolPlan(BaseModel):
+    """The shipped agents are implied."""
+
+    profile: Profile
+    added: list[AddedAgent]
+
+
+class ReadTask(BaseModel):
+    kind: Literal["read"] = "read"
+    unread: Unread
+
+
+class PlayTask(BaseModel):
+    kind: Literal["play"] = "play"
+    policy: StoredPolicy
+    profile: Profile
+
+
+class FingerprintTask(BaseModel):
+    kind: Literal["fingerprint"] = "fingerprint"
+    owner: StoredPolicy
+    pool: PoolPlan
+    method: Method
+    key_sha256: str
+    generation: int
+
+
+class RevealTask(BaseModel):
+    """`method` and `settings` are as registered."""
+
+    kind: Literal["reveal"] = "reveal"
+    owner: StoredPolicy
+    pool: PoolPlan
+    method: Method
+    settings: Json
+    key_sha256: str
+    revealed_sha256: str
+
+
+class RemoteSuspect(BaseModel):
+    endpoint: Endpoint
+    credentials_sha256: str | None
+
+
+class VerifyTask(BaseModel):
+    kind: Literal["verify"] = "verify"
+    owner: StoredPolicy
+    suspect: StoredPolicy | RemoteSuspect
+    pool: PoolPlan
+    masks_sha256: str
+    bank_sha256: str
+
+
+class AdmitTask(BaseModel):
+    kind: Literal["admit"] = "admit"
+    candidate: Candidate
+    pool: PoolPlan
+
+
+class TrainTask(BaseModel):
+    kind: Literal["train"] = "train"
+    pool: PoolPlan
+    role: Role | None
+    steps: int | None
+    checkpoint: Path
+
+
+class ReportTask(BaseModel):
+    kind: Literal["report"] = "report"
+    owner: StoredPolicy
+    pool: PoolPlan
+    size: Size
+
+
+class ExperimentTask(BaseModel):
+    kind: Literal["experiment"] = "experiment"
+    plan: ExperimentPlan
+    pool: PoolPlan
+    folder: Path
+
+
+Task = (
+    ReportTask
+    | ExperimentTask
+    | ReadTask
+    | PlayTask
+    | FingerprintTask
+    | RevealTask
+    | VerifyTask
+    | AdmitTask
+    | TrainTask
+)
+
+
+class Order(BaseModel):
+    """The one message that goes to the child."""
+
+    job_id: str
+    seed: int
+    task: Annotated[Task, Field(discriminator="kind")]
+
+
+class MadeSet(BaseModel):
+    masks: Staged
+    bank: Staged
+    summary: SetSummary
+
+
+class Examined(BaseModel):
+    transcript: Staged
+    finding: Finding
+    exhibits: list[Json]
+    device: str | None = None
+
+
+class Admitted(BaseModel):
+    candidate: Candidate
+    mean_return: float
+    command: str | None = None
+
+
+class Reported(BaseModel):
+    outcomes: list[AttackOutcome]
+    plot: str
+
+
+class Tabled(BaseModel):
+    rows: list[Json]
+
+
+class Working(BaseModel):
+    kind: Literal["working"] = "working"
+    progress: float
+    stage: str
+
+
+class Done(BaseModel):
+    kind: Literal["done"] = "done"
+    outcome: Json
+
+
+class Refused(BaseModel):
+    """Bad input. Another attempt would end the same way."""
+
+    kind: Literal["refused"] = "refused"
+    problem: Problem
+
+
+class Crashed(BaseModel):
+    kind: Literal["crashed"] = "crashed"
+    cause: str
+    """Completes "In the last attempt, …"."""
+    trace: list[str] = []
+
+
+Ending = Done | Refused | Crashed
+Report = Annotated[Working | Ending, Field(discriminator="kind")]
