@@ -13,7 +13,10 @@ import torch
 from flare.core.attacks.weights import prune
 from flare.core.device import pick_device
 from flare.core.envs.catalog import resolve_profile
-from flare.core.fingerprint.procedure import claim_from_seed, examine
+from flare.core.envs.task import open_task
+from flare.core.fingerprint.claim import claim_from_seed
+from flare.core.fingerprint.suspects import Suspect
+from flare.core.fingerprint.verification import verify
 from flare.core.policies.network import Network
 from flare.core.pool.agents import shipped_pool
 from flare.core.rl.training import Run, train
@@ -28,11 +31,13 @@ def measure(device: torch.device) -> dict[str, float]:
     pool = shipped_pool(_PONG, device)
     owner = next(agent.network for agent in pool.agents if agent.name == "pong-11")
     suspect = Network(prune(owner.graph, share=0.3), device)
-    claim = claim_from_seed(owner, pool, method=Method.KEYED, seed=0)
+    claim = claim_from_seed(owner, open_task(_PONG), pool, method=Method.KEYED, seed=0)
     train(Run(_PONG, 0, _TRAINING_STEPS // 5, None), device=device)
     work: dict[str, Callable[[], object]] = {
-        "generate": lambda: claim_from_seed(owner, pool, method=Method.KEYED, seed=0),
-        "verify": lambda: examine(suspect, claim, pool, suspect_digest=None, nonce=0),
+        "generate": lambda: claim_from_seed(
+            owner, open_task(_PONG), pool, method=Method.KEYED, seed=0
+        ),
+        "verify": lambda: verify(claim, Suspect.of(suspect), nonce=0),
         "train": lambda: train(Run(_PONG, 0, _TRAINING_STEPS, None), device=device),
     }
     seconds = {}

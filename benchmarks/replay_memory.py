@@ -5,6 +5,7 @@ import json
 import numpy as np
 import psutil
 
+from flare.actions import Discrete
 from flare.core.rl.replay import Replay
 from flare.core.rl.training_games import Moves
 from flare.policy import Spaces
@@ -14,7 +15,7 @@ _STEPS, _GAMES, _EPISODE_STEPS = 100_000, 8, 800
 
 def _main() -> None:
     """Every frame differs, which is the worst case. The buffer is filled one and a half times."""
-    spaces, rng = Spaces((4, 84, 84), 6, has_frames=True), np.random.default_rng(0)
+    spaces, rng = Spaces((4, 84, 84), Discrete(6), has_frames=True), np.random.default_rng(0)
     before = psutil.Process().memory_info().rss
     replay = Replay(spaces, _GAMES, capacity=_STEPS, gamma=0.99, lookahead=3)
     states = np.zeros((_GAMES, *spaces.shape), np.uint8)

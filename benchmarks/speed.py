@@ -6,6 +6,7 @@ import resource
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,16 +21,18 @@ from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.games import Games
 from flare.core.envs.play_check import check_play
 from flare.core.envs.rollout import run_episodes
+from flare.core.envs.task import open_task
+from flare.core.fingerprint.claim import claim_from_seed
 from flare.core.fingerprint.flare_masks import FlareSettings, try_masks
-from flare.core.fingerprint.procedure import Claim, claim_from_seed, make_set
-from flare.core.fingerprint.queries import Bank
+from flare.core.fingerprint.generation import make_set
+from flare.core.fingerprint.queries import QuerySet
 from flare.core.fingerprint.sets import FingerprintSet
-from flare.core.fingerprint.verification import interview
+from flare.core.fingerprint.suspects import Suspect
+from flare.core.fingerprint.verification import verify
 from flare.core.policies.network import Network
 from flare.core.pool.agents import Pool, shipped_pool
 from flare.core.seeds import stream
 from flare.formats.results import Method
-from flare.rules.registry import decide
 
 AGENT = "pong-11"
 """A shipped agent with the Nature network."""
@@ -57,9 +60,13 @@ def run(name: str) -> Record:
 
 
 def _generate(owner: Network, pool: Pool) -> Record:
-    """Ours includes the bank and the controls' answers, which `verify` then reuses."""
-    ours = _median_seconds(lambda: claim_from_seed(owner, pool, method=Method.KEYED, seed=0))
-    masks_only = _median_seconds(lambda: make_set(owner, pool, method=Method.KEYED, key=bytes(32)))
+    """Ours includes the queries and the controls' answers, which `verify` then reuses."""
+    ours = _median_seconds(
+        lambda: claim_from_seed(owner, open_task(_PONG), pool, method=Method.KEYED, seed=0)
+    )
+    masks_only = _median_seconds(
+        lambda: make_set(owner, open_task(_PONG), pool, method=Method.KEYED, key=bytes(32))
+    )
     references, rng = [agent.network for agent in pool.references], stream(0, "bench")
     with Games(_PONG, 1, rng) as game:
         per_try = _median_seconds(lambda: plain_flare.one_try(game, owner, references, rng))
@@ -68,22 +75,26 @@ def _generate(owner: Network, pool: Pool) -> Record:
     return _ratio(per_try * len(tries), ours) | {
         "baseline_scale": f"{_TIMED_TURNS} tries timed, of the {len(tries)} that the same filters "
         f"took, batched, to find {sum(tries)} masks",
-        "ratio_without_bank": round(per_try * len(tries) / masks_only, 2),
+        "ratio_without_queries": round(per_try * len(tries) / masks_only, 2),
         "ratio_if_no_try_failed": round(per_try * settings.masks / ours, 2),
     }
 
 
 def _verify(owner: Network, pool: Pool) -> Record:
-    """Ours starts from the stored bytes of the set and its bank."""
-    claim = claim_from_seed(owner, pool, method=Method.KEYED, seed=0)
-    stored_set, stored_bank = claim.fingerprints.to_bytes(), claim.bank.to_bytes()
+    """Ours starts from the stored bytes of the set and its queries."""
+    claim = claim_from_seed(owner, open_task(_PONG), pool, method=Method.KEYED, seed=0)
+    stored_set, stored_queries = claim.fingerprints.to_bytes(), claim.queries.to_bytes()
     suspect = Network(prune(owner.graph, share=0.3), owner.device)
 
-    def verify() -> None:
-        loaded = Claim(owner, FingerprintSet.from_bytes(stored_set), Bank.from_bytes(stored_bank))
-        decide(interview(suspect, loaded, pool, suspect_digest=suspect.graph.digest, nonce=0))
+    def from_storage() -> None:
+        fingerprints = FingerprintSet.from_bytes(stored_set)
+        loaded = replace(
+            claim, fingerprints=fingerprints, queries=QuerySet.from_bytes(stored_queries)
+        )
+        verify(loaded, Suspect.of(suspect), nonce=0)
 
-    ours, mask, masks = _median_seconds(verify), claim.fingerprints.masks[0], FlareSettings().masks
+    ours = _median_seconds(from_storage)
+    mask, masks = claim.fingerprints.masks[0], FlareSettings().masks
     with Games(_PONG, 1, stream(0, "bench")) as game:
         vote = _median_seconds(lambda: plain_flare.one_vote(game, owner, suspect, mask, 100))
     return _ratio(vote * masks, ours) | {

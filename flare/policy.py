@@ -7,12 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from flare.actions import Actions, ActionSpace
+
 Observations = NDArray[Any]
 """A batch: uint8 for frames, float32 for anything else."""
-Actions = NDArray[np.int64]
-
-NO_ANSWER = -1
-"""A failed query. It is left out for everyone, and never counts as a disagreement."""
 
 
 class Mode(StrEnum):
@@ -24,15 +22,24 @@ class Mode(StrEnum):
 
 @dataclass(frozen=True)
 class Spaces:
-    """What an environment shows and takes."""
+    """A task's observation space and action space."""
 
     shape: tuple[int, ...]
-    actions: int
+    actions: ActionSpace
     has_frames: bool
 
     @property
     def dtype(self) -> type[np.uint8 | np.float32]:
         return np.uint8 if self.has_frames else np.float32
+
+
+@dataclass(frozen=True, repr=False)
+class States:
+    """Observations that an owner meets. No two are equal."""
+
+    observations: Observations
+    games: NDArray[np.int64]
+    """Those of one game are not independent of each other."""
 
 
 class Policy(Protocol):
@@ -43,8 +50,8 @@ class Policy(Protocol):
 class RandomPolicy:
     """The yardstick for whether an agent can play."""
 
-    def __init__(self, actions: int, rng: np.random.Generator) -> None:
+    def __init__(self, actions: ActionSpace, rng: np.random.Generator) -> None:
         self._actions, self._rng = actions, rng
 
     def act(self, observations: Observations) -> Actions:
-        return self._rng.integers(self._actions, size=len(observations))
+        return self._actions.random(len(observations), self._rng)

@@ -1,5 +1,7 @@
 """The torch side of each task. Only the child process imports this."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import assert_never
 
@@ -12,19 +14,16 @@ from flare.app.settings import Settings
 from flare.app.uploads.schemas import Description, Unread, Upload
 from flare.core.device import pick_device
 from flare.core.envs.play_check import check_play
+from flare.core.envs.task import open_task
+from flare.core.fingerprint.claim import Claim
+from flare.core.fingerprint.generation import make_queries, make_set
 from flare.core.fingerprint.inspection import inspect_revealed
-from flare.core.fingerprint.misreading import (
-    ReadSuspect,
-    decide_in_doubt,
-    decide_with_reading,
-    owners_doubt,
-)
 from flare.core.fingerprint.pool_admission import admit
-from flare.core.fingerprint.procedure import Claim, examine, make_bank, make_set
-from flare.core.fingerprint.queries import Bank
-from flare.core.fingerprint.remote_examination import examine_remote
-from flare.core.fingerprint.sample_frames import draw_exhibits
+from flare.core.fingerprint.queries import QuerySet
+from flare.core.fingerprint.sample_frames import draw_sample_frames
 from flare.core.fingerprint.sets import FingerprintSet
+from flare.core.fingerprint.suspects import RemoteSuspect, Suspect
+from flare.core.fingerprint.verification import verify
 from flare.core.policies.describe import architecture, parameter_count
 from flare.core.policies.loading import load_network, load_policy
 from flare.core.policies.native import write_native
@@ -34,6 +33,7 @@ from flare.core.pool.recipes import pool_budget, pool_overrides
 from flare.core.rl.training import Run, train
 from flare.core.seeds import draw_seed, stream
 from flare.formats.pool import Role
+from flare.formats.profile import Profile
 from flare.formats.reading import Reading, parse_choices
 from flare.formats.results import Method
 from flare.progress import Progress, portion
@@ -96,9 +96,15 @@ def _fingerprint(context: Context, task: messages.FingerprintTask) -> messages.M
     split = 0.95 if task.method is Method.FLARE else 0.35
     first, second = portion(context.progress, 0, split), portion(context.progress, split, 1)
     fingerprints = make_set(
-        owner, pool, method=task.method, key=key, generation=task.generation, progress=first
+        owner,
+        open_task(pool.profile),
+        pool,
+        method=task.method,
+        key=key,
+        generation=task.generation,
+        progress=first,
     )
-    return _with_bank(context, owner, fingerprints, pool, second)
+    return _with_queries(context, owner, fingerprints, pool, second)
 
 
 def _reveal(context: Context, task: messages.RevealTask) -> messages.MadeSet:
@@ -113,58 +119,58 @@ def _reveal(context: Context, task: messages.RevealTask) -> messages.MadeSet:
         seed=context.seed,
         progress=portion(context.progress, 0, 0.4),
     )
-    return _with_bank(context, owner, fingerprints, pool, portion(context.progress, 0.4, 1))
+    return _with_queries(context, owner, fingerprints, pool, portion(context.progress, 0.4, 1))
 
 
-def _with_bank(
+def _with_queries(
     context: Context, owner: Network, fingerprints: FingerprintSet, pool: Pool, progress: Progress
 ) -> messages.MadeSet:
-    bank = make_bank(owner, fingerprints, pool, seed=context.seed, progress=progress)
+    queries = make_queries(
+        owner, open_task(pool.profile), pool, fingerprints, seed=context.seed, progress=progress
+    )
     return messages.MadeSet(
         masks=context.stage(fingerprints.to_bytes()),
-        bank=context.stage(bank.to_bytes()),
+        queries=context.stage(queries.to_bytes()),
         summary=fingerprints.summary(),
     )
 
 
 def _verify(context: Context, task: messages.VerifyTask) -> messages.Examined:
+    pool, nonce = context.pool(task.pool), context.seed
     claim = Claim(
-        context.network(task.owner, task.pool.profile),
+        context.network(task.owner, pool.profile),
+        open_task(pool.profile),
+        pool,
         FingerprintSet.from_bytes(context.blobs.read(task.masks_sha256)),
-        Bank.from_bytes(context.blobs.read(task.bank_sha256)),
+        QuerySet.from_bytes(context.blobs.read(task.queries_sha256)),
+        task.owner.reading,
     )
-    pool, nonce, progress = context.pool(task.pool), context.seed, context.progress
-    doubt = owners_doubt(task.owner.reading)
-    if isinstance(task.suspect, messages.RemoteSuspect):
-        with remote_agent(
-            task.suspect, pool.profile, context.settings, context.blobs, job_id=context.job_id
-        ) as agent:
-            transcript = examine_remote(agent, claim, pool, nonce=nonce, progress=progress)
-        transcript, finding = decide_in_doubt(transcript, doubt)
-    else:
-        suspect = context.network(task.suspect, pool.profile)
-        transcript = examine(
-            suspect,
-            claim,
-            pool,
-            suspect_digest=suspect.graph.digest,
-            nonce=nonce,
-            progress=progress,
-        )
-        read_as = partial(context.network, task.suspect, pool.profile)
-        held = ReadSuspect(suspect.graph.digest, task.suspect.reading or Reading(), read_as)
-        transcript, finding = decide_with_reading(
-            transcript, held, claim, pool, nonce=nonce, doubt=doubt
-        )
+    with _suspect(context, task.suspect, pool.profile) as suspect:
+        transcript, finding = verify(claim, suspect, nonce=nonce, progress=context.progress)
+    frames = draw_sample_frames(transcript, claim.queries, nonce=nonce)
     is_cuda = context.device.type == "cuda"
     return messages.Examined(
         transcript=context.stage(transcript.to_bytes()),
         finding=finding,
         device=torch.cuda.get_device_name(context.device) if is_cuda else "cpu",
-        exhibits=[
-            shown.model_dump() for shown in draw_exhibits(transcript, claim.bank, nonce=nonce)
-        ],
+        sample_frames=[frame.model_dump() for frame in frames],
     )
+
+
+@contextmanager
+def _suspect(
+    context: Context, stored: messages.StoredPolicy | messages.StoredEndpoint, profile: Profile
+) -> Iterator[Suspect]:
+    if isinstance(stored, messages.StoredEndpoint):
+        settings, blobs = context.settings, context.blobs
+        with remote_agent(stored, profile, settings, blobs, job_id=context.job_id) as agent:
+            yield RemoteSuspect(agent)
+    else:
+        network, read_as = (
+            context.network(stored, profile),
+            partial(context.network, stored, profile),
+        )
+        yield Suspect(network, network, stored.reading or Reading(), read_as)
 
 
 def _admit(

@@ -97,8 +97,8 @@ def _store_set(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     made = messages.MadeSet.model_validate(outcome)
     fingerprints = get_row(db, SetRow, str(job.subject_id))
     fingerprints.masks_sha256 = resources.blobs.keep(made.masks)
-    fingerprints.bank_sha256 = resources.blobs.keep(made.bank)
-    fingerprints.size_bytes += made.masks.size_bytes + made.bank.size_bytes
+    fingerprints.queries_sha256 = resources.blobs.keep(made.queries)
+    fingerprints.size_bytes += made.masks.size_bytes + made.queries.size_bytes
     fingerprints.summary = made.summary.model_dump(mode="json")
     if fingerprints.registration_id is None:
         commit_to(db, resources.blobs, fingerprints, masks=resources.blobs.read(made.masks))
@@ -114,13 +114,13 @@ def _plan_verification(db: Db, resources: Resources, job: Job) -> messages.Task:
     verification = get_row(db, Verification, str(job.subject_id))
     fingerprints, suspect = verification.fingerprints, verification.suspect
     get_finished_set(db, fingerprints.id, account_id=fingerprints.account_id)
-    kind = messages.RemoteSuspect if suspect.endpoint else messages.StoredPolicy
+    kind = messages.StoredEndpoint if suspect.endpoint else messages.StoredPolicy
     return messages.VerifyTask(
         owner=_stored(fingerprints.policy),
         suspect=kind.model_validate(suspect, from_attributes=True),
         pool=_pool(db, _profile(fingerprints.policy)),
         masks_sha256=fingerprints.masks_sha256,
-        bank_sha256=fingerprints.bank_sha256,
+        queries_sha256=fingerprints.queries_sha256,
     )
 
 
@@ -136,7 +136,7 @@ def _store_finding(db: Db, resources: Resources, job: Job, outcome: Json) -> Non
         transcript_sha256=kept,
         device=examined.device,
     )
-    verification.exhibits = examined.exhibits
+    verification.sample_frames = examined.sample_frames
     verification.size_bytes = examined.transcript.size_bytes
     case = case_of(db, verification)
     data = {

@@ -70,7 +70,7 @@ class RevealTask(BaseModel):
     revealed_sha256: str
 
 
-class RemoteSuspect(BaseModel):
+class StoredEndpoint(BaseModel):
     endpoint: Endpoint
     credentials_sha256: str | None
 
@@ -78,10 +78,10 @@ class RemoteSuspect(BaseModel):
 class VerifyTask(BaseModel):
     kind: Literal["verify"] = "verify"
     owner: StoredPolicy
-    suspect: StoredPolicy | RemoteSuspect
+    suspect: StoredPolicy | StoredEndpoint
     pool: PoolPlan
     masks_sha256: str
-    bank_sha256: str
+    queries_sha256: str
 
 
 class AdmitTask(BaseModel):
@@ -135,14 +135,14 @@ class Order(BaseModel):
 
 class MadeSet(BaseModel):
     masks: Staged
-    bank: Staged
+    queries: Staged
     summary: SetSummary
 
 
 class Examined(BaseModel):
     transcript: Staged
     finding: Finding
-    exhibits: list[Json]
+    sample_frames: list[Json]
     device: str | None = None
 
 

@@ -13,12 +13,12 @@ from flare.core.policies.remote.agent import RemoteAgent
 from flare.core.policies.remote.caller import Caller, Timer
 from flare.core.policies.remote.journal import Journal
 from flare.formats.profile import Profile
-from flare.worker.messages import RemoteSuspect
+from flare.worker.messages import StoredEndpoint
 
 
 @contextmanager
 def remote_agent(
-    suspect: RemoteSuspect, profile: Profile, settings: Settings, blobs: Blobs, *, job_id: str
+    suspect: StoredEndpoint, profile: Profile, settings: Settings, blobs: Blobs, *, job_id: str
 ) -> Iterator[RemoteAgent]:
     """It begins with the answers that the job's earlier attempts got."""
     endpoint, headers = suspect.endpoint, {}

@@ -120,8 +120,10 @@ def show_case(
 
 
 def _record(row: Case, case: CaseOut) -> dict[str, Any]:
-    exhibits = {trial.verification_id: trial.verification.exhibits for trial in row.trials}
-    return {"case": case, "exhibits": exhibits, "timeline": timeline(case)}
+    sample_frames = {
+        trial.verification_id: trial.verification.sample_frames for trial in row.trials
+    }
+    return {"case": case, "sample_frames": sample_frames, "timeline": timeline(case)}
 
 
 def _chosen(trials: list[TrialOut], wanted: str | None) -> TrialOut | None:

@@ -30,7 +30,7 @@ class SetRow(MadeByJob, Owned):
     revealed_sha256: Mapped[str | None] = mapped_column(String(64))
     """The set as its owner sent it. Only its inspection reads that."""
     masks_sha256: Mapped[str | None] = mapped_column(String(64))
-    bank_sha256: Mapped[str | None] = mapped_column(String(64))
+    queries_sha256: Mapped[str | None] = mapped_column("bank_sha256", String(64))
     size_bytes: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
     """Of those blobs together."""
     summary: Mapped[Json | None]
@@ -52,5 +52,5 @@ SET_BLOBS = (
     SetRow.opening_sha256,
     SetRow.revealed_sha256,
     SetRow.masks_sha256,
-    SetRow.bank_sha256,
+    SetRow.queries_sha256,
 )

@@ -37,7 +37,7 @@ def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
     for verification in db.scalars(verifications).all():
         stop(db, verification.job_id)
         doomed.add(verification.transcript_sha256)
-        verification.transcript_sha256 = verification.exhibits = None
+        verification.transcript_sha256 = verification.sample_frames = None
         verification.size_bytes = 0
     _doom(db, doomed)
 

@@ -23,7 +23,7 @@ class Verification(MadeByJob, Owned):
     size_bytes: Mapped[int] = mapped_column(BigInteger, default=0, server_default="0")
     """Of the transcript."""
     finding: Mapped[Json | None]
-    exhibits: Mapped[list[Json] | None] = mapped_column(JSON(none_as_null=True))
+    sample_frames: Mapped[list[Json] | None] = mapped_column("exhibits", JSON(none_as_null=True))
 
     fingerprints: Mapped[SetRow] = relationship()
     suspect: Mapped[Suspect] = relationship()

@@ -3,10 +3,10 @@
 import numpy as np
 from ale_py import ALEInterface, LoggerMode, roms
 
+from flare.actions import Actions
 from flare.core.envs.catalog import find_env
 from flare.errors import FlareError
 from flare.formats.profile import Profile
-from flare.policy import Actions
 
 __all__ = ["action_meanings", "fire_table"]
 

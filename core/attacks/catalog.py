@@ -8,6 +8,7 @@ from typing import NamedTuple, TypedDict
 
 import numpy as np
 
+from flare.actions import Actions
 from flare.core.attacks import filters, weights
 from flare.core.attacks.bounds import check_bounded
 from flare.core.attacks.buttons import fire_table
@@ -31,7 +32,7 @@ from flare.core.seeds import draw_seed, stream
 from flare.errors import FlareError
 from flare.evidence.encoding import sha256_hex
 from flare.formats.profile import Profile
-from flare.policy import Actions, Observations, Policy
+from flare.policy import Observations, Policy
 from flare.progress import Progress, portion, silent
 
 __all__ = ["ATTACKS", "Copy", "apply_attacks", "check_attacks", "split_attacks"]
@@ -199,7 +200,9 @@ class _Thief:
 
     def with_other_actions(self, step: Step, policy: Policy, rng: np.random.Generator) -> Policy:
         if step.name == "random":
-            return PartlyRandom(policy, float(step.value), spaces_of(self.profile).actions, rng)
+            return PartlyRandom(
+                policy, float(step.value), spaces_of(self.profile).actions.size, rng
+            )
         share = 0.5 if step.value == "random" else 1.0
         return Remapped(policy, _fire_table(step, self.profile), share, rng)
 

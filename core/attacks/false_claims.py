@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from flare.core.envs.task import open_task
 from flare.core.fingerprint.flare_masks import FlareSettings
 from flare.core.fingerprint.generation import shape_set
 from flare.core.fingerprint.sets import BOUND, KEY_BYTES, FingerprintSet
@@ -33,7 +34,12 @@ def forge(
     """A set of size `epsilon`, which no reference holds back or filters."""
     key, bound = stream(seed, "forged key").bytes(KEY_BYTES), int(255 * epsilon)
     made = shape_set(
-        accuser, (), profile, method=method, key=key, flare_settings=replace(settings, bound=bound)
+        accuser,
+        (),
+        open_task(profile),
+        method=method,
+        key=key,
+        flare_settings=replace(settings, bound=bound),
     )
     if method is Method.FLARE:
         return made

@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from flare.actions import Actions
 from flare.core.envs.games import Games, spaces_of
 from flare.core.envs.rollout import run_episodes
 from flare.core.policies.network import Network
 from flare.core.policies.noisy import draw_noise
 from flare.core.rl.states import watch
 from flare.formats.profile import Profile
-from flare.policy import Actions, Observations, Policy
+from flare.policy import Observations, Policy
 
 AVERAGED_DRAWS = 16
 

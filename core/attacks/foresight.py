@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flare.actions import Actions
 from flare.core.attacks.frame_predictor import surprise
 from flare.core.policies.network import Network
-from flare.policy import Actions, Observations
+from flare.policy import Observations
 
 
 class Foresighted:

@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from flare.actions import Actions
 from flare.core.device import torch_stream
 from flare.core.envs.games import Games, spaces_of
 from flare.core.envs.rollout import run_episodes
@@ -18,7 +19,7 @@ from flare.core.rl.actor_critic import initialise
 from flare.core.seeds import stream
 from flare.errors import FlareError
 from flare.formats.profile import Profile
-from flare.policy import Actions, Observations
+from flare.policy import Observations
 from flare.progress import Progress, portion, silent
 
 _CONVOLUTIONS = ((64, 8, 1), (128, 6, 1), (128, 7, 1), (128, 4, 0))  # filters, kernel, padding
@@ -115,7 +116,7 @@ def train_predictor(
     rng, device = stream(seed, "foresight"), network.device
     games = _record(network, profile, schooling, rng, portion(progress, 0, 0.3))
     held_out = max(len(games) // 10, 1)
-    predictor = FramePredictor(spaces_of(profile).actions, schooling.shrink)
+    predictor = FramePredictor(spaces_of(profile).actions.size, schooling.shrink)
     initialise(predictor, torch_stream(seed, "predictor"), gains={predictor.decoder[-1]: 0.01})
     predictor.mean_frame.copy_(
         torch.tensor(np.mean([frames.mean(0) for frames, _ in games], axis=0))

@@ -58,7 +58,7 @@ class _Imitation(Learner):
             with torch.no_grad():
                 is_pupils_turn = rng.random() < self.steps / self.horizon
                 logits = self._logits(torch.from_numpy(states)) if is_pupils_turn else wanted
-            random = rng.integers(games.spaces.actions, size=len(games))
+            random = games.spaces.actions.random(len(games), rng)
             chosen = logits.argmax(1).cpu().numpy()
             self.arena.step(np.where(rng.random(len(games)) < RANDOM_MOVES, random, chosen))
         for _ in range(_UPDATES):
@@ -100,7 +100,7 @@ class _Informed(_Imitation):
         )
         self._states, self._masks, self._rounds = states, torch.zeros(0), 0
         flat = torch.from_numpy(states).flatten(1).float()
-        size = (flat.shape[1], self.arena.games.spaces.actions)
+        size = (flat.shape[1], self.arena.games.spaces.actions.size)
         self._centre = flat.mean(0)
         self._taste = torch.randn(size, generator=torch_stream(workshop.run.seed, "taste"))
         self._taste /= ((flat - self._centre) @ self._taste).std()
@@ -108,7 +108,7 @@ class _Informed(_Imitation):
     def iterate(self) -> None:
         spaces = self.arena.games.spaces
         if spaces.has_frames and self._rounds % _ROUNDS_FOR_MASKS == 0:
-            targets = self._rng.integers(spaces.actions, size=_OWN_MASKS)
+            targets = self._rng.integers(spaces.actions.size, size=_OWN_MASKS)
             shape = (1, *spaces.shape[1:]) if len(spaces.shape) == 3 else spaces.shape
             # Half are made as the owner would make them, and half against the copy as it stands.
             networks = (self._teacher, self._body.network)

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from flare.actions import Actions
 from flare.core.envs.rollout import play
 from flare.core.policies.network import Network
 from flare.core.rl.states import scores_of
 from flare.core.seeds import stream
 from flare.formats.profile import Profile
-from flare.policy import Actions, Observations, Policy
+from flare.policy import Observations, Policy
 
 __all__ = ["Baseline", "WorstPlayer", "impact", "measure_baseline"]
 

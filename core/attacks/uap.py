@@ -4,9 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flare.actions import Actions
 from flare.core.fingerprint.sets import BOUND, Masks
 from flare.core.policies.network import Network
-from flare.policy import Actions, Observations
+from flare.policy import Observations
 
 OVERSHOOT = 1.2
 _MAX_STEPS, _HAIR = 50, 1e-4

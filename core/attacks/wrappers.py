@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from flare.actions import Actions
 from flare.core.policies.network import Network
 from flare.core.rl.states import scores_of
-from flare.policy import Actions, Observations, Policy
+from flare.policy import Observations, Policy
 
 __all__ = ["Filtered", "PartlyRandom", "Remapped", "Sampled"]
 

@@ -8,6 +8,7 @@ import numpy as np
 from ale_py import Action, ALEInterface, LoggerMode
 from ale_py.vector_env import AtariVectorEnv
 
+from flare.actions import Discrete
 from flare.formats.profile import AtariSettings
 from flare.policy import Observations, Spaces
 
@@ -26,7 +27,7 @@ class AtariGame:
         self._is_stepping = False
         self.buttons = buttons = self._env.ale.get_action_set()
         shape = (settings.frame_stack, settings.frame_size, settings.frame_size)
-        self.spaces = Spaces(shape, len(buttons), has_frames=True)
+        self.spaces = Spaces(shape, Discrete(len(buttons)), has_frames=True)
         can_fire = settings.fire_on_reset and Action.FIRE in buttons
         self._fire = buttons.index(Action.FIRE) if can_fire else None
         self._lives = 0

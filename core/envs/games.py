@@ -8,22 +8,23 @@ from typing import Any, Protocol, Self
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
+from flare.actions import Actions, Discrete
 from flare.core.envs.atari import AtariGame
 from flare.core.envs.catalog import Entry, find_env
 from flare.core.seeds import draw_seed
 from flare.errors import ProfileError
 from flare.formats.profile import AtariSettings, Profile
-from flare.policy import Actions, Observations, Spaces
+from flare.policy import Observations, Spaces
 
 MAX_EPISODE_STEPS = 27_000
 """For environments with no limit of their own. It is Atari's 30 minutes at frame skip 4."""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StepResult:
     """What one step did to each of the games that took it. Rewards are not clipped."""
 
     rewards: NDArray[np.float64]
@@ -71,7 +72,7 @@ class Games:
         for game in self._games:
             game.close()
 
-    def step(self, actions: Actions, which: NDArray[np.intp] | None = None) -> Outcome:
+    def step(self, actions: Actions, which: NDArray[np.intp] | None = None) -> StepResult:
         """Step the games listed in `which`, or all. The emulators run on their own threads."""
         indices = range(len(self)) if which is None else which.tolist()
         for index, action in zip(indices, actions.tolist(), strict=True):
@@ -82,7 +83,7 @@ class Games:
             results.append(rest)
         columns = np.array(results, dtype=np.float64).reshape(-1, 4).T
         rewards, terminated, truncated, life_lost = columns
-        return Outcome(rewards, terminated > 0, truncated > 0, life_lost > 0)
+        return StepResult(rewards, terminated > 0, truncated > 0, life_lost > 0)
 
     def restart(self, which: Iterable[int]) -> None:
         """Begin new episodes. Each game goes on with its own random stream."""
@@ -113,7 +114,7 @@ class _GymnasiumGame:
             env: gymnasium.Env[Any, Any] = gymnasium.make(entry.source, disable_env_checker=True)
         except (gymnasium.error.Error, ImportError) as error:
             raise ProfileError(f"{entry.name} is allowed but cannot be made: {error}") from error
-        if not isinstance(env.action_space, Discrete):
+        if not isinstance(env.action_space, gymnasium.spaces.Discrete):
             kind = "continuous" if isinstance(env.action_space, Box) else "compound"
             raise ProfileError(
                 f"{entry.name} has {kind} actions, {env.action_space}. "
@@ -128,7 +129,7 @@ class _GymnasiumGame:
         if not isinstance(box, Box):
             raise ProfileError(f"{entry.name} has observations of no fixed size: {box}.")
         has_frames = box.dtype == np.uint8 and len(box.shape) > 1 and int(box.high.max()) == 255
-        self.spaces = Spaces(box.shape, actions, has_frames=has_frames)
+        self.spaces = Spaces(box.shape, Discrete(actions), has_frames=has_frames)
         self._env = env
         self._action = 0
 

@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from flare.actions import Actions
 from flare.core.envs.games import Games
 from flare.formats.profile import Profile
-from flare.policy import Actions, Observations, Policy
+from flare.policy import Observations, Policy
 from flare.progress import Progress, silent
 
 Player = Callable[[int, NDArray[np.intp], Observations], Actions]

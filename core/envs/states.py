@@ -1,13 +1,14 @@
 """States that an owner meets in play."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from flare.core.envs.games import Games
-from flare.policy import Observations, Policy
+from flare.formats.profile import Profile
+from flare.policy import Policy, States
 from flare.progress import Progress, silent
-from flare.rules.scores import Units
 
 RANDOM_MOVES = 0.15
 """Greedy play repeats one game, and agents are most alike on their best lines."""
@@ -15,34 +16,59 @@ RANDOM_MOVES = 0.15
 _MAX_EXTRA_ROUNDS = 2
 
 
-@dataclass(frozen=True, repr=False)
-class States:
-    observations: Observations
-    """No two are equal."""
-    games: Units
+class Sampling(NamedTuple):
+    """How a simulator spreads the states: `rounds` times, `games` games run for `steps` steps."""
+
+    games: int
+    rounds: int
+    steps: int
 
 
-def collect_states(
+class StateSource(Protocol):
+    def collect(
+        self,
+        owner: Policy,
+        count: int,
+        sampling: Sampling,
+        rng: np.random.Generator,
+        progress: Progress = silent,
+    ) -> States:
+        """Up to `count` states, in random order."""
+
+
+@dataclass(frozen=True)
+class Simulator:
+    profile: Profile
+
+    def collect(
+        self,
+        owner: Policy,
+        count: int,
+        sampling: Sampling,
+        rng: np.random.Generator,
+        progress: Progress = silent,
+    ) -> States:
+        with Games(self.profile, sampling.games, rng) as games:
+            return _play(owner, games, count, sampling, rng, progress)
+
+
+def _play(
     policy: Policy,
     games: Games,
-    *,
     count: int,
-    rounds: int,
-    steps: int,
+    sampling: Sampling,
     rng: np.random.Generator,
-    progress: Progress = silent,
+    progress: Progress,
 ) -> States:
-    """Up to `count` states, spread over `rounds` games of `steps` steps on each of `games`.
-
-    Where many states repeat, as in a game's opening, more games are played.
-    """
+    """Where many states repeat, as in a game's opening, more games are played."""
+    _, rounds, steps = sampling
     keep = min(1.0, 1.15 * count / (rounds * steps * len(games)))
     kept: dict[bytes, int] = {}
     for round_ in range(rounds * (1 + _MAX_EXTRA_ROUNDS)):
         if round_ >= rounds and len(kept) >= count:
             break
         for step in range(steps):
-            actions = rng.integers(games.spaces.actions, size=len(games))
+            actions = games.spaces.actions.random(len(games), rng)
             chosen = rng.random(len(games)) >= RANDOM_MOVES
             actions[chosen] = policy.act(games.observations[chosen])
             games.restart(np.flatnonzero(games.step(actions).over))

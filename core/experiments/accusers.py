@@ -10,9 +10,7 @@ from flare.core.experiments.published import column_of, published
 from flare.core.experiments.trials import Lab, flare_columns, keyed_columns
 from flare.core.experiments.victims import Victim
 from flare.core.fingerprint.inspection import find_fault
-from flare.core.fingerprint.queries import Bank
 from flare.core.fingerprint.sets import BOUND, FingerprintSet
-from flare.core.fingerprint.verification import Claim
 from flare.core.policies.native import identity_of
 from flare.core.rl.states import watch
 from flare.core.seeds import stream
@@ -28,19 +26,18 @@ def false_claims(lab: Lab) -> Iterator[Row]:
     name = likest(agents, victim.network, states)
     pool = victim.pool.without([agents[name].graph.digest])
     accuser = Lab(desk, Victim(name, agents[name], victim.algorithm, pool, {}))
-    queries: Bank | None = None
     for epsilon in lab.scale.claim_epsilons:
         row = lab.heading(accuser=name, epsilon=epsilon)
         flare, keyed = (
             _forged(accuser, method, epsilon) for method in (Method.FLARE, Method.KEYED)
         )
         # The states serve every ε. The answers to them do not.
-        queries = queries or replace(accuser.bank(keyed), answers={})
-        claims = Claim(agents[name], flare, Bank.empty()), Claim(agents[name], keyed, queries)
+        claim = accuser.claim(keyed)
+        claims = accuser.claim(flare), replace(claim, queries=replace(claim.queries, answers={}))
         row["over_bound"] = keyed.summary().bound > BOUND
-        row |= flare_columns(accuser.flare_finding(lab.itself, claims[0]))
+        row |= flare_columns(accuser.finding(lab.itself, claims[0]))
         row["flare_drives_a_control"] = _is_refused(accuser, flare)
-        row |= keyed_columns(accuser.keyed_finding(lab.itself, claims[1]))
+        row |= keyed_columns(accuser.finding(lab.itself, claims[1]))
         row["keyed_drives_a_control"] = _is_refused(accuser, keyed)
         column = column_of(epsilon, paper.CLAIM_EPSILONS)
         yield row | {"paper_aa": published(paper.CLAIM_AA, desk.profile, victim.algorithm, column)}

@@ -10,10 +10,10 @@ from flare.core.attacks.uap import universal_perturbation
 from flare.core.experiments import published as paper
 from flare.core.experiments.context import Row
 from flare.core.experiments.published import column_of, published
-from flare.core.experiments.trials import Lab, Suspect
+from flare.core.experiments.trials import Lab, TrialAgent
+from flare.core.fingerprint.claim import Claim
 from flare.core.fingerprint.flare_masks import make_flare_masks
 from flare.core.fingerprint.sets import FingerprintSet, Masks, add_masks
-from flare.core.fingerprint.verification import Claim
 from flare.core.policies.network import Network
 from flare.core.rl.states import watch
 from flare.core.seeds import stream
@@ -26,7 +26,7 @@ def uap(lab: Lab) -> Iterator[Row]:
     desk, victim, copy = lab.desk, lab.victim, lab.tuned()[-1]
     states, suspect = (
         watch(copy, desk.profile, stream(desk.seed, "copy's states")),
-        Suspect.of(copy),
+        TrialAgent.of(copy),
     )
     for generator, claim in {
         "uap": _uap_claim(lab),
@@ -34,13 +34,12 @@ def uap(lab: Lab) -> Iterator[Row]:
         "keyed": lab.keyed,
     }.items():
         masks = claim.fingerprints.masks
-        judge = lab.keyed_finding if generator == "keyed" else lab.flare_finding
         at = (desk.profile, victim.algorithm, column_of(generator, paper.GENERATORS))
         yield (
             lab.heading(generator=generator, masks=len(masks))
             | _agreements(victim.network, copy, states, masks[:_MASKS_COMPARED])
             | {
-                "verdict": judge(suspect, claim).verdict.value,
+                "verdict": lab.finding(suspect, claim).verdict.value,
                 "paper_fooling": published(paper.GENERATOR_FOOLING, *at),
                 "paper_aa": published(paper.GENERATOR_AA, *at),
             }

@@ -7,7 +7,7 @@ from flare.core.attacks.catalog import apply_attacks, check_attacks
 from flare.core.attacks.steps import split_attacks, steps_in
 from flare.core.experiments.robustness_report import AttackOutcome
 from flare.core.experiments.scale import Size
-from flare.core.experiments.trials import Lab, Suspect, keyed_columns
+from flare.core.experiments.trials import Lab, TrialAgent, keyed_columns
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
 from flare.errors import FlareError
@@ -48,10 +48,10 @@ def try_attacks(lab: Lab, attacks: Sequence[str]) -> Iterator[AttackOutcome]:
     for attack in attacks:
         changes, wrappers = split_attacks(steps_in(attack))
         copy = _changed(lab, changes, attack)
-        suspect = Suspect(
+        suspect = TrialAgent(
             (identity_of(copy.graph), wrappers), cache(partial(_wrapped, lab, copy, wrappers))
         )
-        found = lab.loss(suspect) | keyed_columns(lab.keyed_finding(suspect))
+        found = lab.loss(suspect) | keyed_columns(lab.finding(suspect, lab.keyed))
         yield AttackOutcome(
             attack=attack,
             mean_return=found["return"],

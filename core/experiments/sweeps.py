@@ -8,7 +8,7 @@ from flare.core.attacks.impact import impact
 from flare.core.experiments import published as paper
 from flare.core.experiments.context import Row
 from flare.core.experiments.published import published
-from flare.core.experiments.trials import Lab, Suspect
+from flare.core.experiments.trials import Lab, TrialAgent
 from flare.core.fingerprint.flare_trial import WINDOW, run_trial
 from flare.core.seeds import stream
 from flare.evidence.encoding import sha256_hex
@@ -19,9 +19,9 @@ _NEGATIVES = 3
 
 def sweeps(lab: Lab) -> Iterator[Row]:
     """The suspect is the longest-tuned copy. Keyed queries are out of play, and have no window."""
-    suspect, steps = Suspect.of(lab.tuned()[-1]), lab.scale.episode_steps
+    suspect, steps = TrialAgent.of(lab.tuned()[-1]), lab.scale.episode_steps
     keyed, usual = (
-        lab.keyed_finding(suspect).mask_agreements,
+        lab.finding(suspect, lab.keyed).mask_agreements,
         _masked_play(lab, suspect, WINDOW, steps),
     )
 
@@ -36,12 +36,12 @@ def sweeps(lab: Lab) -> Iterator[Row]:
         yield row("masks", count, usual, count)
     for window in lab.scale.windows:
         yield row("window", window, _masked_play(lab, suspect, window, steps), None)
-    positives = [lab.itself, *map(Suspect.of, lab.tuned())]
-    negatives = [Suspect.of(network) for network in lab.victim.strangers.values()][:_NEGATIVES]
+    positives = [lab.itself, *map(TrialAgent.of, lab.tuned())]
+    negatives = [TrialAgent.of(network) for network in lab.victim.strangers.values()][:_NEGATIVES]
     best = published(paper.BEST_THRESHOLD, lab.desk.profile, lab.victim.algorithm, 0)
-    for method, judge in {"flare": lab.flare_finding, "keyed": lab.keyed_finding}.items():
+    for method, claim in {"flare": lab.flare, "keyed": lab.keyed}.items():
         copies, strangers = (
-            [agreement for one in group for agreement in judge(one).mask_agreements]
+            [agreement for one in group for agreement in lab.finding(one, claim).mask_agreements]
             for group in (positives, negatives)
         )
         if copies and strangers:
@@ -63,7 +63,7 @@ def cost(lab: Lab) -> Iterator[Row]:
         masked = float(np.mean(_masked_play(lab, lab.itself, WINDOW, steps, count)["returns"]))
         row |= {"return": own, "masked_return": masked, "worst_return": least}
         row["flare_impact"] = impact(own, masked, least)
-    keyed = lab.keyed_finding(lab.itself)
+    keyed = lab.finding(lab.itself, lab.keyed)
     yield row | {
         "flare_masked_steps": count * WINDOW,
         "keyed_queries_out_of_play": sum(
@@ -88,7 +88,7 @@ def roc(positives: Sequence[float], negatives: Sequence[float]) -> Row:
 
 
 def _masked_play(
-    lab: Lab, suspect: Suspect, window: int, steps: int, episodes: int | None = None
+    lab: Lab, suspect: TrialAgent, window: int, steps: int, episodes: int | None = None
 ) -> Row:
     """Each mask's agreement, and the return of its episode."""
     desk, claim, games = lab.desk, lab.flare, (episodes or lab.scale.episodes, steps)

@@ -17,7 +17,7 @@ from flare.core.envs.games import spaces_of
 from flare.core.experiments import published as paper
 from flare.core.experiments.context import Row
 from flare.core.experiments.published import column_of, published
-from flare.core.experiments.trials import Lab, Suspect
+from flare.core.experiments.trials import Lab, TrialAgent
 from flare.core.policies.graph import Graph
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
@@ -29,7 +29,7 @@ def effectiveness(lab: Lab) -> Iterator[Row]:
     victim = lab.victim
     for name, network in {"itself": victim.network, **victim.strangers}.items():
         is_stranger = network is not victim.network
-        row = lab.heading(suspect=name) | lab.trial(Suspect.of(network), name)
+        row = lab.heading(suspect=name) | lab.trial(TrialAgent.of(network), name)
         del row["impact"]
         stolen = published(paper.STOLEN_SHARE, lab.desk.profile, victim.algorithm, is_stranger)
         yield row | {"paper_stolen": stolen}
@@ -43,7 +43,7 @@ def modification(lab: Lab) -> Iterator[Row]:
         at = (lab.desk.profile, lab.victim.algorithm, column)
         return (
             lab.heading(attack=attack)
-            | lab.trial(Suspect.of(copy), attack)
+            | lab.trial(TrialAgent.of(copy), attack)
             | {
                 "paper_aa": published(paper.MODIFIED_AA, *at),
                 "paper_impact": published(paper.MODIFIED_IMPACT, *at),
@@ -61,7 +61,7 @@ def modification(lab: Lab) -> Iterator[Row]:
 def evasion(lab: Lab) -> Iterator[Row]:
     """The paper's Fig. 2 has no numbers. Beside random actions stands what theory expects."""
     desk, scale, network = lab.desk, lab.scale, lab.victim.network
-    actions = spaces_of(desk.profile).actions
+    actions = spaces_of(desk.profile).actions.size
     schooling = Schooling(
         scale.predictor_games, scale.episode_steps, scale.predictor_epochs, scale.predictor_shrink
     )
@@ -92,7 +92,7 @@ def evasion(lab: Lab) -> Iterator[Row]:
             identity = (*lab.itself.identity, attack, share, make is foresight and schooling)
             expected = 1 - share + share / actions if make is random else None
             is_untouched = make is random and not share
-            suspect = lab.itself if is_untouched else Suspect(identity, partial(make, share))
+            suspect = lab.itself if is_untouched else TrialAgent(identity, partial(make, share))
             found = lab.trial(suspect, f"{attack} {share:g}")
             yield lab.heading(attack=attack, share=share) | found | {"expected_aa": expected}
 
@@ -108,7 +108,7 @@ def radial_training(lab: Lab) -> Iterator[Row]:
             at, attack = (desk.profile, victim.algorithm, 2 * turn + place), f"{owner}, {kept}"
             yield (
                 lab.heading(attack=attack)
-                | judge.trial(Suspect.of(copy), attack)
+                | judge.trial(TrialAgent.of(copy), attack)
                 | {
                     "paper_aa": published(paper.RADIAL_AA, *at),
                     "paper_impact": published(paper.RADIAL_IMPACT, *at),

@@ -12,13 +12,16 @@ from flare.core.attacks.weights import prune
 from flare.core.envs.games import spaces_of
 from flare.core.envs.play_check import PlayRecord
 from flare.core.envs.rollout import Episodes
+from flare.core.envs.task import open_task
 from flare.core.experiments.context import Desk, Row
 from flare.core.experiments.victims import Victim
+from flare.core.fingerprint.claim import Claim
 from flare.core.fingerprint.flare_masks import FlareSettings
-from flare.core.fingerprint.generation import make_bank, make_set
-from flare.core.fingerprint.queries import Bank
+from flare.core.fingerprint.generation import make_queries, make_set
+from flare.core.fingerprint.queries import QuerySet
 from flare.core.fingerprint.sets import KEY_BYTES, FingerprintSet
-from flare.core.fingerprint.verification import Claim, examine, interview
+from flare.core.fingerprint.suspects import Suspect
+from flare.core.fingerprint.verification import verify
 from flare.core.policies.graph import Graph
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
@@ -30,25 +33,28 @@ from flare.rules.registry import decide
 from flare.rules.transcript import Transcript
 
 
-class Suspect:
+class TrialAgent:
     """`make` gives the same policy each time. `identity` is equal only where that is."""
 
     def __init__(self, identity: tuple[object, ...], make: Callable[[], Policy]) -> None:
         self.identity, self.make = identity, make
-        self.digest: str | None = None
+        self.network: Network | None = None
 
     @classmethod
-    def of(cls, network: Network) -> "Suspect":
+    def of(cls, network: Network) -> "TrialAgent":
         suspect = cls((identity_of(network.graph),), lambda: network)
-        suspect.digest = network.graph.digest
+        suspect.network = network
         return suspect
 
 
 class Lab:
     def __init__(self, desk: Desk, victim: Victim) -> None:
         self.desk, self.victim, self.scale = desk, victim, desk.scale
-        self.itself = Suspect.of(victim.network)
-        self.worst = Suspect(("worst", *self.itself.identity), lambda: WorstPlayer(victim.network))
+        self.task = open_task(desk.profile)
+        self.itself = TrialAgent.of(victim.network)
+        self.worst = TrialAgent(
+            ("worst", *self.itself.identity), lambda: WorstPlayer(victim.network)
+        )
         pool = tuple((agent.role.value, agent.digest) for agent in victim.pool.agents)
         self.identity = (identity_of(victim.network.graph), pool)
         self.flare_settings = FlareSettings(
@@ -67,37 +73,37 @@ class Lab:
 
     @cached_property
     def flare(self) -> Claim:
-        return Claim(self.victim.network, self._set(Method.FLARE), Bank.empty())
+        return self.claim(self._set(Method.FLARE))
 
     @cached_property
     def keyed(self) -> Claim:
-        made = self._set(Method.KEYED)
-        return Claim(self.victim.network, made, self.bank(made))
+        return self.claim(self._set(Method.KEYED))
 
-    def bank(self, made: FingerprintSet) -> Bank:
+    def claim(self, made: FingerprintSet) -> Claim:
         desk, victim, progress = self.desk, self.victim, self.desk.stage("collecting queries")
+        parties = (victim.network, self.task, victim.pool, made)
         data = desk.remember(
-            ("bank", self.identity, made.key),
-            lambda: make_bank(
-                victim.network, made, victim.pool, seed=desk.seed, progress=progress
-            ).to_bytes(),
+            ("queries", self.identity, made.method, made.key),
+            lambda: make_queries(*parties, seed=desk.seed, progress=progress).to_bytes(),
         )
-        return Bank.from_bytes(data)
+        return Claim(*parties, QuerySet.from_bytes(data))
 
-    def trial(self, suspect: Suspect, name: str) -> Row:
+    def trial(self, suspect: TrialAgent, name: str) -> Row:
         """The suspect's return, what it lost, and both methods' answers."""
         self.desk.stage(f"{self.victim.name}: {name}")
-        flare = self.flare_finding(suspect) if self.has_flare else None
+        flare = self.finding(suspect, self.flare) if self.has_flare else None
         return (
-            self.loss(suspect) | flare_columns(flare) | keyed_columns(self.keyed_finding(suspect))
+            self.loss(suspect)
+            | flare_columns(flare)
+            | keyed_columns(self.finding(suspect, self.keyed))
         )
 
-    def loss(self, suspect: Suspect) -> Row:
+    def loss(self, suspect: TrialAgent) -> Row:
         players = (self.itself, suspect, self.worst)
         returns = [self.record(player).episodes().returns.mean() for player in players]
         return {"return": float(returns[1]), "impact": impact(*map(float, returns))}
 
-    def record(self, suspect: Suspect, games: tuple[int, int] | None = None) -> PlayRecord:
+    def record(self, suspect: TrialAgent, games: tuple[int, int] | None = None) -> PlayRecord:
         """`games` is their number and their most steps, if not the scale's."""
         count, max_steps = games or (self.scale.episodes, self.scale.episode_steps)
 
@@ -110,39 +116,20 @@ class Lab:
             Episodes.from_bytes(self.desk.remember(inputs, lambda: fresh().episodes().to_bytes()))
         )
 
-    def flare_finding(self, suspect: Suspect, claim: Claim | None = None) -> Finding:
-        held = claim or self.flare
+    def finding(self, agent: TrialAgent, claim: Claim) -> Finding:
+        desk, scale = self.desk, self.scale
 
-        def transcript() -> Transcript:
-            record, pool, nonce = self.record(suspect), self.victim.pool, self.desk.seed
-            return examine(
-                record.policy,
-                held,
-                pool,
-                suspect_digest=None,
-                nonce=nonce,
-                record=record,
-                with_returns=False,
+        def transcript() -> bytes:
+            played = self.record(agent)
+            suspect = Suspect(
+                played.policy, agent.network, query_budget=scale.queries, played=played
             )
+            return verify(claim, suspect, nonce=desk.seed, with_returns=False).transcript.to_bytes()
 
-        return self._finding(suspect, held, transcript)
-
-    def keyed_finding(self, suspect: Suspect, claim: Claim | None = None) -> Finding:
-        held = claim or self.keyed
-
-        def transcript() -> Transcript:
-            record, pool, nonce = self.record(suspect), self.victim.pool, self.desk.seed
-            answered = interview(
-                record.policy,
-                held,
-                pool,
-                suspect_digest=suspect.digest,
-                nonce=nonce,
-                budget=self.scale.queries,
-            )
-            return answered.model_copy(update={"play": record.check()})
-
-        return self._finding(suspect, held, transcript)
+        sizes = (scale.episodes, scale.episode_steps, scale.queries)
+        made = sha256_hex(claim.fingerprints.to_bytes())
+        inputs = ("transcript", self.identity, made, agent.identity, sizes)
+        return decide(Transcript.from_bytes(desk.remember(inputs, transcript)))
 
     def tuned(self, pruned: float | None = None) -> list[Network]:
         """The copies saved along one run of fine-tuning; after pruning, the last only."""
@@ -183,6 +170,7 @@ class Lab:
             ("set", self.identity, method, settings),
             lambda: make_set(
                 victim.network,
+                self.task,
                 victim.pool,
                 method=method,
                 key=key,
@@ -191,13 +179,6 @@ class Lab:
             ).to_bytes(),
         )
         return FingerprintSet.from_bytes(data)
-
-    def _finding(self, suspect: Suspect, claim: Claim, make: Callable[[], Transcript]) -> Finding:
-        scale = self.scale
-        sizes = (scale.episodes, scale.episode_steps, scale.queries)
-        made = sha256_hex(claim.fingerprints.to_bytes())
-        inputs = ("transcript", self.identity, made, suspect.identity, sizes)
-        return decide(Transcript.from_bytes(self.desk.remember(inputs, lambda: make().to_bytes())))
 
 
 def flare_columns(finding: Finding | None) -> Row:

@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from flare.actions import Actions
 from flare.core.device import in_parts
 from flare.core.envs.games import Games
 from flare.core.envs.rollout import run_episodes
 from flare.core.fingerprint.sets import BOUND, Masks, add_masks
 from flare.core.policies.network import Network
 from flare.formats.profile import Profile
-from flare.policy import Actions, Observations
+from flare.policy import Observations
 from flare.progress import Progress, portion, silent
 
 _EPISODES = 3

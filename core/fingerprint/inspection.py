@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import JsonValue
 
-from flare.core.envs.games import Games, spaces_of
-from flare.core.envs.states import collect_states
+from flare.core.envs.games import spaces_of
+from flare.core.envs.states import Sampling, Simulator
+from flare.core.envs.task import Task
 from flare.core.fingerprint.flare_masks import FlareSettings
 from flare.core.fingerprint.generation import make_set
 from flare.core.fingerprint.revealed_sets import false_claim, read_revealed
@@ -22,7 +23,8 @@ from flare.formats.results import Method
 from flare.policy import Observations
 from flare.progress import Progress, portion, silent
 from flare.rules.flare_1 import VOTE_AGREEMENT
-from flare.rules.keyed_1.calibration import Table, read_masks
+from flare.rules.keyed_1.calibration import Table
+from flare.rules.keyed_1.mask import score_masks
 
 _STATES = 256
 _STATES_PER_MASK = {Method.KEYED: 12, Method.FLARE: 64}
@@ -68,12 +70,14 @@ def inspect_revealed(
 
 
 def make_own_set(
-    owner: Network, pool: Pool, *, method: Method, progress: Progress = silent
+    owner: Network, task: Task, pool: Pool, *, method: Method, progress: Progress = silent
 ) -> FingerprintSet:
     """A set under a fresh secret key, which has passed the judge's trial on `pool`'s controls."""
     for _ in range(_OWNERS_TRIES):
         key = secrets.token_bytes(KEY_BYTES)
-        made = make_set(owner, pool, method=method, key=key, progress=portion(progress, 0, 0.8))
+        made = make_set(
+            owner, task, pool, method=method, key=key, progress=portion(progress, 0, 0.8)
+        )
         if made.wanted_masks and not len(made.masks):
             raise FingerprintError("No mask passed the filters. Use the keyed method.")
         rng, trying = stream(key, "inspection"), portion(progress, 0.8, 1)
@@ -100,8 +104,7 @@ def find_fault(
 
     def draw(player: Network) -> Observations:
         """(masks, states, *shape)"""
-        with Games(pool.profile, 2, rng) as games:
-            seen = collect_states(player, games, count=_STATES, rounds=1, steps=300, rng=rng)
+        seen = Simulator(pool.profile).collect(player, _STATES, Sampling(2, 1, 300), rng)
         size = (len(masks), _STATES_PER_MASK[found.method])
         return seen.observations[rng.integers(len(seen.observations), size=size)]
 
@@ -141,10 +144,10 @@ def _follows(
     """A control is driven if its mask score is one that the rule calls high."""
     units = np.arange(len(owners)).repeat(owners.shape[1])
     table = Table(units, owners.ravel(), theirs.ravel(), np.zeros((0, len(units)), np.int64), 0)
-    reading = read_masks(table, found.targets, spaces_of(found.profile).actions)
-    if reading.score.value < reading.high_bar - margin:
+    standing = score_masks(table, found.targets, spaces_of(found.profile).actions.size)
+    if standing.score.value < standing.high_bar - margin:
         return None
-    return f"plays their targets on {reading.score.value:.0%} of states"
+    return f"plays their targets on {standing.score.value:.0%} of states"
 
 
 def _outvoted(agreement: NDArray[Any], margin: float) -> str | None:

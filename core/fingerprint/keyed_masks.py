@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flare.actions import Actions, Discrete
 from flare.core.device import in_parts
 from flare.core.fingerprint.sets import BOUND, Masks
 from flare.core.policies.network import Network
-from flare.policy import Actions, Observations
+from flare.policy import Observations
 from flare.progress import Progress, silent
 
 _STEPS = 10
@@ -83,9 +84,7 @@ def _gradient(
     hits = (scores.argmax(1, keepdim=True) == goals).view(len(masks), -1).float().mean(1)
     if sharp:
         scores = 2 * scores / (scores.detach().std(1, keepdim=True) + 1e-12)
-    log_odds = (
-        scores.gather(1, goals).sum() - scores.scatter(1, goals, -torch.inf).logsumexp(1).sum()
-    )
+    log_odds = -Discrete.mask_loss(scores, goals)
     (gradient,) = torch.autograd.grad(log_odds, masks, materialize_grads=True)
     gradient = gradient.nan_to_num(0, 0, 0)
     unit = torch.nn.functional.normalize(gradient.flatten(1), dim=1, eps=1e-30)

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from flare.core.envs.play_check import check_play
-from flare.core.fingerprint.procedure import claim_from_seed
-from flare.core.fingerprint.verification import interview
+from flare.core.envs.task import open_task
+from flare.core.fingerprint.claim import claim_from_seed
+from flare.core.fingerprint.suspects import Suspect
+from flare.core.fingerprint.verification import ask
 from flare.core.pool.agents import Agent, Pool
 from flare.errors import PoolError
 from flare.formats.pool import Role
@@ -40,13 +42,15 @@ def _refuse_copies(candidate: Agent, pool: Pool, seed: int, progress: Progress) 
     """The candidate is the owner, each member in turn the suspect, and the rest the controls."""
     members = Pool(pool.profile, tuple(replace(a, role=Role.CONTROL) for a in pool.agents))
     claim = claim_from_seed(
-        candidate.network, members, method=Method.KEYED, seed=seed, progress=progress
+        candidate.network,
+        open_task(pool.profile),
+        members,
+        method=Method.KEYED,
+        seed=seed,
+        progress=progress,
     )
     for member in members.agents:
-        transcript = interview(
-            member.network, claim, members, suspect_digest=member.digest, nonce=seed
-        )
-        if looks_related(transcript):
+        if looks_related(ask(claim, Suspect.of(member.network), nonce=seed)):
             raise PoolError(
                 f"{candidate.name} acts like a copy of {member.name}, which is in the pool. "
                 "Add an agent that was trained independently."

@@ -1,21 +1,15 @@
-"""Putting a bank's queries to a suspect, which is only ever observations in, actions out."""
+"""Putting queries to a suspect, which is only ever observations in, actions out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flare.core.fingerprint.queries import Bank, Kind, Rows
-from flare.core.fingerprint.sets import Masks
+from flare.actions import NO_ANSWER, Actions, ActionSpace
 from flare.errors import RemoteError
-from flare.policy import NO_ANSWER, Actions, Policy
 from flare.progress import Progress, silent
-from flare.rules.transcript import PROBE_QUERIES
+from flare.rules.rule import Rows
 
-CLEAN_QUERIES = 800
-QUERIES_PER_MASK = 10
-PROBES = 320
-"""With the repeated queries, under the 2,000 that a remote suspect is asked by default."""
 REPEATED_QUERIES = 40
 """Asked twice in the first round, to learn whether the suspect's answers vary."""
 ASKINGS = (1, 8, 32, 128)
@@ -25,23 +19,11 @@ _SETTLED_SPREADS = 2.0
 _REPORT_EVERY = 128
 
 
-def draw_rows(bank: Bank, rng: np.random.Generator) -> Rows:
-    """This verification's queries, in the bank's order."""
-    clean, masked, sides = (bank.rows(kind) for kind in Kind)
-    drawn = [rng.permutation(clean)[:CLEAN_QUERIES]]
-    for mask in np.unique(bank.units[masked]):
-        drawn.append(rng.permutation(masked[bank.units[masked] == mask])[:QUERIES_PER_MASK])
-    drawn.append(rng.permutation(sides.reshape(-1, PROBE_QUERIES))[:PROBES].ravel())
-    return np.sort(np.concatenate(drawn))
-
-
 def question(
-    suspect: Policy,
-    bank: Bank,
-    rows: Rows,
-    masks: Masks,
+    answer: Callable[[Rows], Actions],
+    queries: int,
+    actions: ActionSpace,
     *,
-    actions: int,
     rng: np.random.Generator,
     budget: int | None = None,
     progress: Progress = silent,
@@ -52,7 +34,7 @@ def question(
     still has a favourite in each state, and further rounds find it. Every round is shuffled,
     so the order tells a suspect nothing. A round that would pass `budget` is not begun.
     """
-    counts = np.zeros((len(rows), actions), dtype=np.int64)
+    counts = np.zeros((queries, actions.size), dtype=np.int64)
     # Ties must not go to the lowest action, which could pass for a habit.
     tie_break = rng.random(counts.shape) / 2
 
@@ -61,14 +43,14 @@ def question(
         for start in range(0, len(places), _REPORT_EVERY):
             progress(start / len(places), "questioning the suspect")
             part = places[start : start + _REPORT_EVERY]
-            answers = bank.ask(suspect, rows[part], masks)
-            valid = (answers >= 0) & (answers < actions)
+            answers = answer(part)
+            valid = actions.is_valid(answers)
             np.add.at(counts, (part[valid], answers[valid]), 1)
 
     def favourites() -> Actions:
         return np.where(counts.any(1), (counts + tie_break).argmax(1), NO_ANSWER)
 
-    everything = np.arange(len(rows))
+    everything = np.arange(queries)
     first = np.concatenate([everything, rng.permutation(everything)[:REPEATED_QUERIES]])
     spent = len(first)
     if budget is not None and spent > budget:

@@ -75,7 +75,7 @@ def read_revealed(
 
 
 def _check_keyed(found: FingerprintSet, spaces: Spaces) -> None:
-    targets = secret_targets(found.key, found.generation, spaces.actions)
+    targets = secret_targets(found.key, found.generation, spaces.actions.size)
     if not np.array_equal(found.targets, targets) or found.wanted_masks != len(targets):
         raise false_claim(f"its targets are not the {len(targets)} that follow from its key.")
     _check_shape(found, keyed_mask_shape(found.profile, spaces))

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from flare.actions import Actions
 from flare.core.seeds import stream
 from flare.errors import FingerprintError
 from flare.formats.profile import Profile
 from flare.formats.results import Method, SetSummary
-from flare.policy import Actions, Observations, Spaces
+from flare.policy import Observations, Spaces
 from flare.rules.packing import pack, reading, unpack
 
 BOUND = 12
@@ -26,8 +27,12 @@ Masks = NDArray[np.int8]
 class _Header(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal["flare-notary/fingerprint-set/1"] = "flare-notary/fingerprint-set/1"
+    format: Literal["flare-notary/fingerprint-set/1", "flare-notary/fingerprint-set/2"] = (
+        "flare-notary/fingerprint-set/2"
+    )
     method: Method
+    rule: str | None = None
+    """Format 1 names none: it was made under version 1 of its method."""
     profile: Profile
     owner_digest: str
     generation: int = Field(ge=0)
@@ -38,6 +43,8 @@ class _Header(BaseModel):
 @dataclass(frozen=True, eq=False, repr=False)
 class FingerprintSet:
     method: Method
+    rule: str
+    """The one that it was made under."""
     profile: Profile
     owner_digest: str
     key: bytes
@@ -80,6 +87,7 @@ class FingerprintSet:
         if not has_types or len(key) != KEY_BYTES or targets.shape != expected:
             raise FingerprintError("The fingerprint set's key, masks and targets do not fit.")
         fields = {name: value for name, value in header if name != "format"}
+        fields["rule"] = header.rule or f"{header.method}/1"
         return cls(key=key, masks=masks, targets=targets, **fields)
 
 

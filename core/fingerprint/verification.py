@@ -1,133 +1,149 @@
-"""What is done for each suspect: the queries, and the play check where it could matter."""
+"""`verify`: the one way from a suspect to a verdict."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from flare.core.envs.games import spaces_of
-from flare.core.envs.play_check import PlayRecord
+from flare.actions import Actions
+from flare.core.fingerprint.claim import Claim
 from flare.core.fingerprint.flare_trial import run_trial
-from flare.core.fingerprint.queries import Bank, Kind
-from flare.core.fingerprint.questioning import draw_rows, question
-from flare.core.fingerprint.sets import FingerprintSet
+from flare.core.fingerprint.questioning import question
+from flare.core.fingerprint.suspects import Suspect
+from flare.core.policies.doubts import OTHER_READINGS, Doubt
 from flare.core.policies.network import Network
-from flare.core.pool.agents import Pool
 from flare.core.seeds import stream
-from flare.errors import FingerprintError
-from flare.formats.results import Method, Verdict
-from flare.policy import Actions, Policy
+from flare.formats.reading import read_option
+from flare.formats.results import Finding, Verdict
 from flare.progress import Progress, portion, silent
-from flare.rules.registry import decide, hangs_on_play
+from flare.rules.registry import decide, looks_unrelated
 from flare.rules.transcript import Answers, Transcript
 
-KEYED_PLAY_EPISODES = 3
+PLAY_EPISODES = 3
 
 
-@dataclass(frozen=True, repr=False)
-class Claim:
-    """All that is held against a suspect. One claim serves any number of suspects."""
-
-    owner: Network
-    fingerprints: FingerprintSet
-    bank: Bank
-
-    def __post_init__(self) -> None:
-        if self.fingerprints.owner_digest != self.owner.graph.digest:
-            raise FingerprintError("The fingerprint set was made for another policy.")
+class Verified(NamedTuple):
+    transcript: Transcript
+    finding: Finding
 
 
-def examine(
-    suspect: Policy,
+def verify(
     claim: Claim,
-    pool: Pool,
+    suspect: Suspect,
     *,
-    suspect_digest: str | None,
     nonce: int,
-    record: PlayRecord | None = None,
     with_returns: bool = True,
     progress: Progress = silent,
-) -> Transcript:
+) -> Verified:
     """`nonce` picks the queries, so choose it once the suspect is fixed.
 
-    `record` saves playing a suspect again that meets many claims. Without `with_returns`, the
-    published method ends each episode with its mask's window.
+    Without `with_returns`, the published method ends each episode with its mask's window.
     """
-    profile, masks = claim.fingerprints.profile, claim.fingerprints.masks
-    if claim.fingerprints.method is Method.KEYED:
-        asking = portion(progress, 0, 0.5)
-        transcript = interview(
-            suspect, claim, pool, suspect_digest=suspect_digest, nonce=nonce, progress=asking
-        )
-        if not hangs_on_play(transcript):
-            return transcript
-        record = record or PlayRecord(suspect, profile, nonce, KEYED_PLAY_EPISODES)
-        return transcript.model_copy(update={"play": record.check(portion(progress, 0.5, 1))})
-    transcript = _opening(claim.fingerprints)
-    if not len(masks):
-        return transcript
-    record = record or PlayRecord(suspect, profile, nonce, len(masks))
-    answers, returns = run_trial(
-        record,
-        claim.owner,
-        masks,
-        rng=stream(nonce, "windows"),
-        finish_episodes=with_returns,
-        progress=progress,
-    )
-    masked_return = float(returns.mean()) if with_returns else None
-    found = {"masked": answers, "masked_return": masked_return, "play": record.check()}
-    return transcript.model_copy(update=found)
+    # 1. Ask, and score the answers.
+    asking = portion(progress, 0, 0.5)
+    transcript = ask(claim, suspect, nonce=nonce, with_returns=with_returns, progress=asking)
+    # 2. A copy that is fed or read wrongly looks unrelated too, so rule out both.
+    if looks_unrelated(transcript):
+        play = transcript.play
+        if play is None and claim.task.simulator:
+            playing = portion(progress, 0.5, 1)
+            play = suspect.check_play(claim.task.profile, nonce, PLAY_EPISODES, playing)
+        transcript = transcript.model_copy(update={"play": play})
+        if decide(transcript).verdict is Verdict.NO_MATCH:
+            transcript = transcript.model_copy(update={"doubt": _doubt(claim, suspect, nonce)})
+    # 3. Decide from the transcript alone, as an auditor will.
+    transcript = transcript.model_copy(update={"remote": suspect.remote_use()})
+    return Verified(transcript, decide(transcript))
 
 
-def interview(
-    suspect: Policy,
+def ask(
     claim: Claim,
-    pool: Pool,
+    suspect: Suspect,
     *,
-    suspect_digest: str | None,
     nonce: int,
-    budget: int | None = None,
+    with_returns: bool = False,
     progress: Progress = silent,
 ) -> Transcript:
-    """The keyed method's queries alone, at most `budget` of them, without the play check."""
-    bank, masks = claim.bank, claim.fingerprints.masks
-    rng = stream(nonce, "queries")
-    rows = draw_rows(bank, rng)
+    """The first step of `verify` alone. It supports no verdict."""
+    opening = Transcript(
+        rule=claim.queries.rule.name,
+        profile=claim.task.profile,
+        actions=claim.task.spaces.actions.size,
+        wanted_masks=claim.fingerprints.wanted_masks,
+        targets=tuple(claim.fingerprints.targets.tolist()),
+    )
+    if claim.queries.rule.tests:
+        return _ask_queries(opening, claim, suspect, nonce, progress)
+    if not len(masks := claim.fingerprints.masks):
+        return opening
+    record, rng = suspect.record(claim.task.profile, nonce, len(masks)), stream(nonce, "windows")
+    answers, returns = run_trial(
+        record, claim.owner, masks, rng=rng, finish_episodes=with_returns, progress=progress
+    )
+    masked_return = float(returns.mean()) if with_returns else None
+    found = {"answers": {"mask": answers}, "masked_return": masked_return, "play": record.check()}
+    return opening.model_copy(update=found)
+
+
+def _ask_queries(
+    transcript: Transcript, claim: Claim, suspect: Suspect, nonce: int, progress: Progress
+) -> Transcript:
+    queries, masks, rng = claim.queries, claim.fingerprints.masks, stream(nonce, "queries")
+    rows = queries.draw(rng)
 
     def known(network: Network) -> Actions:
-        noted = bank.answers.get(network.graph.digest)
-        return bank.ask(network, rows, masks) if noted is None else noted[rows]
+        noted = queries.answers.get(network.graph.digest)
+        return queries.ask(network, rows, masks) if noted is None else noted[rows]
 
-    independent = pool.without([claim.owner.graph.digest, suspect_digest]).controls
+    independent = claim.pool.without([claim.owner.graph.digest, suspect.digest]).controls
     controls = [c for c in independent if c.digest not in claim.fingerprints.references]
-    others = np.stack([bank.units[rows], known(claim.owner), *(known(c.network) for c in controls)])
+    others = np.stack([known(claim.owner), *(known(control.network) for control in controls)])
 
-    def answers_of(kind: Kind, usual: Actions) -> Answers | None:
-        if (kind is Kind.BOUNDARY) == bool(len(masks)):
-            return None
-        chosen = bank.kinds[rows] == kind
-        units, owner, *rest = others[:, chosen].tolist()
+    def answers_to(code: int, usual: Actions) -> Answers:
+        chosen = queries.codes[rows] == code
+        units, (owner, *rest) = queries.units[rows[chosen]].tolist(), others[:, chosen].tolist()
         return Answers(units=units, owner=owner, suspect=usual[chosen].tolist(), controls=rest)
 
-    transcript = _opening(claim.fingerprints)
-    actions = transcript.actions
+    tests = queries.rule.tests_for(claim.task.spaces)
     for usual, settled in question(
-        suspect, bank, rows, masks, actions=actions, rng=rng, budget=budget, progress=progress
+        lambda places: queries.ask(suspect.policy, rows[places], masks),
+        len(rows),
+        claim.task.spaces.actions,
+        rng=rng,
+        budget=suspect.query_budget,
+        progress=progress,
     ):
-        tests = {kind.name.lower(): answers_of(kind, usual) for kind in Kind}
+        answers = {test.name: answers_to(test.code, usual) for test in tests}
         found = {"controls": tuple(c.digest for c in controls), "settled": settled}
-        transcript = transcript.model_copy(update=tests | found)
+        transcript = transcript.model_copy(update={"answers": answers, **found})
         # Asking again only removes noise, which hides likeness and cannot make it.
         if settled == 1 or decide(transcript).verdict is Verdict.MATCH:
             break
     return transcript
 
 
-def _opening(fingerprints: FingerprintSet) -> Transcript:
-    return Transcript(
-        method=fingerprints.method,
-        profile=fingerprints.profile,
-        actions=spaces_of(fingerprints.profile).actions,
-        wanted_masks=fingerprints.wanted_masks,
-        targets=tuple(fingerprints.targets.tolist()),
-    )
+def _doubt(claim: Claim, suspect: Suspect, nonce: int) -> str | None:
+    """Why either file may have been misread.
+
+    Other readings can only withhold a `no_match`. They never make a `match`, so trying several
+    does not raise the chance of a false one.
+    """
+    owners, reading = claim.reading, suspect.reading
+    if owners and owners.question:
+        return "The owner's file has two readings: see --read-owner."
+    if owners and owners.caution:
+        return f"The owner's file may be misread. {owners.caution}"
+    if reading.caution:
+        return reading.caution
+    if Doubt.OTHER_READINGS in reading.doubts:
+        return OTHER_READINGS
+    if suspect.digest == claim.owner.graph.digest:
+        return "It has the owner's weights, so the two files differ in how they are read or fed."
+    if suspect.read_as is None:
+        return None
+    for rival in reading.rivals:
+        reread = replace(suspect, policy=suspect.read_as(rival), played=None)
+        if not looks_unrelated(ask(claim, reread, nonce=nonce)):
+            other = read_option(rival, unlike=reading.choices)
+            return f"It can also be read with {other}, and then it does not look unrelated."
+    return None

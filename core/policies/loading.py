@@ -149,8 +149,8 @@ def fitted_network(
         )
     with refusing(name):
         actions = _probe(network, highest=255 if spaces.has_frames else 1)
-        if actions != spaces.actions:
-            raise misfit_actions(actions, spaces.actions, of=profile)
+        if actions != spaces.actions.size:
+            raise misfit_actions(actions, spaces.actions.size, of=profile)
     return network
 
 

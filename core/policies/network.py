@@ -8,11 +8,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from flare.actions import Actions
 from flare.core.policies.batching import for_batches
 from flare.core.policies.graph import Graph
 from flare.core.policies.operators import bind
 from flare.errors import PolicyFileError
-from flare.policy import Actions, Observations
+from flare.policy import Observations
 
 _CHUNK_VALUES = 2**24
 """What `act` computes at once, summed over the graph."""

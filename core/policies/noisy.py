@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from flare.actions import Actions
 from flare.core.policies.network import Network, Noise
 from flare.core.seeds import draw_seed
 from flare.errors import PolicyMismatchError
-from flare.policy import Actions, Mode, Observations, Policy
+from flare.policy import Mode, Observations, Policy
 
 FIRST_SIGMA = 0.5
 """Divided by the root of a layer's inputs."""

@@ -51,7 +51,7 @@ class FreshActorCritic(ActorCritic):
             self.trunk = perceptron(plan.features, plan.units)
             hidden = perceptron(plan.features, plan.units)
             self.critic = nn.Sequential(*hidden, nn.Linear(plan.units, 1))
-        self.actor = nn.Linear(plan.units, spaces.actions)
+        self.actor = nn.Linear(plan.units, spaces.actions.size)
         initialise(self, generator, gains={self.actor: 0.01, self.critic[-1]: 1.0})
         self.trunk.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

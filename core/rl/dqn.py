@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from flare.actions import Actions
 from flare.core.policies.graph import Graph
 from flare.core.policies.network import Noise
 from flare.core.rl.learner import Learner
@@ -15,7 +16,7 @@ from flare.core.rl.replay import Batch, Replay
 from flare.core.rl.settings import DqnSettings
 from flare.core.rl.training_games import Arena
 from flare.core.seeds import draw_seed
-from flare.policy import Actions, Observations
+from flare.policy import Observations
 
 _STEPS_AN_ITERATION = 128
 

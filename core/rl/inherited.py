@@ -113,7 +113,7 @@ def _watch(
 
     look()
     for _ in range(max(_FIT_STEPS // len(games), 32)):
-        random = rng.integers(games.spaces.actions, size=len(games))
+        random = games.spaces.actions.random(len(games), rng)
         greedy = scores[-1].argmax(1).numpy()
         moves = arena.step(np.where(rng.random(len(games)) < _RANDOM_SHARE, random, greedy))
         rewards.append(torch.from_numpy(moves.rewards).float())

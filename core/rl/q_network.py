@@ -102,5 +102,5 @@ def fresh_q_network(
         features = plan.units
     trunk = builder.last
     value = stream(trunk, 1) if dueling else None
-    stream(trunk, spaces.actions)
+    stream(trunk, spaces.actions.size)
     return QNetwork(Trainable(builder.graph(), device), value=value)

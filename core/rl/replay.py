@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flare.actions import Actions
 from flare.core.rl.training_games import Moves
-from flare.policy import Actions, Observations, Spaces
+from flare.policy import Observations, Spaces
 
 _State = tuple[bytes, ...]
 

@@ -139,7 +139,7 @@ def open_workshop(
 def _random_states(games: Games, rng: np.random.Generator) -> Observations:
     states = []
     for step in range(200):
-        outcome = games.step(rng.integers(games.spaces.actions, size=len(games)))
+        outcome = games.step(games.spaces.actions.random(len(games), rng))
         games.restart(np.flatnonzero(outcome.over))
         if step % 4 == 3:
             states.append(games.observations.copy())

@@ -24,7 +24,7 @@ def watch(policy: Policy, profile: Profile, rng: np.random.Generator) -> Observa
     states = []
     with Games(profile, _GAMES, rng) as games:
         for step in range(1, _STEPS + 1):
-            random = rng.integers(games.spaces.actions, size=_GAMES)
+            random = games.spaces.actions.random(_GAMES, rng)
             chosen = policy.act(games.observations)
             outcome = games.step(np.where(rng.random(_GAMES) < _RANDOM_SHARE, random, chosen))
             games.restart(np.flatnonzero(outcome.over))

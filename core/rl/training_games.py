@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from flare.actions import Actions
 from flare.core.envs.games import Games
 from flare.core.rl.settings import Settings
-from flare.policy import Actions, Observations
+from flare.policy import Observations
 
 _RECENT_EPISODES = 16
 

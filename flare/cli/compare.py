@@ -54,9 +54,11 @@ def compare(
     """Say whether each suspect is a copy of the owner's policy. Needs no server."""
     from flare.cli.policy_files import as_deployed, open_file, open_policy
     from flare.core.device import pick_device
+    from flare.core.envs.task import open_task
+    from flare.core.fingerprint.claim import claim_from_seed
     from flare.core.fingerprint.flare_masks import FlareSettings
-    from flare.core.fingerprint.misreading import ReadSuspect, decide_with_reading, owners_doubt
-    from flare.core.fingerprint.procedure import claim_from_seed, examine
+    from flare.core.fingerprint.suspects import Suspect
+    from flare.core.fingerprint.verification import verify
     from flare.core.policies.loading import load_network
     from flare.core.policies.network import Network
     from flare.core.pool.agents import chosen_pool
@@ -80,8 +82,7 @@ def compare(
         loaded = open_file(suspect, resolved, read)
         as_deployed(loaded.network, resolved, mode=mode, seed=seed)
         _warn_of(suspect, loaded.reading, option="--read")
-        digest = loaded.network.graph.digest
-        readings.append(ReadSuspect(digest, loaded.reading, partial(deploy, suspect)))
+        readings.append(loaded.reading)
     pool = chosen_pool(
         resolved,
         device,
@@ -91,24 +92,22 @@ def compare(
     with progress_bar("Fingerprinting") as progress:
         claim = claim_from_seed(
             network,
+            open_task(resolved),
             pool,
             method=method,
             seed=seed,
+            reading=owned.reading,
             flare_settings=FlareSettings(paper_filter=paper_filter),
             progress=progress,
         )
     if note := claim.fingerprints.summary().note:
         warn(note)
-    question = owned.reading.question and "The owner's file has two readings: see --read-owner."
-    for suspect, held in zip(suspects, readings, strict=True):
-        policy = held.read_as(held.reading.choices)
+    for suspect, reading in zip(suspects, readings, strict=True):
+        weights = load(suspect, reading.choices)
+        policy = as_deployed(weights, resolved, mode=mode, seed=seed)
+        held = Suspect(policy, weights, reading, partial(deploy, suspect))
         with progress_bar(f"Verifying {Path(suspect).name}") as progress:
-            transcript = examine(
-                policy, claim, pool, suspect_digest=held.digest, nonce=seed, progress=progress
-            )
-        _, finding = decide_with_reading(
-            transcript, held, claim, pool, nonce=seed, doubt=question or owners_doubt(owned.reading)
-        )
+            finding = verify(claim, held, nonce=seed, progress=progress).finding
         if as_json:
             read_as = {"reading": held.reading.choices, "owner_reading": owned.reading.choices}
             json_line({"suspect": suspect, **finding.model_dump(mode="json"), **read_as})

@@ -17,13 +17,9 @@ from flare.evidence.encoding import sha256_hex
 from flare.evidence.errors import EvidenceError
 from flare.evidence.files import read_file, replace_secret_file
 from flare.evidence.keys import load_public_key
-from flare.evidence.report import Established
 from flare.evidence.rulings import verify_ruling
 from flare.evidence.timestamps import parse_roots
 from flare.evidence.verifier import verify_bundle
-from flare.formats.results import Finding
-from flare.rules.replay import differences
-from flare.rules.transcript import Transcript
 
 app = typer.Typer(name="evidence", help="Export and check the evidence for a verdict.")
 
@@ -85,14 +81,16 @@ def verify(
         raise typer.Exit(1)
 
 
-@app.command()
-def replay(
+@app.command("replay")
+def replay_transcript(
     bundle: _Bundle,
     transcript: Annotated[Path, typer.Argument(help="From `flare evidence export --transcript`.")],
     key: _Key,
     as_json: Json = False,
 ) -> None:
     """Compute the scores and the verdict again. Exits 0 if they are the bundle's, and 1 if not."""
+    from flare.rules.replay import replay
+    from flare.rules.transcript import Transcript
 
     data = read_file(transcript)
     report = verify_bundle(read_file(bundle), load_public_key(key))
@@ -102,7 +100,7 @@ def replay(
     elif sha256_hex(data) != shown.verdict.transcript:
         faults = [f"{transcript} is not the transcript that the verdict names."]
     else:
-        finding, faults = _rescore(Transcript.from_bytes(data), shown)
+        finding, faults = replay(Transcript.from_bytes(data), shown)
     if as_json:
         replayed = finding and finding.model_dump(mode="json")
         json_line({"ok": not faults, "faults": faults, "finding": replayed})
@@ -142,23 +140,3 @@ def ruling(
         quote(ruled["reasons"])
         say("")
         say("The service signed and logged this ruling. It may since have been appealed.", "green")
-
-
-def _rescore(transcript: Transcript, shown: Established) -> tuple[Finding, list[str]]:
-    from flare.rules.registry import decide
-
-    try:
-        finding = decide(transcript)
-    except (ValueError, IndexError) as error:
-        raise FlareError("The transcript's answers do not fit its method or actions.") from error
-    verdict, registered = shown.verdict, shown.registration
-    if finding.rule != verdict.rule:
-        raise FlareError(
-            f"The verdict used the rule {verdict.rule}, and this release has {finding.rule}. "
-            f"Replay it with {verdict.software}."
-        )
-    faults = differences(verdict.finding, finding)
-    ran = (transcript.method, transcript.profile.model_dump(mode="json"), transcript.controls)
-    if ran != (registered.method, registered.profile, verdict.controls):
-        faults.append("The transcript's method, profile or controls are not the bundle's.")
-    return finding, faults

@@ -42,6 +42,7 @@ def fingerprint(
     from flare.cli.policy_files import open_settled
     from flare.core.device import pick_device
     from flare.core.envs.play_check import check_play
+    from flare.core.envs.task import open_task
     from flare.core.fingerprint.inspection import make_own_set
     from flare.core.pool.agents import shipped_pool
     from flare.formats.pool import MIN_CONTROLS
@@ -61,7 +62,9 @@ def fingerprint(
                 f"needs over {play.needed_return:.1f}. A service would refuse it at the reveal. "
                 + CANNOT_PLAY
             )
-        made = make_own_set(network, pool, method=method, progress=portion(progress, 0.4, 1))
+        made = make_own_set(
+            network, open_task(resolved), pool, method=method, progress=portion(progress, 0.4, 1)
+        )
     content, summary = made.to_bytes(), made.summary()
     kit = Kit(
         policy=PolicyDigests(

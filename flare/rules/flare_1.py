@@ -1,13 +1,14 @@
-"""The published method's verdict: a majority of masks. Needs no torch."""
+"""The rule `flare/1`, the published method: a majority of masks. It is released, and final."""
 
 import numpy as np
 
 from flare.formats.results import Finding, Method, Verdict, Votes
 from flare.rules.reasons import cannot_clear
+from flare.rules.rule import Rule
 from flare.rules.scores import unit_means
 from flare.rules.transcript import Transcript
 
-RULE = "flare/1"
+_NAME = "flare/1"
 VOTE_AGREEMENT = 0.5
 
 _FEWEST_TO_ACCUSE = 3
@@ -16,9 +17,9 @@ _FEWEST_TO_ACCUSE = 3
 _CAVEAT = "The published method is not calibrated against controls, and can accuse a stranger."
 
 
-def count_votes(transcript: Transcript) -> Finding:
+def _count_votes(transcript: Transcript) -> Finding:
     agreements: list[float] = []
-    if answers := transcript.masked:
+    if answers := transcript.answers.get("mask"):
         same = np.equal(answers.owner, answers.suspect)
         agreements = unit_means(same, np.array(answers.units, dtype=np.int64)).tolist()
     votes = Votes(
@@ -46,9 +47,12 @@ def count_votes(transcript: Transcript) -> Finding:
         verdict=verdict,
         reason=f"{reason} {_CAVEAT}",
         method=Method.FLARE,
-        rule=RULE,
+        rule=_NAME,
         calibrated=False,
         mask_agreements=tuple(agreements),
         votes=votes,
         play=transcript.play,
     )
+
+
+RULE = Rule(_NAME, Method.FLARE, _count_votes)

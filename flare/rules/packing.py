@@ -1,4 +1,4 @@
-"""The stored form of sets and banks: safetensors, with a JSON header among the tensors."""
+"""How fingerprint and query sets are stored: safetensors, with a JSON header among the tensors."""
 
 import zlib
 from collections.abc import Iterator

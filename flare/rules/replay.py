@@ -1,11 +1,17 @@
-"""Whether a stated finding follows from its transcript. Needs no torch."""
+"""Whether a stated finding follows from its transcript."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from pydantic import JsonValue
 
+from flare.errors import FlareError
+from flare.evidence.report import Established
+from flare.formats.profile import Profile
 from flare.formats.results import Finding
+from flare.rules.packing import reading
+from flare.rules.registry import decide
+from flare.rules.transcript import Transcript
 
 _TOLERANCE = 1e-5
 """Scores are rounded to six places, and the last can differ between machines."""
@@ -14,16 +20,32 @@ _NOT_COMPUTED = (".reason", ".errors.measured_false_matches")
 """These come with the software's release, and not from the transcript."""
 
 
-def differences(stated: JsonValue, replayed: Finding) -> list[str]:
-    """A sentence for each value that differs."""
-    return list(_compare(stated, replayed.model_dump(mode="json"), ""))
+def replay(transcript: Transcript, shown: Established) -> tuple[Finding, list[str]]:
+    """The finding that the transcript's own rule gives, and how the bundle departs from it."""
+    try:
+        finding = decide(transcript)
+    except (ValueError, LookupError) as error:
+        raise FlareError("The transcript's answers do not fit its rule or actions.") from error
+    verdict, registered = shown.verdict, shown.registration
+    with reading("a profile"):
+        profile = Profile.model_validate(registered.profile)
+    faults = differences(verdict.finding, finding)
+    ran = (transcript.rule, finding.method, transcript.profile, transcript.controls)
+    if ran != (verdict.rule, registered.method, profile, verdict.controls):
+        faults.append("The transcript's rule, method, profile or controls are not the bundle's.")
+    return finding, faults
+
+
+def differences(stated: Mapping[str, JsonValue], replayed: Finding) -> list[str]:
+    """A sentence for each stated value that differs. Fields added since are not held against it."""
+    return list(_compare({"verdict": None, **stated}, replayed.model_dump(mode="json"), ""))
 
 
 def _compare(stated: JsonValue, replayed: JsonValue, path: str) -> Iterator[str]:
     if path in _NOT_COMPUTED:
         return
     if isinstance(stated, dict) and isinstance(replayed, dict):
-        for name in sorted(stated.keys() | replayed.keys()):
+        for name in sorted(stated):
             yield from _compare(stated.get(name), replayed.get(name), f"{path}.{name}")
     elif isinstance(stated, list) and isinstance(replayed, list) and len(stated) == len(replayed):
         for index, pair in enumerate(zip(stated, replayed, strict=True)):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from flare.policy import Actions
+from flare.actions import Actions
 
 CONFIDENCE = 0.99
 """Of each one-sided bound."""

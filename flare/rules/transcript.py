@@ -1,19 +1,17 @@
-"""All that a verdict is computed from. Needs no torch.
+"""All that a verdict is computed from.
 
 It holds no mask and no state, but it does hold the masks' targets: keep it from the parties.
 """
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from flare.formats.profile import Profile
-from flare.formats.results import Method, PlayCheck, RemoteUse
+from flare.formats.results import PlayCheck, RemoteUse
 from flare.rules.packing import reading
 
-SIDE_STEPS = (0.04, 0.012, 0.004)
-"""How far a probe's queries lie from the boundary, as shares of the line that crosses it."""
-PROBE_QUERIES = 2 * len(SIDE_STEPS)
+_FORMAT_1_TESTS = {"clean": "clean", "masked": "mask", "boundary": "boundary"}
 
 
 class Answers(BaseModel):
@@ -22,7 +20,7 @@ class Answers(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     units: tuple[int, ...]
-    """The game, mask or probe of each query. A probe's come in a row: both sides of each step."""
+    """The game, mask or probe of each query. A probe's queries come in a row."""
     owner: tuple[int, ...]
     suspect: tuple[int, ...]
     controls: tuple[tuple[int, ...], ...] = ()
@@ -37,24 +35,35 @@ class Answers(BaseModel):
 class Transcript(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    format: Literal["flare-notary/transcript/1"] = "flare-notary/transcript/1"
-    method: Method
+    format: Literal["flare-notary/transcript/2"] = "flare-notary/transcript/2"
+    rule: str
     profile: Profile
     actions: int
     wanted_masks: int = 0
     targets: tuple[int, ...] = ()
     controls: tuple[str, ...] = ()
-    clean: Answers | None = None
-    masked: Answers | None = None
-    boundary: Answers | None = None
+    answers: dict[str, Answers] = {}
+    """By the name of the test."""
     settled: float = 1.0
     """The share of queries with one clear answer. A suspect that varies is asked repeatedly."""
     play: PlayCheck | None = None
     masked_return: float | None = None
     remote: RemoteUse | None = None
+    doubt: str | None = None
+    """Why the owner's file or the suspect's may have been misread."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, data: Any) -> Any:
+        """Format 1 names a method, whose rule was version 1, and has a field for each test."""
+        if not isinstance(data, dict) or data.get("format") != "flare-notary/transcript/1":
+            return data
+        kept = {k: v for k, v in data.items() if k not in ("format", "method", *_FORMAT_1_TESTS)}
+        answers = {name: data[key] for key, name in _FORMAT_1_TESTS.items() if data.get(key)}
+        return kept | {"rule": f"{data['method']}/1", "answers": answers}
 
     def __repr__(self) -> str:
-        return f"Transcript({self.method}, {self.profile})"
+        return f"Transcript({self.rule}, {self.profile})"
 
     __str__ = __repr__
 

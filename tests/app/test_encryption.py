@@ -26,7 +26,7 @@ def test_no_secret_is_readable_in_the_data_folder(service, claim):
     with resources.database.reading() as db:
         row = db.get(SetRow, claim[1]["fingerprint-sets"]["id"])
         (signing,) = db.query(ServiceKey)
-    names = row.key_sha256, row.masks_sha256, row.bank_sha256, row.opening_sha256
+    names = row.key_sha256, row.masks_sha256, row.queries_sha256, row.opening_sha256
     hidden = [GOOD, COPY, private_pem(signing.unseal(resources.ring))[:-26]]
     hidden += [resources.blobs.read(name) for name in names]
     staged = resources.blobs.stage(GOOD, job_id="job_kept_staged")

@@ -73,7 +73,7 @@ def test_actions_out_of_range_are_inconclusive_and_no_disagreement(accuser):
     with Wild() as agent:
         finding = accuser.verify(accuser.fingerprints, add(accuser, agent))["finding"]
     assert finding["verdict"] == "inconclusive"
-    assert "outside the range 0 to 1" in finding["reason"]
+    assert "not whole numbers from 0 to 1" in finding["reason"]
     assert finding["boundary"]["value"] > 0.99
 
 

@@ -9,10 +9,13 @@ import torch
 from flare.core.attacks.weights import prune
 from flare.core.device import in_parts, pick_device
 from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.task import open_task
+from flare.core.fingerprint.claim import Claim, claim_from_seed
 from flare.core.fingerprint.keyed_masks import make_keyed_masks
-from flare.core.fingerprint.procedure import Claim, claim_from_seed, examine
-from flare.core.fingerprint.queries import Bank
+from flare.core.fingerprint.queries import QuerySet
 from flare.core.fingerprint.sets import FingerprintSet
+from flare.core.fingerprint.suspects import Suspect
+from flare.core.fingerprint.verification import verify
 from flare.core.policies.network import Network
 from flare.core.pool.agents import shipped_pool
 from flare.core.rl.run import Run
@@ -21,7 +24,6 @@ from flare.core.rl.training import train
 from flare.evidence.keys import parse_public_key
 from flare.evidence.verifier import verify_bundle
 from flare.formats.results import Method, Verdict
-from flare.rules.registry import decide
 from tests.app.harness import COPY, ENV
 
 CPU, PONG = torch.device("cpu"), resolve_profile("Pong")
@@ -67,14 +69,22 @@ def test_parts_cover_each_row_once():
 
 def test_set_made_on_a_gpu_gives_the_same_verdicts_on_a_cpu(gpu):
     pool = shipped_pool(PONG, gpu)
-    made = claim_from_seed(pool.controls[0].network, pool, method=Method.KEYED, seed=0)
-    stored = made.fingerprints.to_bytes(), made.bank.to_bytes()
+    made = claim_from_seed(
+        pool.controls[0].network, open_task(PONG), pool, method=Method.KEYED, seed=0
+    )
+    stored = made.fingerprints.to_bytes(), made.queries.to_bytes()
     for device in gpu, CPU:
         pool = shipped_pool(PONG, device)
         owner, stranger = (agent.network for agent in pool.controls[:2])
-        claim = Claim(owner, FingerprintSet.from_bytes(stored[0]), Bank.from_bytes(stored[1]))
+        claim = Claim(
+            owner,
+            made.task,
+            pool,
+            FingerprintSet.from_bytes(stored[0]),
+            QuerySet.from_bytes(stored[1]),
+        )
         verdicts = [
-            decide(examine(each, claim, pool, suspect_digest=each.graph.digest, nonce=0)).verdict
+            verify(claim, Suspect.of(each), nonce=0).finding.verdict
             for each in (Network(prune(owner.graph, share=0.3), device), stranger)
         ]
         assert verdicts == [Verdict.MATCH, Verdict.NO_MATCH], device

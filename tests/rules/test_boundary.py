@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from tests.core.fingerprint.test_rule import PLAYS
 
 from flare.core.envs.catalog import resolve_profile
-from flare.formats.results import Method, Verdict
-from flare.rules.keyed_1.boundary import make_probes
+from flare.formats.results import Verdict
+from flare.rules.keyed_1.boundary import PROBE_QUERIES, make_probes
 from flare.rules.registry import decide
-from flare.rules.transcript import PROBE_QUERIES, Answers, Transcript
+from flare.rules.transcript import Answers, Transcript
+from tests.rules.test_rule import PLAYS
 
 STATES = np.random.default_rng(0).normal(size=(500, 4)).astype(np.float32)
 
@@ -28,11 +28,11 @@ def judged(owner, suspect, controls):
     units = (np.arange(len(queries)) // PROBE_QUERIES).tolist()
     return decide(
         Transcript(
-            method=Method.KEYED,
+            rule="keyed/1",
             profile=resolve_profile("CartPole"),
             actions=2,
             controls=["digest"] * len(controls),
-            boundary=Answers(units=units, owner=own, suspect=theirs, controls=others),
+            answers={"boundary": Answers(units=units, owner=own, suspect=theirs, controls=others)},
             play=PLAYS,
         )
     )

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from flare.actions import NO_ANSWER
 from flare.core.envs.catalog import resolve_profile
-from flare.formats.results import Method, PlayCheck, Verdict
-from flare.policy import NO_ANSWER
-from flare.rules.registry import decide, hangs_on_play
+from flare.formats.results import PlayCheck, Verdict
+from flare.rules.registry import decide, looks_unrelated
 from flare.rules.transcript import Answers, Transcript
 
 PLAYS = PlayCheck(mean_return=20, random_return=-20, needed_return=-19, episodes=3, can_play=True)
@@ -34,14 +34,16 @@ def keyed(clean, mask, *, controls=(0,) * 5, change=lambda a: a, owner=None, **f
         )
 
     return Transcript(
-        method=Method.KEYED,
+        rule="keyed/1",
         profile=resolve_profile("Pong"),
         actions=6,
         wanted_masks=36,
         targets=TARGETS.tolist(),
         controls=[f"digest {number}" for number in range(len(controls))],
-        clean=answers(np.arange(len(owner)) % 12, owner, clean, controls),
-        masked=answers(masks, TARGETS[masks], mask, [0] * len(controls)),
+        answers={
+            "clean": answers(np.arange(len(owner)) % 12, owner, clean, controls),
+            "mask": answers(masks, TARGETS[masks], mask, [0] * len(controls)),
+        },
         **{"play": PLAYS, **fields},
     )
 
@@ -93,7 +95,7 @@ def test_a_mask_score_never_matches_a_suspect_with_a_strangers_clean_score(clean
 
 
 def test_only_a_suspect_that_would_be_cleared_needs_the_play_check():
-    assert [hangs_on_play(keyed(c, m, play=None)) for c, m in ((0, 0), (0, 1), (1, 1))] == [
+    assert [looks_unrelated(keyed(c, m, play=None)) for c, m in ((0, 0), (0, 1), (1, 1))] == [
         True,
         False,
         False,
@@ -115,11 +117,11 @@ def voted(agreements, play=PLAYS):
     masked = Answers(units=units.tolist(), owner=[0] * len(suspect), suspect=suspect)
     return decide(
         Transcript(
-            method=Method.FLARE,
+            rule="flare/1",
             profile=resolve_profile("Pong"),
             actions=6,
             wanted_masks=10,
-            masked=masked,
+            answers={"mask": masked},
             play=play,
         )
     )

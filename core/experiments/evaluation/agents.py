@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from flare.actions import Actions
 from flare.core.attacks.catalog import apply_attacks, check_attacks, split_attacks
 from flare.core.attacks.steps import steps_in
 from flare.core.envs.catalog import resolve_profile
@@ -16,6 +17,7 @@ from flare.core.envs.games import spaces_of
 from flare.core.experiments.evaluation.manifest import AgentEntry, GameEntry
 from flare.core.experiments.evaluation.outcomes import Relation
 from flare.core.experiments.store import Store
+from flare.core.fingerprint.suspects import Suspect
 from flare.core.policies.loading import load_network, load_policy
 from flare.core.policies.native import write_native
 from flare.core.policies.network import Network
@@ -23,20 +25,20 @@ from flare.core.pool.agents import chosen_pool
 from flare.core.pool.roster import shipped_members
 from flare.core.seeds import stream
 from flare.errors import FlareError
-from flare.formats.reading import Choices
+from flare.formats.reading import Choices, Reading
 from flare.formats.side_files import read_with_companions
-from flare.policy import Actions, Observations, Policy, RandomPolicy
+from flare.policy import Observations, Policy, RandomPolicy
 
 
 @dataclass(frozen=True)
-class Suspect:
+class ListedSuspect:
     name: str
     relation: Relation
     kind: str
     identity: tuple[object, ...]
     """Equal only for suspects that act alike."""
-    digest: str | None
-    load: Callable[[], Policy]
+    load: Callable[[], Suspect]
+    digest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,10 @@ class _Constant:
 
     def act(self, observations: Observations) -> Actions:
         return np.full(len(observations), self.action)
+
+
+def _black_box(make: Callable[[], Policy]) -> Suspect:
+    return Suspect(make())
 
 
 class Cast:
@@ -60,7 +66,7 @@ class Cast:
     ) -> None:
         self.game, self.profile = game, resolve_profile(game.env, game.profile)
         self._folders, self._store, self._seed, self._device = folders, store, seed, device
-        self._choices: dict[str, Choices] = {}
+        self.readings: dict[str, Reading] = {}
         for copy in game.copies:
             check_attacks(steps_in(copy), self.profile)
         self.pool = chosen_pool(
@@ -71,20 +77,22 @@ class Cast:
         )
         self._digests = {agent.label: self.load(agent.file).graph.digest for agent in game.agents}
 
-    def load(self, file: str) -> Network:
+    def load(self, file: str, choices: Choices | None = None) -> Network:
         data, profile, device = self._read(file), self.profile, self._device
-        if file in self._choices:
-            return load_network(
-                data, profile, name=file, device=device, choices=self._choices[file]
-            )
-        loaded = load_policy(data, profile, name=file, device=device).settled()
-        self._choices[file] = loaded.reading.choices
-        return loaded.network
+        if file not in self.readings:
+            loaded = load_policy(data, profile, name=file, device=device)
+            self.readings[file] = loaded.settled().reading
+        choices = self.readings[file].choices if choices is None else choices
+        return load_network(data, profile, name=file, device=device, choices=choices)
+
+    def suspect(self, file: str) -> Suspect:
+        network = self.load(file)
+        return Suspect(network, network, self.readings[file], partial(self.load, file))
 
     def identity(self, agent: AgentEntry) -> tuple[object, ...]:
         return (hashlib.sha256(self._read(agent.file)).hexdigest(),)
 
-    def suspects_of(self, owner: AgentEntry) -> Iterator[Suspect]:
+    def suspects_of(self, owner: AgentEntry) -> Iterator[ListedSuspect]:
         """Every other listed agent, then the owner's own copies, then the bots."""
         game = self.game
         for agent in game.agents:
@@ -94,29 +102,30 @@ class Cast:
             relation, kind = Relation.INDEPENDENT, "independent"
             if theirs[-1] == ours[-1]:
                 relation, kind = Relation.COPY, agent.kind if owner.label in theirs else "relative"
-            load = partial(self.load, agent.file)
+            load = partial(self.suspect, agent.file)
             digest = self._digests[agent.label]
-            yield Suspect(agent.label, relation, kind, self.identity(agent), digest, load)
+            yield ListedSuspect(agent.label, relation, kind, self.identity(agent), load, digest)
         for copy in game.copies if owner.copied else ():
             identity, make = (
                 (*self.identity(owner), steps_in(copy)),
                 partial(self._copy, owner, copy),
             )
-            yield Suspect(f"{owner.label} + {copy}", Relation.COPY, copy, identity, None, make)
+            yield ListedSuspect(f"{owner.label} + {copy}", Relation.COPY, copy, identity, make)
         if game.bots:
             yield from self._bots()
 
-    def _bots(self) -> Iterator[Suspect]:
+    def _bots(self) -> Iterator[ListedSuspect]:
         actions, model = spaces_of(self.profile).actions, self.game.agents[0]
         bots: dict[str, Callable[[], Policy]] = {
-            f"constant {action}": partial(_Constant, action) for action in range(actions)
+            f"constant {action}": partial(_Constant, action) for action in range(actions.size)
         }
         bots["random"] = lambda: RandomPolicy(actions, stream(self._seed, "random bot"))
         bots["untrained"] = partial(self._untrained, model)
         for name, make in bots.items():
-            yield Suspect(name, Relation.BOT, "bots", (name, *self.identity(model)), None, make)
+            identity = (name, *self.identity(model))
+            yield ListedSuspect(name, Relation.BOT, "bots", identity, partial(_black_box, make))
 
-    def _copy(self, owner: AgentEntry, copy: str) -> Policy:
+    def _copy(self, owner: AgentEntry, copy: str) -> Suspect:
         weight_steps, wrappers = split_attacks(steps_in(copy))
         attack = partial(apply_attacks, profile=self.profile, seed=self._seed)
         network = parent = self.load(owner.file)
@@ -126,7 +135,7 @@ class Cast:
                 lambda: write_native(attack(weight_steps, parent).network.graph),
             )
             network = load_network(data, self.profile, name=copy, device=self._device)
-        return attack(wrappers, network).policy
+        return Suspect(attack(wrappers, network).policy, network)
 
     def _untrained(self, model: AgentEntry) -> Policy:
         graph, rng = self.load(model.file).graph, stream(self._seed, "untrained bot")

@@ -1,6 +1,7 @@
 """Runs every pair of a game, under each method."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 from flare.core.attacks.impact import WorstPlayer, impact
@@ -8,11 +9,13 @@ from flare.core.attacks.steps import MAX_USEFUL_IMPACT
 from flare.core.envs.games import spaces_of
 from flare.core.envs.play_check import PlayRecord
 from flare.core.envs.rollout import Episodes
-from flare.core.experiments.evaluation.agents import Cast, Suspect
+from flare.core.envs.task import open_task
+from flare.core.experiments.evaluation.agents import Cast, ListedSuspect
 from flare.core.experiments.evaluation.manifest import AgentEntry
 from flare.core.experiments.evaluation.outcomes import Outcome, Relation
 from flare.core.experiments.store import Store
-from flare.core.fingerprint.procedure import Claim, claim_from_seed, examine
+from flare.core.fingerprint.claim import Claim, claim_from_seed
+from flare.core.fingerprint.verification import verify
 from flare.formats.results import Finding, Method
 from flare.policy import Policy
 from flare.progress import Progress, silent
@@ -40,28 +43,27 @@ class Runner:
                 pool = [(agent.role, agent.digest) for agent in cast.pool.agents]
                 data = self._store.remember(
                     ("pair", self._setting, pool, method, cast.identity(owner), suspect.identity),
-                    partial(self._examine, claim, suspect),
+                    partial(self._verify, claim, suspect),
                 )
                 yield self._outcome(owner, suspect, decide(Transcript.from_bytes(data)))
 
     def _claim(self, owner: AgentEntry, method: Method) -> Claim:
-        network = self._cast.load(owner.file)
-        return claim_from_seed(network, self._cast.pool, method=method, seed=self._seed)
+        cast = self._cast
+        network, reading = cast.load(owner.file), cast.readings[owner.file]
+        task = open_task(cast.profile)
+        return claim_from_seed(
+            network, task, cast.pool, method=method, seed=self._seed, reading=reading
+        )
 
-    def _examine(self, claim: Callable[[], Claim], suspect: Suspect) -> bytes:
-        played = self._episodes(suspect.identity, suspect.load)
-        policy = suspect.load()
-        return examine(
-            policy,
-            claim(),
-            self._cast.pool,
-            suspect_digest=suspect.digest,
-            nonce=self._seed,
-            record=self._record(policy, played),
-            with_returns=False,
-        ).to_bytes()
+    def _verify(self, claim: Callable[[], Claim], listed: ListedSuspect) -> bytes:
+        played, suspect = (
+            self._episodes(listed.identity, lambda: listed.load().policy),
+            listed.load(),
+        )
+        suspect = replace(suspect, played=self._record(suspect.policy, played))
+        return verify(claim(), suspect, nonce=self._seed, with_returns=False).transcript.to_bytes()
 
-    def _outcome(self, owner: AgentEntry, suspect: Suspect, finding: Finding) -> Outcome:
+    def _outcome(self, owner: AgentEntry, suspect: ListedSuspect, finding: Finding) -> Outcome:
         lost = self._impact(owner, suspect) if suspect.relation is Relation.COPY else None
         left_out = None
         if finding.method is Method.KEYED and not finding.calibrated:
@@ -81,11 +83,11 @@ class Runner:
             finding=finding,
         )
 
-    def _impact(self, owner: AgentEntry, suspect: Suspect) -> float | None:
+    def _impact(self, owner: AgentEntry, suspect: ListedSuspect) -> float | None:
         identity, load = self._cast.identity(owner), partial(self._cast.load, owner.file)
         played = (
             self._episodes(identity, load),
-            self._episodes(suspect.identity, suspect.load),
+            self._episodes(suspect.identity, lambda: suspect.load().policy),
             self._episodes(("worst", identity), lambda: WorstPlayer(load())),
         )
         return impact(*(float(episodes.returns.mean()) for episodes in played))

@@ -29,7 +29,7 @@ def assemble(
 ) -> Graph:
     """It has yet to be `checked`. `values` is a dueling head's other stream."""
     assembly = _Assembly(chain, choices, spaces)
-    builder, actions = assembly.builder, spaces.actions
+    builder, actions = assembly.builder, spaces.actions.size
     if first_norm:
         _add_norm(builder, first_norm, after_conv=chain[0].is_conv)
     assembly.add_chain()

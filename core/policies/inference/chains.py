@@ -41,7 +41,7 @@ class Finder:
 
     def heads(self) -> list[tuple[float, Layer]]:
         """Those with an output for each action or, if there is none, with several for each."""
-        actions, ends = self._spaces.actions, self.ends()
+        actions, ends = self._spaces.actions.size, self.ends()
         heads = [layer for layer in self._layers if layer.outputs == actions]
         # Where a hidden layer is as narrow as the head, shapes alone cannot tell them apart.
         last = [x for x in heads if not any(_may_feed(x, y) for y in self._series(x))]
@@ -86,7 +86,7 @@ class Finder:
     def value_stream(self, chain: Sequence[Layer]) -> tuple[Layer, ...] | None:
         """For a dueling head with several outputs for each action: the chain to its values."""
         head = chain[-1]
-        ends = [x for x in self.ends() if x.outputs * self._spaces.actions == head.outputs]
+        ends = [x for x in self.ends() if x.outputs * self._spaces.actions.size == head.outputs]
         for end in sorted(ends, key=lambda layer: -shared_depth(layer, head))[:_MAX_HEADS]:
             for _, layers in self.chains_to(end):
                 if layers[0] is chain[0] or not layers[0].is_conv:
@@ -131,7 +131,7 @@ class Finder:
             _comes_after(other, feeder)
             and (_comes_after(layer, other) or other.series[0] != layer.series[0])
             and fits(feeder, other)
-            and other.outputs not in (1, self._spaces.actions)
+            and other.outputs not in (1, self._spaces.actions.size)
             for other in self._series(feeder)
         )
         if feeder.is_conv and not layer.is_conv:

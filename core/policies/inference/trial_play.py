@@ -6,11 +6,12 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
+from flare.actions import Actions
 from flare.core.envs.games import Games, spaces_of
 from flare.core.envs.rollout import run_episodes
 from flare.core.seeds import stream
 from flare.formats.profile import Profile
-from flare.policy import Actions, Observations, Policy, RandomPolicy
+from flare.policy import Observations, Policy, RandomPolicy
 
 _FRAME_GAMES, _FRAME_STEPS = 2, 400
 _VECTOR_GAMES, _VECTOR_STEPS = 8, 500

@@ -49,8 +49,8 @@ class WeightsDraft:
     def __init__(self, contents: Contents, beside: Contents | None, spaces: Spaces) -> None:
         self._contents, self._spaces = contents, spaces
         found = find_layers(contents)
-        if contents.actions is not None and contents.actions != spaces.actions:
-            raise misfit_actions(contents.actions, spaces.actions)
+        if contents.actions is not None and contents.actions != spaces.actions.size:
+            raise misfit_actions(contents.actions, spaces.actions.size)
         self._layers, self._loose_norms = found.weighted, found.loose_norms
         self._finder = Finder([*self._layers.values()], spaces, is_ordered=contents.is_ordered)
         norms = [layer.norm for layer in self._layers.values() if layer.norm]
@@ -152,7 +152,7 @@ class WeightsDraft:
         return questions
 
     def _outputs(self, head: Layer) -> list[Option]:
-        each, contents = head.outputs // self._spaces.actions, self._contents
+        each, contents = head.outputs // self._spaces.actions.size, self._contents
         if each <= 1:
             return [Option(0, {"outputs": OUTPUTS[0]})]
         # C51 has an odd number of atoms, so that one lies at zero.
@@ -166,7 +166,7 @@ class WeightsDraft:
         counts = sorted(ends - {1} or ends or {layer.outputs for layer in self._layers.values()})
         if not any(map(self._finder.takes_observation, self._layers.values())):
             return self._misfit_input(None)
-        return misfit_actions(counts[0], self._spaces.actions)
+        return misfit_actions(counts[0], self._spaces.actions.size)
 
     def _misfit_input(self, first: Layer | None) -> RefusalError:
         shape, layers = self._spaces.shape, self._layers.values()

@@ -4,12 +4,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from flare.actions import Actions, ActionSpace
 from flare.core.policies.remote.caller import Caller, require_success
 from flare.core.policies.remote.endpoint import Endpoint
-from flare.core.policies.remote.forms import Form, GarbledError, OipForm, PlainForm, valid_actions
+from flare.core.policies.remote.forms import Form, GarbledError, OipForm, PlainForm
 from flare.core.policies.remote.journal import Journal, Purpose
 from flare.errors import RemoteError
-from flare.policy import NO_ANSWER, Actions, Observations, Spaces
+from flare.policy import Observations, Spaces
 from flare.transport import NoReplyError, Wire
 
 _TRIES = 3
@@ -24,13 +25,13 @@ class RemoteAgent:
     def __init__(
         self, endpoint: Endpoint, spaces: Spaces, wire: Wire, caller: Caller, journal: Journal
     ) -> None:
-        self.endpoint, self.journal, self.player = endpoint, journal, _Player(self)
+        self.endpoint, self.journal, self.player = endpoint, journal, _Player(self, spaces.actions)
         self._spaces, self._wire, self._caller = spaces, wire, caller
         self._batch, self._failed_batches = endpoint.max_batch, 0
         self._budgets = {"tests": endpoint.query_budget, "play": endpoint.play_budget}
 
     def act(self, observations: Observations, purpose: Purpose = "tests") -> Actions:
-        """NO_ANSWER where a query failed. Raises RemoteError once there is no point going on."""
+        """A failed query is left unanswered. Raises RemoteError once going on is pointless."""
         answers = self.journal.replay(observations)
         while len(answers) < len(observations):
             rest = observations[len(answers) :]
@@ -42,7 +43,7 @@ class RemoteAgent:
     @cached_property
     def _form(self) -> Form:
         if self.endpoint.protocol == "json":
-            return PlainForm()
+            return PlainForm(self._spaces.actions)
         for tried in range(_TRIES):
             try:
                 metadata = require_success(self._caller.call(self._wire.get)).body
@@ -64,7 +65,7 @@ class RemoteAgent:
                 name = "query" if purpose == "tests" else "play"
                 budget = f"{name} budget of {self._budgets[purpose]:,} observations"
                 self.journal.note_fault(f"The {budget} ran out.")
-                return np.full(len(observations), NO_ANSWER)
+                return self._spaces.actions.unanswered(len(observations))
             try:
                 found = self._send(form, batch, purpose)
             except (NoReplyError, GarbledError) as error:
@@ -80,7 +81,7 @@ class RemoteAgent:
         if self._failed_batches == _FAILED_BATCHES:
             requests = _TRIES * _FAILED_BATCHES
             raise RemoteError(f"{self.journal.fault} {requests} requests in a row failed.")
-        return np.full(len(batch), NO_ANSWER)
+        return self._spaces.actions.unanswered(len(batch))
 
     def _send(self, form: Form, batch: Observations, purpose: Purpose) -> Actions | None:
         """None if the server refuses the batch, and a smaller one is possible."""
@@ -92,22 +93,20 @@ class RemoteAgent:
             self.journal.charge(purpose, -len(batch))
         if reply.status in _BATCH_REFUSALS and len(batch) > 1 and not form.batch:
             return None
-        numbers = form.answers(require_success(reply).body, len(batch))
-        actions = valid_actions(numbers, self._spaces.actions, otherwise=NO_ANSWER)
-        if (actions == NO_ANSWER).any():
-            last = self._spaces.actions - 1
-            self.journal.note_fault(f"The agent gave actions outside the range 0 to {last}.")
+        actions, space = form.answers(require_success(reply).body, len(batch)), self._spaces.actions
+        if not space.is_valid(actions).all():
+            self.journal.note_fault(f"The agent gave actions that are not {space}.")
         return actions
 
 
 class _Player:
     """A game cannot go on without an action, so here a failed query raises."""
 
-    def __init__(self, agent: RemoteAgent) -> None:
-        self._agent = agent
+    def __init__(self, agent: RemoteAgent, space: ActionSpace) -> None:
+        self._agent, self._space = agent, space
 
     def act(self, observations: Observations) -> Actions:
         actions = self._agent.act(observations, "play")
-        if (actions == NO_ANSWER).any():
+        if not self._space.is_valid(actions).all():
             raise RemoteError(self._agent.journal.fault)
         return actions

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, JsonValue, ValidationError
 
+from flare.actions import Actions, ActionSpace, Output
 from flare.errors import RemoteError
-from flare.policy import Actions, Observations, Spaces
+from flare.policy import Observations, Spaces
 
 _FLOATS = ("FP16", "FP32", "FP64")
 _INTEGERS = ("UINT8", "UINT16", "UINT32", "UINT64", "INT16", "INT32", "INT64")
@@ -31,27 +32,29 @@ class Form(Protocol):
 
     def request(self, observations: Observations) -> bytes: ...
 
-    def answers(self, body: bytes, count: int) -> NDArray[np.float64]:
-        """One number for each observation, which may still be no action. Raises GarbledError."""
+    def answers(self, body: bytes, count: int) -> Actions:
+        """One for each observation, which may still be no valid action. Raises GarbledError."""
 
 
 class _Plain(BaseModel):
     actions: JsonValue
 
 
+@dataclass(frozen=True)
 class PlainForm:
-    suffix = ""
-    batch = None
+    actions: ActionSpace
+    suffix: str = ""
+    batch: None = None
 
     def request(self, observations: Observations) -> bytes:
         return _dump({"observations": observations.tolist()})
 
-    def answers(self, body: bytes, count: int) -> NDArray[np.float64]:
+    def answers(self, body: bytes, count: int) -> Actions:
         try:
-            actions = _numbers(_Plain.model_validate_json(body).actions)
+            values = _numbers(_Plain.model_validate_json(body).actions)
         except ValidationError as error:
             raise GarbledError("sent a reply that is not JSON with `actions`") from error
-        if actions is None or len(actions) != count:
+        if values is None or (actions := self.actions.read_actions(values, count)) is None:
             raise GarbledError("did not send one action for each observation")
         return actions
 
@@ -88,7 +91,7 @@ class OipForm:
     layout: _Layout
     has_batch_axis: bool
     batch: int | None
-    actions: int
+    actions: ActionSpace
     suffix: str = "/infer"
 
     @classmethod
@@ -127,27 +130,20 @@ class OipForm:
         }
         return _dump({"inputs": [tensor]})
 
-    def answers(self, body: bytes, count: int) -> NDArray[np.float64]:
-        """Integer actions if there are any, then scores. A value head is neither."""
+    def answers(self, body: bytes, count: int) -> Actions:
         try:
             outputs = _Inference.model_validate_json(body).outputs
         except ValidationError as error:
             raise GarbledError("sent a reply that is not an inference response") from error
-        sent = self.batch or count
-        read = [(output.datatype, _numbers(output.data)) for output in outputs]
-        for datatype, values in read:
-            is_action = "INT" in datatype or len(read) == 1
-            if is_action and values is not None and len(values) == sent:
-                return values[:count]
-        for _, values in read:
-            if values is not None and len(values) == sent * self.actions:
-                scores = values.reshape(sent, -1)[:count]
-                return np.where(np.isnan(scores).any(1), np.nan, scores.argmax(1))
-        raise GarbledError(f"sent neither an action nor {self.actions} scores for each observation")
-
-
-def valid_actions(answers: NDArray[np.float64], actions: int, *, otherwise: int) -> Actions:
-    return np.where(np.isin(answers, np.arange(actions)), answers, otherwise).astype(np.int64)
+        read = [
+            Output(np.zeros(0) if values is None else values, "INT" in output.datatype)
+            for output, values in ((output, _numbers(output.data)) for output in outputs)
+        ]
+        if (actions := self.actions.read_outputs(read, self.batch or count)) is None:
+            raise GarbledError(
+                f"sent neither an action nor {self.actions.size} outputs for each observation"
+            )
+        return actions[:count]
 
 
 def _arrangement(declared: list[int], spaces: Spaces) -> tuple[_Layout, bool, int | None]:

@@ -7,7 +7,8 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from flare.policy import Actions, Observations
+from flare.actions import Actions
+from flare.policy import Observations
 
 Purpose = Literal["tests", "play"]
 

@@ -8,20 +8,16 @@ from numpy.typing import NDArray
 from flare.formats.pool import MIN_CONTROLS, Role, how_to_add
 from flare.formats.results import ErrorFigures, Finding, Method, Rank, Score, Verdict
 from flare.rules import scores
-from flare.rules.keyed_1.calibration import (
-    MaskReading,
-    Reading,
-    Table,
-    learn_spelling,
-    read_boundary,
-    read_clean,
-    read_masks,
-)
+from flare.rules.keyed_1.boundary import BoundaryTest
+from flare.rules.keyed_1.calibration import Standing, Table
+from flare.rules.keyed_1.clean import CleanTest, states_wanted
+from flare.rules.keyed_1.mask import MaskStanding, MaskTest
 from flare.rules.measured import measured_rate
 from flare.rules.reasons import cannot_clear, remote_fault
-from flare.rules.transcript import PROBE_QUERIES, Transcript
+from flare.rules.rule import Rule
+from flare.rules.transcript import Transcript
 
-RULE = "keyed/1"
+_NAME = "keyed/1"
 
 _MAX_FAILED = 0.1
 _MIN_QUERIES = 300
@@ -37,19 +33,21 @@ _VARIED_NATS = 0.5
 @dataclass(frozen=True)
 class _Evidence:
     transcript: Transcript
-    tables: tuple[Table, ...]
-    """The deciding test's comes first."""
     name: str
-    deciding: Reading
-    mask: MaskReading | None
-    spellings_tried: int
+    deciding: Standing
+    mask: MaskStanding | None
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        """The deciding test's comes first."""
+        return (self.deciding.table, self.mask.table) if self.mask else (self.deciding.table,)
 
     @property
     def masks_support(self) -> bool:
         return bool(self.mask and self.mask.is_high and self.deciding.is_clearly_above)
 
 
-def apply_rule(transcript: Transcript) -> Finding:
+def _decide(transcript: Transcript) -> Finding:
     evidence = _weigh(transcript)
     verdict, reason = _verdict(evidence)
     mask, controls = evidence.mask, len(transcript.controls)
@@ -57,10 +55,10 @@ def apply_rule(transcript: Transcript) -> Finding:
         verdict=verdict,
         reason=reason,
         method=Method.KEYED,
-        rule=RULE,
+        rule=_NAME,
         calibrated=controls >= MIN_CONTROLS,
-        clean=None if transcript.boundary else evidence.deciding.score,
-        boundary=evidence.deciding.score if transcript.boundary else None,
+        clean=evidence.deciding.score if mask else None,
+        boundary=None if mask else evidence.deciding.score,
         mask=mask.score if mask else None,
         mask_agreements=mask.agreements if mask else (),
         play=transcript.play,
@@ -69,9 +67,12 @@ def apply_rule(transcript: Transcript) -> Finding:
         errors=ErrorFigures(
             chance_under_key=_chance(evidence),
             rank_among_controls=_rank(evidence.deciding.score) if controls else None,
-            measured_false_matches=measured_rate(has_frames=not transcript.boundary),
+            measured_false_matches=measured_rate(has_frames=bool(mask)),
         ),
     )
+
+
+RULE = Rule(_NAME, Method.KEYED, _decide, (MaskTest(), CleanTest(), BoundaryTest()), states_wanted)
 
 
 def looks_related(transcript: Transcript) -> bool:
@@ -81,20 +82,10 @@ def looks_related(transcript: Transcript) -> bool:
 
 
 def _weigh(transcript: Transcript) -> _Evidence:
-    if transcript.boundary:
-        probes = Table.of(transcript.boundary, in_a_row=PROBE_QUERIES)
-        return _Evidence(transcript, (probes,), "boundary", read_boundary(probes), None, 0)
-    if not (transcript.clean and transcript.masked):
-        raise ValueError("A keyed transcript has boundary answers, or clean and masked ones.")
-    clean, masked = Table.of(transcript.clean), Table.of(transcript.masked)
-    deciding, actions = read_clean(clean), transcript.actions
-    # A thief may rename equivalent actions. Only a suspect whose clean answers already stand
-    # out gets the benefit of a renaming, since it would flatter a stranger too.
-    spellings = [None, learn_spelling(clean, actions)] if deciding.is_clearly_above else [None]
-    targets = np.array(transcript.targets, dtype=np.int64)
-    readings = (read_masks(masked, targets, actions, spelling=s) for s in spellings)
-    mask = max(readings, key=lambda reading: reading.score.value)
-    return _Evidence(transcript, (clean, masked), "clean", deciding, mask, len(spellings))
+    if BoundaryTest.name in transcript.answers:
+        return _Evidence(transcript, "boundary", BoundaryTest().score(transcript), None)
+    clean, mask = CleanTest().score(transcript), MaskTest().score(transcript)
+    return _Evidence(transcript, "clean", clean, mask)
 
 
 def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
@@ -108,7 +99,7 @@ def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
             return Verdict.MATCH, sameness
         return Verdict.INCONCLUSIVE, weakness
     # 3. A match always rests on the clean or boundary score. Masks only support it.
-    standing = _standing(deciding)
+    standing = _in_words(deciding)
     if deciding.is_far_above:
         return Verdict.MATCH, f"{standing} That is far above all of them."
     if mask and evidence.masks_support:
@@ -152,10 +143,10 @@ def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
     )
 
 
-def _standing(reading: Reading) -> str:
-    controls = reading.score.controls
+def _in_words(standing: Standing) -> str:
+    controls = standing.score.controls
     return (
-        f"{reading.meaning}; the highest of {len(controls)} independent agents reaches "
+        f"{standing.meaning}; the highest of {len(controls)} independent agents reaches "
         f"{max(controls):.0%}."
     )
 
@@ -195,7 +186,7 @@ def _uncalibrated(evidence: _Evidence) -> str | None:
             "copy from a stranger. Check that it can play under this profile."
         )
     return (
-        f"{_standing(evidence.deciding)} That leaves no room above the controls: either all "
+        f"{_in_words(evidence.deciding)} That leaves no room above the controls: either all "
         "good agents act alike here, or the owner's policy is related to a control. An admin can "
         "record a control's lineage, which leaves it out."
     )
@@ -225,7 +216,7 @@ def _chance(evidence: _Evidence) -> float | None:
         return None
     actions = evidence.transcript.actions
     chance = scores.chance_under_key(mask.score.value, masks=len(mask.agreements), actions=actions)
-    return float(f"{min(chance * evidence.spellings_tried, 1):.3g}")
+    return float(f"{min(chance * mask.renamings_tried, 1):.3g}")
 
 
 def _rank(score: Score) -> Rank:

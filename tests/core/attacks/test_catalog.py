@@ -46,7 +46,7 @@ def test_every_attack_keeps_the_contract(name, request, monkeypatch):
     actions = copy.policy.act(shown)
 
     assert (actions.shape, actions.dtype) == ((len(states),), np.int64)
-    assert set(actions) <= set(range(spaces_of(profile).actions))
+    assert set(actions) <= set(range(spaces_of(profile).actions.size))
     assert np.array_equal(actions, again.policy.act(shown))
     assert copy.network.graph.digest == again.network.graph.digest
     assert np.array_equal(shown, states)

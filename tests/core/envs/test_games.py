@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from flare.actions import Discrete
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.games import Games, spaces_of
 from flare.core.envs.rollout import play, run_episodes
@@ -20,23 +21,23 @@ class Reader:
 @pytest.mark.parametrize(
     ("env", "settings", "spaces"),
     [
-        ("Pong", {}, Spaces((4, 84, 84), 6, True)),
+        ("Pong", {}, Spaces((4, 84, 84), Discrete(6), True)),
         (
             "Pong",
             {"frame_stack": 2, "frame_size": 42, "frame_skip": 1, "full_action_space": True},
-            Spaces((2, 42, 42), 18, True),
+            Spaces((2, 42, 42), Discrete(18), True),
         ),
-        ("CartPole", {}, Spaces((4,), 2, False)),
-        ("Acrobot", {}, Spaces((6,), 3, False)),
-        ("MountainCar", {}, Spaces((2,), 3, False)),
-        ("LunarLander", {}, Spaces((8,), 4, False)),
-        ("FrameCue", {}, Spaces((2, 36, 36), 3, True)),
-        ("Endless", {}, Spaces((4,), 2, False)),
+        ("CartPole", {}, Spaces((4,), Discrete(2), False)),
+        ("Acrobot", {}, Spaces((6,), Discrete(3), False)),
+        ("MountainCar", {}, Spaces((2,), Discrete(3), False)),
+        ("LunarLander", {}, Spaces((8,), Discrete(4), False)),
+        ("FrameCue", {}, Spaces((2, 36, 36), Discrete(3), True)),
+        ("Endless", {}, Spaces((4,), Discrete(2), False)),
     ],
 )
 def test_observations_fit_the_stated_spaces(env, settings, spaces):
     with Games(resolve_profile(env, settings), 2, rng(0)) as games:
-        games.step(np.array([0, spaces.actions - 1]))
+        games.step(np.array([0, spaces.actions.size - 1]))
         assert games.spaces == spaces
         assert games.observations.shape == (2, *spaces.shape)
         assert games.observations.dtype == spaces.dtype
@@ -93,7 +94,7 @@ def test_a_perfect_player_earns_every_reward(env):
 
 @pytest.mark.parametrize(("max_steps", "length"), [(None, 20), (5, 5)])
 def test_an_episode_ends_at_its_limit(max_steps, length):
-    player, profile = RandomPolicy(2, rng(0)), resolve_profile("Endless")
+    player, profile = RandomPolicy(Discrete(2), rng(0)), resolve_profile("Endless")
     played = play(player, profile, episodes=2, rng=rng(0), max_steps=max_steps)
     assert played.lengths.tolist() == [length] * 2
 

@@ -7,6 +7,7 @@ import torch
 from gymnasium.spaces import Box, Discrete
 
 from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.task import open_task
 from flare.core.fingerprint.inspection import inspect_revealed, make_own_set
 from flare.core.fingerprint.revealed_sets import FalseClaimError, declared_settings
 from flare.core.policies.graph import Graph, Node
@@ -57,7 +58,10 @@ def pool():
 
 @pytest.fixture(scope="module")
 def honest(pool):
-    return {method: make_own_set(OWNER, pool, method=method) for method in Method}
+    return {
+        method: make_own_set(OWNER, open_task(pool.profile), pool, method=method)
+        for method in Method
+    }
 
 
 def inspect(made, pool, *, method=None, **declared):
@@ -143,4 +147,4 @@ def test_owner_is_not_handed_a_set_that_would_be_refused(pool):
     network = Network(replace(OWNER.graph, tensors={"weights": twin}), OWNER.device)
     alike = replace(pool, agents=(Agent("twin", network, Role.CONTROL),))
     with pytest.raises(FingerprintError, match="could refuse each"):
-        make_own_set(OWNER, alike, method=Method.KEYED)
+        make_own_set(OWNER, open_task(pool.profile), alike, method=Method.KEYED)

@@ -6,14 +6,18 @@ import numpy as np
 import pytest
 import torch
 
+from flare.actions import Discrete
 from flare.core.attacks.catalog import apply_attacks
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.play_check import PlayRecord
+from flare.core.envs.task import open_task
+from flare.core.fingerprint import verification
+from flare.core.fingerprint.claim import claim_from_seed
 from flare.core.fingerprint.flare_masks import FlareSettings
-from flare.core.fingerprint.procedure import Claim, claim_from_seed, examine, make_set
-from flare.core.fingerprint.queries import Bank
+from flare.core.fingerprint.generation import make_set
+from flare.core.fingerprint.queries import QuerySet
 from flare.core.fingerprint.sets import FingerprintSet
-from flare.core.fingerprint.verification import interview
+from flare.core.fingerprint.suspects import Suspect
 from flare.core.pool.agents import Pool, shipped_pool
 from flare.errors import FingerprintError, PoolError
 from flare.formats.results import Method, Verdict
@@ -21,6 +25,7 @@ from flare.policy import RandomPolicy
 from flare.rules.registry import decide
 
 PONG = resolve_profile("Pong")
+TASK = open_task(PONG)
 
 
 class Spy:
@@ -39,11 +44,11 @@ def pool():
 
 @pytest.fixture(scope="module")
 def claim(pool):
-    return claim_from_seed(pool.controls[0].network, pool, method=Method.KEYED, seed=0)
+    return claim_from_seed(pool.controls[0].network, TASK, pool, method=Method.KEYED, seed=0)
 
 
-def ask(suspect, claim, pool, nonce=0):
-    return interview(suspect, claim, pool, suspect_digest=None, nonce=nonce)
+def ask(suspect, claim, nonce=0):
+    return verification.ask(claim, Suspect(suspect), nonce=nonce)
 
 
 def test_keyed_masks_are_whole_bounded_and_balanced(claim):
@@ -56,7 +61,7 @@ def test_keyed_masks_are_whole_bounded_and_balanced(claim):
 def test_the_key_and_generation_decide_the_set(claim, pool):
     def again(**change):
         options = {"key": claim.fingerprints.key, **change}
-        return make_set(claim.owner, pool, method=Method.KEYED, **options)
+        return make_set(claim.owner, TASK, pool, method=Method.KEYED, **options)
 
     assert again().to_bytes() == claim.fingerprints.to_bytes()
     assert (again(generation=1).targets != claim.fingerprints.targets).mean() > 0.5
@@ -68,32 +73,31 @@ def test_the_key_and_generation_decide_the_set(claim, pool):
 )
 def test_copies_match(attacks, claim, pool):
     copy = apply_attacks(attacks.split(), claim.owner, PONG, seed=0).policy
-    assert decide(ask(copy, claim, pool)).verdict is Verdict.MATCH
+    assert decide(ask(copy, claim)).verdict is Verdict.MATCH
 
 
 def test_a_stranger_is_cleared_and_is_not_its_own_control(claim, pool):
     stranger = pool.controls[1]
-    transcript = examine(stranger.network, claim, pool, suspect_digest=stranger.digest, nonce=0)
-    finding = decide(transcript)
+    finding = verify(claim, Suspect.of(stranger.network), nonce=0).finding
     assert (finding.verdict, finding.play.can_play) == (Verdict.NO_MATCH, True)
     assert finding.controls == tuple(control.digest for control in pool.controls[2:])
 
 
 def test_a_random_player_is_neither_accused_nor_cleared(claim, pool):
-    transcript = ask(RandomPolicy(6, np.random.default_rng(0)), claim, pool)
+    transcript = ask(RandomPolicy(Discrete(6), np.random.default_rng(0)), claim)
     assert "so randomly" in decide(transcript).reason
 
 
 def test_invalid_actions_are_failures(claim, pool):
-    transcript = ask(RandomPolicy(600, np.random.default_rng(0)), claim, pool)
+    transcript = ask(RandomPolicy(Discrete(600), np.random.default_rng(0)), claim)
     assert decide(transcript).verdict is Verdict.INCONCLUSIVE
 
 
 def test_queries_are_real_frames_in_mixed_order_and_follow_the_nonce(claim, pool):
-    clean = {state.tobytes() for state in claim.bank.states}
+    clean = {state.tobytes() for state in claim.queries.states}
     spies = [Spy(claim.owner) for _ in range(3)]
     for spy, nonce in zip(spies, (1, 1, 2), strict=True):
-        ask(spy, claim, pool, nonce)
+        ask(spy, claim, nonce)
     first, same, other = ([query.tobytes() for query in spy.seen] for spy in spies)
     assert first == same
     assert set(first) != set(other)
@@ -103,15 +107,19 @@ def test_queries_are_real_frames_in_mixed_order_and_follow_the_nonce(claim, pool
 
 
 def test_a_stored_claim_gives_the_same_finding_and_new_controls_are_asked(claim, pool):
-    bank = Bank.from_bytes(claim.bank.to_bytes())
-    del bank.answers[pool.controls[-1].digest]
-    stored = Claim(claim.owner, FingerprintSet.from_bytes(claim.fingerprints.to_bytes()), bank)
-    assert ask(claim.owner, stored, pool) == ask(claim.owner, claim, pool)
+    queries = QuerySet.from_bytes(claim.queries.to_bytes())
+    del queries.answers[pool.controls[-1].digest]
+    stored = replace(
+        claim,
+        fingerprints=FingerprintSet.from_bytes(claim.fingerprints.to_bytes()),
+        queries=queries,
+    )
+    assert ask(claim.owner, stored) == ask(claim.owner, claim)
 
 
-@pytest.mark.parametrize("kind", [FingerprintSet, Bank])
+@pytest.mark.parametrize("kind", [FingerprintSet, QuerySet])
 def test_damaged_bytes_are_refused(kind, claim):
-    stored = (claim.bank if kind is Bank else claim.fingerprints).to_bytes()
+    stored = (claim.queries if kind is QuerySet else claim.fingerprints).to_bytes()
     for data in (b"", b"text", stored[: len(stored) // 2]):
         with pytest.raises(FingerprintError, match="damaged"):
             kind.from_bytes(data)
@@ -123,7 +131,7 @@ def test_a_set_serves_only_its_own_policy(claim, pool):
 
 
 def test_secrets_do_not_print(claim, pool):
-    shown = f"{claim} {claim.fingerprints} {claim.bank} {ask(claim.owner, claim, pool)}"
+    shown = f"{claim} {claim.fingerprints} {claim.queries} {ask(claim.owner, claim)}"
     assert len(shown) < 300
 
 
@@ -131,19 +139,18 @@ def test_secrets_do_not_print(claim, pool):
 def test_published_method_repeats_and_reports_both_returns(pool):
     owner, settings = pool.controls[0].network, FlareSettings(masks=2, tries=60, fooling_rate=0.7)
     first, second = (
-        claim_from_seed(owner, pool, method=Method.FLARE, seed=3, flare_settings=settings)
+        claim_from_seed(owner, TASK, pool, method=Method.FLARE, seed=3, flare_settings=settings)
         for _ in range(2)
     )
     assert first.fingerprints.to_bytes() == second.fingerprints.to_bytes()
     assert set(np.unique(first.fingerprints.masks)) <= {-12, 0, 12}
     record = PlayRecord(owner, PONG, 0, count=2)
-    transcript = examine(owner, first, pool, suspect_digest=None, nonce=0, record=record)
-    finding = decide(transcript)
-    assert np.bincount(transcript.masked.units).tolist() == [40, 40]
+    transcript, finding = verify(first, Suspect(owner, played=record), nonce=0)
+    assert np.bincount(transcript.answers["mask"].units).tolist() == [40, 40]
     assert (finding.verdict, finding.mask_agreements) == (Verdict.MATCH, (1, 1))
     assert 10 < finding.votes.masked_return < finding.votes.clean_return
 
 
 def test_published_method_says_how_to_get_references(pool):
     with pytest.raises(PoolError, match="flare pool train --env Pong --count 4 --role reference"):
-        make_set(pool.controls[0].network, Pool(PONG, ()), method=Method.FLARE, key=bytes(32))
+        make_set(pool.controls[0].network, TASK, Pool(PONG, ()), method=Method.FLARE, key=bytes(32))

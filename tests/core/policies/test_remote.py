@@ -3,15 +3,16 @@ import json
 import numpy as np
 import pytest
 
+from flare.actions import NO_ANSWER, Discrete
 from flare.core.policies.remote.agent import RemoteAgent
 from flare.core.policies.remote.caller import Caller, Timer
 from flare.core.policies.remote.endpoint import Endpoint
 from flare.core.policies.remote.journal import Journal
 from flare.errors import RemoteError
-from flare.policy import NO_ANSWER, Spaces
+from flare.policy import Spaces
 from flare.transport import NoReplyError, Reply
 
-SPACES = Spaces((4, 5, 6), 3, has_frames=True)
+SPACES = Spaces((4, 5, 6), Discrete(3), has_frames=True)
 FRAMES = np.random.default_rng(0).integers(256, size=(20, *SPACES.shape), dtype=np.uint8)
 ACTIONS = FRAMES[:, 1, 2, 3] % 3
 
@@ -113,7 +114,7 @@ def test_actions_or_scores_are_found_among_the_outputs(outputs):
         (Server((-1, 3, 5, 6)), SPACES, r"\(-1, 3, 5, 6\).*\(4, 5, 6\)"),
         (Server(datatype="INT8"), SPACES, "data type"),
         (Server(datatype="BYTES"), SPACES, "data type"),
-        (Server((-1, 4), "INT64"), Spaces((4,), 2, has_frames=False), "data type"),
+        (Server((-1, 4), "INT64"), Spaces((4,), Discrete(2), has_frames=False), "data type"),
     ],
 )
 def test_endpoint_that_cannot_take_the_observations_is_refused(server, spaces, words):
@@ -152,7 +153,7 @@ def test_failed_query_is_asked_again_and_then_gets_no_action(bad):
 def test_action_out_of_range_is_no_answer(value):
     agent = Server(script=[ok(outputs=[{"datatype": "INT64", "data": [value, 0, 1, 2]}])]).agent()
     assert agent.act(FRAMES[:4]).tolist() == [NO_ANSWER, 0, 1, 2]
-    assert "outside the range 0 to 2" in agent.journal.fault
+    assert "not whole numbers from 0 to 2" in agent.journal.fault
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from flare.actions import Discrete
 from flare.core.envs.catalog import resolve_profile
 from flare.core.policies.loading import read_policy
 from flare.core.policies.native import write_native
@@ -71,7 +72,7 @@ def fill(replay, frames, *, terminal_at=None, cut_at=None):
 
 def test_the_replay_buffer_holds_each_frame_once_and_gives_stacks_back_whole():
     frames = np.random.default_rng(0).integers(256, size=(54, 36, 36), dtype=np.uint8)
-    replay = Replay(Spaces((4, 36, 36), 50, True), 1, capacity=20, gamma=0.5)
+    replay = Replay(Spaces((4, 36, 36), Discrete(50), True), 1, capacity=20, gamma=0.5)
     fill(replay, frames)
     held = {id(f) for t in replay._transitions for f in (*t.state, *t.following)}
     assert (len(replay), len(held)) == (20, 24)
@@ -83,7 +84,7 @@ def test_the_replay_buffer_holds_each_frame_once_and_gives_stacks_back_whole():
 
 
 def test_lookahead_stops_at_an_ending_and_a_time_limit_still_has_a_future():
-    replay = Replay(Spaces((4, 2, 2), 6, True), 1, capacity=100, gamma=0.5, lookahead=3)
+    replay = Replay(Spaces((4, 2, 2), Discrete(6), True), 1, capacity=100, gamma=0.5, lookahead=3)
     fill(replay, np.zeros((10, 2, 2), np.uint8), terminal_at=3, cut_at=5)
     assert [t[1:4] for t in replay._transitions] == [
         *[(0, 1.75, 0.125), (1, 1.75, 0), (2, 1.5, 0), (3, 1, 0)],

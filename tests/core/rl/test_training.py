@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from flare.actions import Discrete
 from flare.core.envs.catalog import resolve_profile
 from flare.core.policies.network import Network
 from flare.core.rl.actor_critic import FreshActorCritic
@@ -65,7 +66,7 @@ def test_init_seed_decides_the_first_weights_only():
 @pytest.mark.parametrize("architecture", list(Architecture))
 def test_the_stored_graph_computes_what_the_model_does(architecture):
     frames = np.random.default_rng(0).integers(256, size=(5, 2, 36, 36), dtype=np.uint8)
-    spaces = Spaces((2, 36, 36), 3, True)
+    spaces = Spaces((2, 36, 36), Discrete(3), True)
     plan = plan_network(spaces, frames, Settings(network=architecture, hidden_units=16))
     model = FreshActorCritic(spaces, plan, torch.Generator().manual_seed(0))
     logits = model(model.prepare(torch.from_numpy(frames)))[0].detach()

@@ -1,0 +1,89 @@
+"""Action spaces. Whatever depends on the kind of action is a method of one. Needs no torch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Actions = NDArray[Any]
+"""A batch, with one row for each observation."""
+
+NO_ANSWER = -1
+"""A failed query. It is left out for everyone, and never counts as a disagreement."""
+
+
+class Output(NamedTuple):
+    """One of the tensors in a model server's reply."""
+
+    values: NDArray[np.float64]
+    is_integer: bool
+
+
+class ActionSpace(Protocol):
+    @property
+    def size(self) -> int:
+        """How many numbers a network puts out for one observation."""
+
+    def random(self, count: int, rng: np.random.Generator) -> Actions: ...
+
+    def unanswered(self, count: int) -> Actions:
+        """What stands for the answers to queries that failed."""
+
+    def is_valid(self, answers: Actions) -> NDArray[np.bool_]: ...
+
+    def agree(self, first: Actions, second: Actions) -> NDArray[np.bool_]: ...
+
+    def read_actions(self, values: NDArray[np.float64], count: int) -> Actions | None:
+        """From a reply's flat numbers. None unless they are as many as `count` actions take."""
+
+    def read_outputs(self, outputs: Sequence[Output], count: int) -> Actions | None:
+        """From the output that holds the actions, or None if there is no such output."""
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """One choice among `size`, numbered from 0. A network gives a score for each."""
+
+    size: int
+
+    def __str__(self) -> str:
+        return f"whole numbers from 0 to {self.size - 1}"
+
+    def random(self, count: int, rng: np.random.Generator) -> Actions:
+        return rng.integers(self.size, size=count)
+
+    def unanswered(self, count: int) -> Actions:
+        return np.full(count, NO_ANSWER, dtype=np.int64)
+
+    def is_valid(self, answers: Actions) -> NDArray[np.bool_]:
+        return np.isin(answers, np.arange(self.size))
+
+    def agree(self, first: Actions, second: Actions) -> NDArray[np.bool_]:
+        return np.asarray(first == second)
+
+    def read_actions(self, values: NDArray[np.float64], count: int) -> Actions | None:
+        if len(values) != count:
+            return None
+        return np.where(self.is_valid(values), values, NO_ANSWER).astype(np.int64)
+
+    def read_outputs(self, outputs: Sequence[Output], count: int) -> Actions | None:
+        """Integer actions if there are any, then scores. A value head is neither."""
+        for values, is_integer in outputs:
+            if (is_integer or len(outputs) == 1) and len(values) == count:
+                return self.read_actions(values, count)
+        for values, _ in outputs:
+            if len(values) == count * self.size:
+                scores = values.reshape(count, -1)
+                return np.where(np.isnan(scores).any(1), NO_ANSWER, scores.argmax(1))
+        return None
+
+    @staticmethod
+    def mask_loss(scores: "Tensor", targets: "Tensor") -> "Tensor":
+        """Minus the log-odds of each row's target, summed. `targets` is (batch, 1)."""
+        rivals = scores.scatter(1, targets, float("-inf")).logsumexp(1)
+        return rivals.sum() - scores.gather(1, targets).sum()
