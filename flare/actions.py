@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +11,13 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 Actions = NDArray[Any]
-"""A batch, with one row for each observation."""
+"""A batch: int64 (batch,) for discrete actions, and float32 (batch, size) for continuous ones."""
 
 NO_ANSWER = -1
-"""A failed query. It is left out for everyone, and never counts as a disagreement."""
+"""A failed query, where actions are discrete. It is left out for everyone who is compared."""
+
+
+_LARGEST_ACTION = 1e15
 
 
 class Output(NamedTuple):
@@ -37,6 +40,9 @@ class ActionSpace(Protocol):
     def is_valid(self, answers: Actions) -> NDArray[np.bool_]: ...
 
     def agree(self, first: Actions, second: Actions) -> NDArray[np.bool_]: ...
+
+    def from_outputs(self, outputs: NDArray[Any]) -> Actions:
+        """From a network's outputs, (batch, size)."""
 
     def read_actions(self, values: NDArray[np.float64], count: int) -> Actions | None:
         """From a reply's flat numbers. None unless they are as many as `count` actions take."""
@@ -66,6 +72,9 @@ class Discrete:
     def agree(self, first: Actions, second: Actions) -> NDArray[np.bool_]:
         return np.asarray(first == second)
 
+    def from_outputs(self, outputs: NDArray[Any]) -> Actions:
+        return np.asarray(outputs.argmax(1))
+
     def read_actions(self, values: NDArray[np.float64], count: int) -> Actions | None:
         if len(values) != count:
             return None
@@ -87,3 +96,59 @@ class Discrete:
         """Minus the log-odds of each row's target, summed. `targets` is (batch, 1)."""
         rivals = scores.scatter(1, targets, float("-inf")).logsumexp(1)
         return rivals.sum() - scores.gather(1, targets).sum()
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """A number for each actuator. A bound that nobody stated is infinite."""
+
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    @classmethod
+    def unbounded(cls, size: int) -> Self:
+        return cls((-np.inf,) * size, (np.inf,) * size)
+
+    @property
+    def size(self) -> int:
+        return len(self.low)
+
+    @property
+    def is_bounded(self) -> bool:
+        return bool(np.isfinite([self.low, self.high]).all())
+
+    def __str__(self) -> str:
+        numbers = f"lists of {self.size} finite number{'s' * (self.size > 1)}"
+        if not self.is_bounded:
+            return numbers
+        ranges = dict.fromkeys(f"{a:g} to {b:g}" for a, b in zip(self.low, self.high, strict=True))
+        return f"{numbers} from {', '.join(ranges)}"
+
+    def random(self, count: int, rng: np.random.Generator) -> Actions:
+        low, high = (self.low, self.high) if self.is_bounded else (-1, 1)
+        return self.from_outputs(rng.uniform(low, high, (count, self.size)))
+
+    def unanswered(self, count: int) -> Actions:
+        return np.full((count, self.size), np.nan, dtype=np.float32)
+
+    def is_valid(self, answers: Actions) -> NDArray[np.bool_]:
+        return np.asarray(np.isfinite(answers).all(1))
+
+    def agree(self, first: Actions, second: Actions) -> NDArray[np.bool_]:
+        """To within what half precision, or another batch size, can change."""
+        return np.asarray(np.isclose(first, second, rtol=0.01, atol=0.01).all(1))
+
+    def from_outputs(self, outputs: NDArray[Any]) -> Actions:
+        """Clipped, as an environment clips them."""
+        return np.asarray(np.clip(outputs, self.low, self.high), dtype=np.float32)
+
+    def read_actions(self, values: NDArray[np.float64], count: int) -> Actions | None:
+        if len(values) != count * self.size:
+            return None
+        usable = np.where(np.abs(values) < _LARGEST_ACTION, values, np.nan)
+        return self.from_outputs(usable.reshape(count, self.size))
+
+    def read_outputs(self, outputs: Sequence[Output], count: int) -> Actions | None:
+        """The first output of the right size: exporters put the actions before any value."""
+        read = (self.read_actions(values, count) for values, _ in outputs)
+        return next((actions for actions in read if actions is not None), None)

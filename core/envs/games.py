@@ -11,12 +11,12 @@ import numpy as np
 from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
-from flare.actions import Actions, Discrete
+from flare.actions import Actions, Continuous, Discrete
 from flare.core.envs.atari import AtariGame
 from flare.core.envs.catalog import Entry, find_env
 from flare.core.seeds import draw_seed
 from flare.errors import ProfileError
-from flare.formats.profile import AtariSettings, Profile
+from flare.formats.profile import ActionKind, AtariSettings, Profile
 from flare.policy import Observations, Spaces
 
 MAX_EPISODE_STEPS = 27_000
@@ -94,12 +94,18 @@ class Games:
 @cache
 def spaces_of(profile: Profile) -> Spaces:
     """Raises ProfileError for an environment that cannot be judged."""
+    if recording := profile.recording:
+        size, is_discrete = recording.action_size, recording.actions is ActionKind.DISCRETE
+        actions = Discrete(size) if is_discrete else Continuous.unbounded(size)
+        return Spaces(recording.shape, actions, recording.has_frames)
     game = _open(profile)
     game.close()
     return game.spaces
 
 
 def _open(profile: Profile) -> _Game:
+    if profile.recording:
+        raise ProfileError(f"This needs a simulator, and {profile} has none.")
     entry = find_env(profile.env)
     if entry.name != profile.env:
         raise ProfileError(f"{profile.env} is not allowed here. {entry.name} is, but may differ.")

@@ -7,7 +7,7 @@ import numpy as np
 
 from flare.core.envs.games import Games
 from flare.formats.profile import Profile
-from flare.policy import Policy, States
+from flare.policy import Observations, Policy, States
 from flare.progress import Progress, silent
 
 RANDOM_MOVES = 0.15
@@ -50,6 +50,25 @@ class Simulator:
     ) -> States:
         with Games(self.profile, sampling.games, rng) as games:
             return _play(owner, games, count, sampling, rng, progress)
+
+
+@dataclass(frozen=True, repr=False)
+class Recorded:
+    observations: Observations
+    """Distinct, and in the order of their file."""
+
+    def collect(
+        self,
+        owner: Policy,
+        count: int,
+        sampling: Sampling,
+        rng: np.random.Generator,
+        progress: Progress = silent,
+    ) -> States:
+        """Neighbouring rows may come from one episode, so each stretch counts as one game."""
+        rows = rng.permutation(len(self.observations))[:count]
+        stretches = sampling.games * sampling.rounds
+        return States(self.observations[rows], rows * stretches // len(self.observations))
 
 
 def _play(

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from flare.core.envs.games import spaces_of
-from flare.core.envs.states import Simulator, StateSource
+from flare.core.envs.states import Recorded, Simulator, StateSource
+from flare.errors import ProfileError
 from flare.formats.profile import Profile
-from flare.policy import Spaces
+from flare.policy import Observations, Spaces
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,6 +18,11 @@ class Task:
     simulator: Simulator | None
 
 
-def open_task(profile: Profile) -> Task:
+def open_task(profile: Profile, observations: Observations | None = None) -> Task:
+    """`observations` are those that the profile's recording names, if it has one."""
+    if profile.recording:
+        if observations is None:
+            raise ProfileError(f"This needs a simulator, and {profile} has none.")
+        return Task(profile, spaces_of(profile), Recorded(observations), None)
     simulator = Simulator(profile)
     return Task(profile, spaces_of(profile), simulator, simulator)

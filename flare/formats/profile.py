@@ -1,6 +1,11 @@
 """An environment profile pins all that decides what an agent sees."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+RECORDED = "recorded"
+"""The `env` of a profile that has a recording."""
 
 
 class AtariSettings(BaseModel):
@@ -17,6 +22,24 @@ class AtariSettings(BaseModel):
     fire_on_reset: bool = True
 
 
+class ActionKind(StrEnum):
+    DISCRETE = "discrete"
+    CONTINUOUS = "continuous"
+
+
+class Recording(BaseModel):
+    """A task with no simulator, known only by its owner's recorded observations."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    sha256: str = Field(pattern="^[0-9a-f]{64}$", description="Of the observations as stored.")
+    count: PositiveInt
+    shape: tuple[PositiveInt, ...] = Field(min_length=1, max_length=3, examples=[[11]])
+    has_frames: bool
+    actions: ActionKind
+    action_size: PositiveInt = Field(description="The number of choices, or of actuators.")
+
+
 class Profile(BaseModel):
     """Two agents can be compared only under one profile."""
 
@@ -24,11 +47,14 @@ class Profile(BaseModel):
 
     env: str = Field(examples=["Pong"])
     atari: AtariSettings | None = None
+    recording: Recording | None = Field(default=None, exclude_if=lambda value: value is None)
 
     def changed_settings(self) -> dict[str, object]:
         """The settings that `resolve_profile` needs to make this profile again."""
         return self.atari.model_dump(exclude_defaults=True) if self.atari else {}
 
     def __str__(self) -> str:
+        if self.recording:
+            return f"the recorded task {self.recording.sha256[:8]}"
         changed = ", ".join(f"{key}={value}" for key, value in self.changed_settings().items())
         return f"{self.env} ({changed})" if changed else self.env
