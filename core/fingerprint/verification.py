@@ -10,9 +10,9 @@ from flare.core.fingerprint.claim import Claim
 from flare.core.fingerprint.flare_trial import run_trial
 from flare.core.fingerprint.questioning import question
 from flare.core.fingerprint.suspects import Suspect
-from flare.core.policies.doubts import OTHER_READINGS, Doubt
 from flare.core.policies.network import Network
 from flare.core.seeds import stream
+from flare.formats.doubts import OTHER_READINGS, Doubt
 from flare.formats.reading import read_option
 from flare.formats.results import Finding, Verdict
 from flare.progress import Progress, portion, silent

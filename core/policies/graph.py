@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
-from flare.core.policies.doubts import Doubt
+from flare.formats.doubts import Doubt
 from flare.formats.profile import Profile
 
 Attribute = int | float | str | tuple[int, ...] | tuple[float, ...]

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from flare.core.envs.games import spaces_of
-from flare.core.policies.doubts import Doubt, caution_of
 from flare.core.policies.graph import Graph
 from flare.core.policies.inference.graph_readings import GraphDraft
 from flare.core.policies.inference.layers import find_layers
@@ -17,21 +16,22 @@ from flare.core.policies.inference.weights_readings import Draft, WeightsDraft
 from flare.core.policies.native import read_native
 from flare.core.policies.network import Network
 from flare.core.policies.orientation import oriented_to
-from flare.core.policies.refusal import (
+from flare.core.policies.saved.contents import Contents
+from flare.core.policies.saved.state_dicts import read_state_dict
+from flare.core.policies.saved.unpacking import unpack
+from flare.core.policies.tracing import KERNEL_FAILURES
+from flare.errors import PolicyFileError, PolicyMismatchError
+from flare.formats.doubts import Doubt, caution_of
+from flare.formats.policy_limits import MAX_POLICY_BYTES
+from flare.formats.profile import Profile
+from flare.formats.reading import Choices, Reading
+from flare.formats.refusal import (
     EXPORT_AGAIN,
     RefusalError,
     misfit_actions,
     over_limit,
     refusing,
 )
-from flare.core.policies.saved.contents import Contents
-from flare.core.policies.saved.state_dicts import read_state_dict
-from flare.core.policies.saved.unpacking import unpack
-from flare.core.policies.tracing import KERNEL_FAILURES
-from flare.errors import PolicyFileError, PolicyMismatchError
-from flare.formats.policy_limits import MAX_POLICY_BYTES
-from flare.formats.profile import Profile
-from flare.formats.reading import Choices, Reading
 
 __all__ = ["Loaded", "fitted_network", "load_network", "load_policy", "read_policy"]
 

@@ -8,9 +8,9 @@ import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from flare.core.policies.graph import Graph, Node, Origin
-from flare.core.policies.refusal import RefusalError, damaged, over_limit
 from flare.core.policies.tracing import checked
 from flare.formats.policy_limits import MAX_HEADER_BYTES
+from flare.formats.refusal import RefusalError, damaged, over_limit
 
 _KEY = "flare_policy"
 _VERSION = 1

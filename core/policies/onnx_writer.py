@@ -7,12 +7,12 @@ import onnx
 from onnx import helper, numpy_helper
 
 from flare.core.policies.batching import keeps_rows_apart
-from flare.core.policies.doubts import ONNX_METADATA_KEY
 from flare.core.policies.graph import Graph, Node
 from flare.core.policies.kernels.pointwise import FLOAT_TYPES
 from flare.core.policies.network import to_tensor
 from flare.core.policies.operators import OPERATORS, Kind, bind
 from flare.core.policies.tracing import Tracer
+from flare.formats.doubts import ONNX_METADATA_KEY
 
 _OPSET, _IR_VERSION = 20, 9
 _REAL_SETTINGS = ("min", "max", "value")

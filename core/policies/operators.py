@@ -16,7 +16,7 @@ from torch.nn import functional
 from flare.core.policies.graph import Node
 from flare.core.policies.kernels import Cost, layout, mixing, pointwise, windows
 from flare.core.policies.kernels.pointwise import binary, rounding, unary, variadic
-from flare.core.policies.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
+from flare.formats.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
 
 
 class Kind(Enum):

@@ -17,14 +17,14 @@ from flare.core.policies.graph import Attribute, Graph, Node, Origin
 from flare.core.policies.kernels import Cost
 from flare.core.policies.network import to_tensor
 from flare.core.policies.operators import OPERATORS, Call, bind, operand_count
-from flare.core.policies.refusal import (
+from flare.formats import policy_limits
+from flare.formats.refusal import (
     EXPORT_AGAIN,
     RefusalError,
     over_limit,
     quoted,
     unsupported_operator,
 )
-from flare.formats import policy_limits
 
 KERNEL_FAILURES = (ArithmeticError, LookupError, RuntimeError, TypeError, ValueError)
 """What torch and the kernels raise for operands that do not fit together."""

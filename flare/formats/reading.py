@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from flare.core.policies.doubts import Doubt
 from flare.errors import FlareError
+from flare.formats.doubts import Doubt
 
 Choices = dict[str, str]
 

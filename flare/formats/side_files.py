@@ -9,9 +9,9 @@ import zipfile
 from io import BytesIO
 from pathlib import Path
 
-from flare.core.policies.foreign import is_onnx, is_safetensors, is_statistics
 from flare.errors import PolicyFileError
 from flare.formats.policy_limits import MAX_POLICY_BYTES
+from flare.formats.signatures import is_onnx, is_safetensors, is_statistics
 
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 """An entry of a tensor's `external_data`, up to the length of its path."""

@@ -12,13 +12,13 @@ from stable_baselines3.common.vec_env import VecNormalize
 from typer.testing import CliRunner
 
 from flare.cli.main import app
-from flare.core.policies.doubts import ONNX_METADATA_KEY, Doubt
 from flare.core.policies.graph import Origin
 from flare.core.policies.loading import read_policy
 from flare.core.policies.native import identity_of, write_native
 from flare.core.policies.onnx_writer import write_onnx
 from flare.core.pool.roster import SHIPPED
 from flare.errors import FlareError, PolicyFileError
+from flare.formats.doubts import ONNX_METADATA_KEY, Doubt
 from tests.core.policies.checkpoints import LANDERS, as_module, balancer, load, two_balancers
 from tests.core.policies.layouts import saved
 

@@ -13,11 +13,11 @@ from typer.testing import CliRunner
 
 from flare.cli.serve_agent import app
 from flare.core.envs.catalog import resolve_profile
-from flare.core.policies.doubts import Doubt
 from flare.core.policies.graph import Origin
 from flare.core.policies.native import write_native
 from flare.core.policies.onnx_writer import write_onnx
 from flare.errors import FlareError
+from flare.formats.doubts import Doubt
 from flare.formats.side_files import read_with_companions
 from tests.core.policies.checkpoints import balancer, load
 from tests.core.policies.layouts import saved

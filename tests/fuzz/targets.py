@@ -17,9 +17,9 @@ from torch import nn
 from flare.core.envs.catalog import resolve_profile
 from flare.core.policies import loading
 from flare.core.policies.native import write_native
-from flare.core.policies.refusal import refusing
 from flare.core.policies.saved.archives import Archive
 from flare.errors import PolicyFileError, PolicyMismatchError
+from flare.formats.refusal import refusing
 from flare.formats.side_files import pack
 from tests.core.policies.layouts import Bag, mlp, noisy, saved
 from tests.core.policies.models import CPU, model, network, small_convnet

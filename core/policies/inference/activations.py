@@ -10,9 +10,9 @@ from flare.core.policies.inference.chains import is_actor
 from flare.core.policies.inference.layers import Layer
 from flare.core.policies.inference.modules import WEIGHTED, followers
 from flare.core.policies.inference.options import Option, bad_choice, one_of
-from flare.core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
 from flare.core.policies.saved.contents import Array, Contents, Module
 from flare.formats.reading import Choices
+from flare.formats.refusal import EXPORT_ONNX, RefusalError, quoted
 
 _OPERATORS = {
     "relu": "Relu",

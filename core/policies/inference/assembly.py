@@ -11,9 +11,9 @@ from flare.core.policies.inference.chains import is_halved
 from flare.core.policies.inference.geometry import BLOCK, Step, steps_of
 from flare.core.policies.inference.layers import Layer
 from flare.core.policies.inference.options import word
-from flare.core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
 from flare.core.policies.saved.contents import Array
 from flare.formats.reading import Choices
+from flare.formats.refusal import EXPORT_ONNX, RefusalError, quoted
 from flare.policy import Spaces
 
 OUTPUTS = ("scores", "atoms", "quantiles", "quantiles_first")

@@ -7,9 +7,9 @@ import numpy as np
 
 from flare.core.policies.graph import Attribute, Graph, Node
 from flare.core.policies.inference.options import Option, number, one_of, word
-from flare.core.policies.refusal import RefusalError
 from flare.core.policies.saved.contents import Array, Contents
 from flare.formats.reading import Choices
+from flare.formats.refusal import RefusalError
 
 _EPSILON = 1e-8
 _USUAL_CLIP = 10.0

@@ -8,15 +8,15 @@ from itertools import takewhile
 
 import numpy as np
 
-from flare.core.policies.refusal import (
+from flare.core.policies.saved.contents import Array, Contents
+from flare.formats.policy_limits import MAX_LAYERS
+from flare.formats.refusal import (
     ACTS_ALONE,
     CONTINUOUS,
     EXPORT_ONNX,
     RefusalError,
     over_limit,
 )
-from flare.core.policies.saved.contents import Array, Contents
-from flare.formats.policy_limits import MAX_LAYERS
 
 _REFUSED_NAMES = {
     r"weight_(ih|hh)": f"is recurrent: it has LSTM or GRU weights. {ACTS_ALONE}",

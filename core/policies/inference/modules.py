@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from flare.core.policies.inference.layers import Layer
-from flare.core.policies.refusal import EXPORT_ONNX, RefusalError, quoted
 from flare.core.policies.saved.contents import Contents, Module
+from flare.formats.refusal import EXPORT_ONNX, RefusalError, quoted
 
 WEIGHTED = ("Linear", "Conv2d")
 _UNREAD = (

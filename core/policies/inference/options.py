@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from flare.core.policies.refusal import RefusalError, quoted
 from flare.formats.reading import Choices
+from flare.formats.refusal import RefusalError, quoted
 
 USUAL = 1.0
 """Readings within this oddness of each other are equally believable until they have played."""

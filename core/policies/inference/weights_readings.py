@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Protocol
 
-from flare.core.policies.doubts import Doubt
 from flare.core.policies.graph import Graph
 from flare.core.policies.inference.activations import activation_options
 from flare.core.policies.inference.assembly import OUTPUTS, assemble
@@ -21,10 +20,11 @@ from flare.core.policies.inference.options import (
     one_of,
     overridden,
 )
-from flare.core.policies.refusal import MisfitError, RefusalError, listed, misfit_actions
 from flare.core.policies.saved.contents import Contents
 from flare.core.policies.tracing import checked
+from flare.formats.doubts import Doubt
 from flare.formats.reading import Choices
+from flare.formats.refusal import MisfitError, RefusalError, listed, misfit_actions
 from flare.policy import Spaces
 
 _SUPPORT = re.compile(r"(atoms|supports?|z_values|v_?min|v_?max)$", re.IGNORECASE)

@@ -4,8 +4,8 @@ from pathlib import PureWindowsPath
 
 from onnx import TensorProto
 
-from flare.core.policies.refusal import RefusalError, damaged, quoted
 from flare.core.policies.saved.unpacking import Beside
+from flare.formats.refusal import RefusalError, damaged, quoted
 
 _ONE_FILE = "export one file, with torch.onnx.export(..., external_data=False)."
 _MAX_ITEM_BYTES = 8

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from flare.core.policies.graph import Attribute, Node
 from flare.core.policies.onnx_reader.parsing import Model
-from flare.core.policies.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
 from flare.core.policies.tracing import Tracer, leading_to
+from flare.formats.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
 
 _CAST_TYPES = {torch.float32: 1, torch.int64: 7, torch.bool: 9}
 _LAYOUT_OPERATORS = (

@@ -9,8 +9,8 @@ from dataclasses import replace
 from flare.core.policies.graph import Node
 from flare.core.policies.onnx_reader.lowering import Lowering
 from flare.core.policies.onnx_reader.parsing import Model
-from flare.core.policies.refusal import RefusalError, listed, quoted
 from flare.core.policies.tracing import not_scores
+from flare.formats.refusal import RefusalError, listed, quoted
 
 _RESHAPES = ("Identity", "Flatten", "Reshape", "Squeeze", "Unsqueeze")
 _SOFTMAXES = ("Softmax", "LogSoftmax")

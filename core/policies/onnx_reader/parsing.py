@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from onnx import AttributeProto, TensorProto, numpy_helper
 from pydantic import ValidationError
 
-from flare.core.policies.doubts import ONNX_METADATA_KEY, Doubt
 from flare.core.policies.graph import Attribute, Node
 from flare.core.policies.kernels.pointwise import FLOAT_TYPES
 from flare.core.policies.onnx_reader.external import ExternalData
 from flare.core.policies.onnx_reader.protobuf_size import check_wire
-from flare.core.policies.refusal import (
+from flare.formats.doubts import ONNX_METADATA_KEY, Doubt
+from flare.formats.policy_limits import MAX_AXES, MAX_NODES, MAX_WEIGHTS
+from flare.formats.refusal import (
     EXPORT_AGAIN,
     RefusalError,
     damaged,
@@ -25,7 +26,6 @@ from flare.core.policies.refusal import (
     quoted,
     unsupported_operator,
 )
-from flare.formats.policy_limits import MAX_AXES, MAX_NODES, MAX_WEIGHTS
 
 _MIN_OPSET = 7
 """Before this one, operators broadcast by other rules."""

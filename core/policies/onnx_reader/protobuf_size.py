@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from flare.core.policies.refusal import damaged, over_limit
 from flare.formats.policy_limits import MAX_FIELDS, MAX_WEIGHTS
+from flare.formats.refusal import damaged, over_limit
 
 _VARINT, _FIXED_64, _DELIMITED, _FIXED_32 = 0, 1, 2, 5
 

@@ -6,8 +6,8 @@ import zlib
 from io import BytesIO
 from pathlib import PurePosixPath
 
-from flare.core.policies.refusal import RefusalError, damaged, over_limit, quoted
 from flare.formats.policy_limits import MAX_MEMBERS, MAX_POLICY_BYTES
+from flare.formats.refusal import RefusalError, damaged, over_limit, quoted
 
 _FAULTS = (
     *(zipfile.BadZipFile, zlib.error, struct.error),

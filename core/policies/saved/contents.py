@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flare.core.policies.refusal import over_limit
 from flare.formats.policy_limits import MAX_TENSORS, MAX_WEIGHTS
 from flare.formats.reading import Choices
+from flare.formats.refusal import over_limit
 
 Array = NDArray[Any]
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from io import BytesIO
 from typing import Any
 
-from flare.core.policies.refusal import RefusalError, damaged
 from flare.formats.policy_limits import MAX_PICKLE_STEPS
+from flare.formats.refusal import RefusalError, damaged
 
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False}
 _TUPLE_SIZES = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}

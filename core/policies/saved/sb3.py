@@ -5,10 +5,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from flare.core.policies.refusal import CONTINUOUS, RefusalError, damaged, over_limit, quoted
 from flare.core.policies.saved.archives import Archive
 from flare.core.policies.saved.contents import Array, Contents
 from flare.core.policies.saved.torch_files import read_checkpoint
+from flare.formats.refusal import CONTINUOUS, RefusalError, damaged, over_limit, quoted
 
 _JSON = TypeAdapter(dict[str, Any])
 _MAX_JSON_BYTES = 2**24

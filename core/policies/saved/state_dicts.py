@@ -5,9 +5,9 @@ import re
 import numpy as np
 import safetensors
 
-from flare.core.policies.refusal import damaged
 from flare.core.policies.saved.contents import Contents, from_bfloat16, plain_name
 from flare.formats.policy_limits import MAX_AXES
+from flare.formats.refusal import damaged
 
 _FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "BF16": "<u2"}
 

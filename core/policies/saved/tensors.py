@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from flare.core.policies.refusal import EXPORT_ONNX, RefusalError, damaged
 from flare.core.policies.saved.contents import Array, Contents, from_bfloat16
 from flare.core.policies.saved.pickles import Record
 from flare.formats.policy_limits import MAX_AXES
+from flare.formats.refusal import EXPORT_ONNX, RefusalError, damaged
 
 Storage = Callable[[Record], tuple[str, bytes | memoryview]]
 """Gives the name of a storage's type, and its bytes."""

@@ -5,11 +5,11 @@ from io import BytesIO
 from itertools import takewhile
 from typing import Any
 
-from flare.core.policies.refusal import RefusalError, damaged, over_limit
 from flare.core.policies.saved.archives import Archive, is_zip
 from flare.core.policies.saved.contents import Contents, Module, plain_name
 from flare.core.policies.saved.pickles import STORED, Pickles, Record, fields_of
 from flare.core.policies.saved.tensors import ARRAY_KINDS, Rebuilder, Storage, bytes_of
+from flare.formats.refusal import RefusalError, damaged, over_limit
 
 _MAGIC = 0x1950A86A20F9469CFC6C
 _ITEM_BYTES = {

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
 
-from flare.core.policies.foreign import (
+from flare.core.policies.saved.archives import Archive, is_zip
+from flare.core.policies.saved.contents import Contents
+from flare.core.policies.saved.pickles import is_pickle
+from flare.core.policies.saved.sb3 import read_sb3
+from flare.core.policies.saved.torch_files import read_checkpoint, read_torch_zip
+from flare.formats.refusal import RefusalError, listed
+from flare.formats.signatures import (
     explain_foreign,
     is_onnx,
     is_safetensors,
     is_statistics,
     refuse_code,
 )
-from flare.core.policies.refusal import RefusalError, listed
-from flare.core.policies.saved.archives import Archive, is_zip
-from flare.core.policies.saved.contents import Contents
-from flare.core.policies.saved.pickles import is_pickle
-from flare.core.policies.saved.sb3 import read_sb3
-from flare.core.policies.saved.torch_files import read_checkpoint, read_torch_zip
 
 Beside = Callable[[str], bytes | None]
 """Gives a file of the same upload, by its path from the policy's folder."""

@@ -18,6 +18,7 @@ from flare.core.fingerprint.generation import make_set
 from flare.core.fingerprint.queries import QuerySet
 from flare.core.fingerprint.sets import FingerprintSet
 from flare.core.fingerprint.suspects import Suspect
+from flare.core.fingerprint.verification import verify
 from flare.core.pool.agents import Pool, shipped_pool
 from flare.errors import FingerprintError, PoolError
 from flare.formats.results import Method, Verdict

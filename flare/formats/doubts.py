@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from flare.core.policies.refusal import EXPORT_ONNX
+from flare.formats.refusal import EXPORT_ONNX
 
 ONNX_METADATA_KEY = "flare_doubts"
 

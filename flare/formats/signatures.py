@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from flare.core.policies.refusal import COPY_AGAIN, EXPORT_ONNX, RefusalError
+from flare.formats.refusal import COPY_AGAIN, EXPORT_ONNX, RefusalError
 
 _FOREIGN_MEMBERS = {
     "constants.pkl": f"is TorchScript, which holds code. {EXPORT_ONNX}",
