@@ -14,6 +14,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field, ValidationError
 from starlette.exceptions import HTTPException
 
+from flare.actions import ActionSpace
 from flare.app.http.middleware import BodyLimit
 from flare.app.version import software_version
 from flare.errors import FlareError
@@ -33,8 +34,11 @@ class _Request(BaseModel):
 
 
 def create_agent_api(
-    policy: Policy, shape: tuple[int, ...], *, name: str, token: str | None
+    policy: Policy, shape: tuple[int, ...], actions: ActionSpace, *, name: str, token: str | None
 ) -> FastAPI:
+    sample = actions.idle(1)
+    output = {"name": "action", "datatype": "FP32" if sample.dtype.kind == "f" else "INT64"}
+
     def admit(request: Request, authorization: Annotated[str, Header()] = "") -> None:
         if token and not secrets.compare_digest(authorization.encode(), f"Bearer {token}".encode()):
             raise HTTPException(401, "Send `Authorization: Bearer TOKEN`.")
@@ -64,19 +68,21 @@ def create_agent_api(
             "name": name,
             "platform": "flare-notary",
             "inputs": [{"name": "observation", "datatype": "FP32", "shape": [-1, *shape]}],
-            "outputs": [{"name": "action", "datatype": "INT64", "shape": [-1]}],
+            "outputs": [{**output, "shape": [-1, *sample.shape[1:]]}],
         }
 
     def answer(body: bytes) -> dict[str, object]:
         try:
             wanted = _Request.model_validate_json(body)
-            actions = policy.act(_observations(wanted.inputs[0], shape)).tolist()
+            chosen = policy.act(_observations(wanted.inputs[0], shape))
         except ValidationError as error:
             raise HTTPException(400, "The body is not a request with one input.") from error
         except FlareError as error:
             raise HTTPException(400, str(error)) from error
-        output = {"name": "action", "datatype": "INT64", "shape": [len(actions)], "data": actions}
-        return {"model_name": name, "outputs": [output]} | ({"id": wanted.id} if wanted.id else {})
+        if not np.isfinite(chosen).all():
+            raise HTTPException(400, "The input's data is too large for this policy.")
+        outputs = [{**output, "shape": chosen.shape, "data": chosen.ravel().tolist()}]
+        return {"model_name": name, "outputs": outputs} | ({"id": wanted.id} if wanted.id else {})
 
     @api.post("/v2/models/{model}/infer")
     async def infer(request: Request) -> dict[str, object]:

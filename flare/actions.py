@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from flare.formats.profile import ActionKind
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -29,10 +31,16 @@ class Output(NamedTuple):
 
 class ActionSpace(Protocol):
     @property
+    def kind(self) -> ActionKind: ...
+
+    @property
     def size(self) -> int:
         """How many numbers a network puts out for one observation."""
 
     def random(self, count: int, rng: np.random.Generator) -> Actions: ...
+
+    def idle(self, count: int) -> Actions:
+        """The same action each time: the first one, or the one nearest to zero."""
 
     def unanswered(self, count: int) -> Actions:
         """What stands for the answers to queries that failed."""
@@ -56,12 +64,16 @@ class Discrete:
     """One choice among `size`, numbered from 0. A network gives a score for each."""
 
     size: int
+    kind = ActionKind.DISCRETE
 
     def __str__(self) -> str:
         return f"whole numbers from 0 to {self.size - 1}"
 
     def random(self, count: int, rng: np.random.Generator) -> Actions:
         return rng.integers(self.size, size=count)
+
+    def idle(self, count: int) -> Actions:
+        return np.zeros(count, dtype=np.int64)
 
     def unanswered(self, count: int) -> Actions:
         return np.full(count, NO_ANSWER, dtype=np.int64)
@@ -104,6 +116,16 @@ class Continuous:
 
     low: tuple[float, ...]
     high: tuple[float, ...]
+    kind = ActionKind.CONTINUOUS
+
+    @classmethod
+    def between(cls, low: ArrayLike, high: ArrayLike) -> Self:
+        """Flat, and rounded to float32 as actions are. Raises ValueError unless it is a range."""
+        with np.errstate(over="ignore"):
+            lows, highs = (np.ravel(np.asarray(end, np.float32)) for end in (low, high))
+        if not len(lows) or lows.shape != highs.shape or not (lows <= highs).all():
+            raise ValueError("Each action needs a lower and an upper bound, in that order.")
+        return cls(tuple(lows.tolist()), tuple(highs.tolist()))
 
     @classmethod
     def unbounded(cls, size: int) -> Self:
@@ -117,6 +139,13 @@ class Continuous:
     def is_bounded(self) -> bool:
         return bool(np.isfinite([self.low, self.high]).all())
 
+    def contradicts(self, other: "Continuous") -> bool:
+        """Whether their sizes differ, or both state a range and the two differ."""
+        if self.size != other.size:
+            return True
+        is_same = np.allclose([self.low, self.high], [other.low, other.high], rtol=1e-4)
+        return self.is_bounded and other.is_bounded and not is_same
+
     def __str__(self) -> str:
         numbers = f"lists of {self.size} finite number{'s' * (self.size > 1)}"
         if not self.is_bounded:
@@ -127,6 +156,9 @@ class Continuous:
     def random(self, count: int, rng: np.random.Generator) -> Actions:
         low, high = (self.low, self.high) if self.is_bounded else (-1, 1)
         return self.from_outputs(rng.uniform(low, high, (count, self.size)))
+
+    def idle(self, count: int) -> Actions:
+        return self.from_outputs(np.zeros((count, self.size)))
 
     def unanswered(self, count: int) -> Actions:
         return np.full((count, self.size), np.nan, dtype=np.float32)
@@ -152,3 +184,8 @@ class Continuous:
         """The first output of the right size: exporters put the actions before any value."""
         read = (self.read_actions(values, count) for values, _ in outputs)
         return next((actions for actions in read if actions is not None), None)
+
+
+def unbounded_space(kind: ActionKind, size: int) -> ActionSpace:
+    """The space of which nothing but the kind and the size is known."""
+    return Discrete(size) if kind is ActionKind.DISCRETE else Continuous.unbounded(size)

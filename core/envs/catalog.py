@@ -1,4 +1,4 @@
-"""The allow-list of environments, and the spellings that name each one.
+"""The allow-list of environments, and the names that find each one.
 
 `gymnasium.make("module:Name")` imports a module, so a user's text never reaches it: it only
 selects an entry of this list.
@@ -20,6 +20,14 @@ from flare.overrides import validated
 
 ALLOWED_ENVS_VARIABLE = "FLARE_ALLOWED_ENVS"
 VECTOR_TASKS = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "LunarLander-v3")
+"""Those with discrete actions."""
+CONTINUOUS_TASKS = (
+    *("Pendulum-v1", "MountainCarContinuous-v0", "LunarLanderContinuous-v3"),
+    *("BipedalWalker-v3", "BipedalWalkerHardcore-v3"),
+    *("Ant-v5", "HalfCheetah-v5", "Hopper-v5", "Humanoid-v5", "HumanoidStandup-v5", "Walker2d-v5"),
+    *("InvertedPendulum-v5", "InvertedDoublePendulum-v5", "Pusher-v5", "Reacher-v5", "Swimmer-v5"),
+)
+_TASKS = (*VECTOR_TASKS, *CONTINUOUS_TASKS)
 
 _ATARI_VARIANT = re.compile(r"^ALE/|(NoFrameskip|Deterministic)?-v\d+$", re.IGNORECASE)
 _VERSION = re.compile(r"-v\d+$", re.IGNORECASE)
@@ -34,14 +42,14 @@ class Entry:
 
 
 def find_env(name: str) -> Entry:
-    """The entry that `name` spells, in any case, with or without its version."""
+    """The entry that `name` stands for, in any case, with or without its version."""
     name = name.strip()
     extras = _operator_entries()
     for entry in extras:
         if name in (entry.name, entry.source):
             return entry
     tasks = {_fold(_VERSION.sub("", entry.name)): entry for entry in extras}
-    tasks |= {_fold(_VERSION.sub("", task)): Entry(task, task) for task in VECTOR_TASKS}
+    tasks |= {_fold(_VERSION.sub("", task)): Entry(task, task) for task in _TASKS}
     found = tasks.get(_fold(_VERSION.sub("", name))) or _games().get(
         _fold(_ATARI_VARIANT.sub("", name))
     )
@@ -71,13 +79,12 @@ def _operator_entries() -> list[Entry]:
 
 def _refusal(name: str, known: dict[str, Entry]) -> ProfileError:
     folded = _fold(_VERSION.sub("", name))
-    if folded in ("pendulum", "bipedalwalker", "carracing") or folded.endswith("continuous"):
-        return ProfileError(f"{name} has continuous actions. Only discrete actions can be judged.")
     close = difflib.get_close_matches(folded, known, n=1)
     hint = f" Did you mean {known[close[0]].name}?" if close else ""
     return ProfileError(
         f"Unknown environment {name!r}.{hint} Known are the Atari games, "
-        f"{', '.join(VECTOR_TASKS)}, and those that the operator lists in {ALLOWED_ENVS_VARIABLE}."
+        f"{', '.join(_TASKS)}, and those that the operator lists in {ALLOWED_ENVS_VARIABLE}. "
+        "Any other task can be judged from recorded observations."
     )
 
 

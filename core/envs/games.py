@@ -6,21 +6,17 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, Protocol, Self
 
-import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
-from flare.actions import Actions, Continuous, Discrete
+from flare.actions import Actions, unbounded_space
 from flare.core.envs.atari import AtariGame
-from flare.core.envs.catalog import Entry, find_env
+from flare.core.envs.catalog import find_env
+from flare.core.envs.gymnasium_game import GymnasiumGame
 from flare.core.seeds import draw_seed
 from flare.errors import ProfileError
-from flare.formats.profile import ActionKind, AtariSettings, Profile
+from flare.formats.profile import AtariSettings, Profile
 from flare.policy import Observations, Spaces
-
-MAX_EPISODE_STEPS = 27_000
-"""For environments with no limit of their own. It is Atari's 30 minutes at frame skip 4."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +40,7 @@ class _Game(Protocol):
     spaces: Spaces
 
     def reset(self, seed: int | None) -> Observations: ...
-    def send(self, action: int) -> None: ...
+    def send(self, action: Any) -> None: ...
     def receive(self) -> _Step: ...
     def close(self) -> None: ...
 
@@ -95,8 +91,7 @@ class Games:
 def spaces_of(profile: Profile) -> Spaces:
     """Raises ProfileError for an environment that cannot be judged."""
     if recording := profile.recording:
-        size, is_discrete = recording.action_size, recording.actions is ActionKind.DISCRETE
-        actions = Discrete(size) if is_discrete else Continuous.unbounded(size)
+        actions = unbounded_space(recording.actions, recording.action_size)
         return Spaces(recording.shape, actions, recording.has_frames)
     game = _open(profile)
     game.close()
@@ -111,43 +106,4 @@ def _open(profile: Profile) -> _Game:
         raise ProfileError(f"{profile.env} is not allowed here. {entry.name} is, but may differ.")
     if entry.is_atari:
         return AtariGame(entry.source, profile.atari or AtariSettings())
-    return _GymnasiumGame(entry)
-
-
-class _GymnasiumGame:
-    def __init__(self, entry: Entry) -> None:
-        try:
-            env: gymnasium.Env[Any, Any] = gymnasium.make(entry.source, disable_env_checker=True)
-        except (gymnasium.error.Error, ImportError) as error:
-            raise ProfileError(f"{entry.name} is allowed but cannot be made: {error}") from error
-        if not isinstance(env.action_space, gymnasium.spaces.Discrete):
-            kind = "continuous" if isinstance(env.action_space, Box) else "compound"
-            raise ProfileError(
-                f"{entry.name} has {kind} actions, {env.action_space}. "
-                "Only one discrete choice a step can be judged."
-            )
-        self._first_action, actions = int(env.action_space.start), int(env.action_space.n)
-        if env.spec is None or env.spec.max_episode_steps is None:
-            env = gymnasium.wrappers.TimeLimit(env, MAX_EPISODE_STEPS)
-        if not isinstance(env.observation_space, Box):
-            env = gymnasium.wrappers.FlattenObservation(env)
-        box = env.observation_space
-        if not isinstance(box, Box):
-            raise ProfileError(f"{entry.name} has observations of no fixed size: {box}.")
-        has_frames = box.dtype == np.uint8 and len(box.shape) > 1 and int(box.high.max()) == 255
-        self.spaces = Spaces(box.shape, Discrete(actions), has_frames=has_frames)
-        self._env = env
-        self._action = 0
-
-    def reset(self, seed: int | None) -> Observations:
-        return np.asarray(self._env.reset(seed=seed)[0], dtype=self.spaces.dtype)
-
-    def send(self, action: int) -> None:
-        self._action = self._first_action + action
-
-    def receive(self) -> _Step:
-        observation, reward, terminated, truncated, _ = self._env.step(self._action)
-        return observation, float(reward), terminated, truncated, False
-
-    def close(self) -> None:
-        self._env.close()
+    return GymnasiumGame(entry)

@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from flare.core.envs.games import spaces_of
-from flare.core.envs.rollout import Episodes, play
+from flare.core.envs.games import Games, spaces_of
+from flare.core.envs.rollout import Episodes, play, run_episodes
 from flare.core.seeds import stream
 from flare.formats.profile import Profile
 from flare.formats.results import PlayCheck
@@ -19,7 +19,8 @@ MAX_STEPS = 5_000
 """An agent that loops without scoring would otherwise run to the emulator's limit."""
 
 _RANDOM_EPISODES = 10
-_SPREADS = 2.0
+_IDLE_EPISODES = 5
+_ERRORS = 2.0
 
 
 @dataclass
@@ -50,18 +51,32 @@ class PlayRecord:
         return self.played
 
     def check(self, progress: Progress = silent) -> PlayCheck:
-        mean, random = (
-            float(self.episodes(progress).returns.mean()),
-            _random_returns(self.profile, self.max_steps),
-        )
-        needed = float(random.mean() + _SPREADS * random.std(ddof=1))
+        mean = float(self.episodes(progress).returns.mean())
+        random = _random_returns(self.profile, self.max_steps)
+        needed = _bar(random, self.count)
+        if not spaces_of(self.profile).has_frames:
+            # Random moves topple a robot and waste fuel, so doing nothing can beat them by far.
+            idle = _idle_returns(self.profile, self.max_steps)
+            needed = max(needed, _bar(idle, self.count), idle.mean() + random.std(ddof=1) / 2)
+        # An agent that beats even a lucky random episode is shown that higher bar.
+        if mean > (lucky := _bar(random, 1)):
+            needed = max(needed, lucky)
         return PlayCheck(
             mean_return=mean,
             random_return=float(random.mean()),
-            needed_return=needed,
+            needed_return=float(needed),
             episodes=self.count,
-            can_play=mean > needed,
+            can_play=bool(mean > needed),
         )
+
+
+def _bar(baseline: NDArray[np.float64], episodes: int) -> float:
+    """The mean that the baseline's own player seldom passes in so many episodes.
+
+    It is two standard errors of the difference between two means, and at most two deviations.
+    """
+    error = min((1 / episodes + 1 / len(baseline)) ** 0.5, 1)
+    return float(baseline.mean() + _ERRORS * error * baseline.std(ddof=1))
 
 
 def check_play(
@@ -81,3 +96,10 @@ def _random_returns(profile: Profile, max_steps: int) -> NDArray[np.float64]:
     player = RandomPolicy(spaces_of(profile).actions, stream(0, "random player"))
     rng = stream(0, "random player's games")
     return play(player, profile, episodes=_RANDOM_EPISODES, rng=rng, max_steps=max_steps).returns
+
+
+@cache
+def _idle_returns(profile: Profile, max_steps: int) -> NDArray[np.float64]:
+    with Games(profile, _IDLE_EPISODES, stream(0, "idle player's games")) as games:
+        idle = games.spaces.actions.idle
+        return run_episodes(games, lambda _, live, __: idle(len(live)), max_steps=max_steps).returns

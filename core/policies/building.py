@@ -1,6 +1,7 @@
 """Writes a graph, one operator after another. Needs no torch."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 from numpy.typing import NDArray
 
@@ -13,11 +14,19 @@ class Builder:
     """`last` names the value that the next operator reads. Set it to start a branch."""
 
     def __init__(self, input_shape: tuple[int, ...]) -> None:
-        self.last = _INPUT
-        self._shape = input_shape
+        self._start = Graph((), {}, _INPUT, input_shape, _INPUT)
+        self.last, self._prefix = _INPUT, ""
         self._nodes: list[Node] = []
         self._tensors: dict[str, NDArray[Any]] = {}
         self._sigmas: dict[str, NDArray[Any]] = {}
+
+    @classmethod
+    def after(cls, graph: Graph) -> Self:
+        """Goes on from the output of `graph`."""
+        builder = cls(graph.input_shape)
+        builder._start, builder.last = graph, graph.output
+        builder._prefix = graph.unused_prefix("end")
+        return builder
 
     def add(
         self,
@@ -31,9 +40,9 @@ class Builder:
             if isinstance(operand, str):
                 inputs.append(operand)
             else:
-                inputs.append(f"{index}.{role}")
+                inputs.append(f"{self._prefix}{index}.{role}")
                 self._tensors[inputs[-1]] = operand
-        self.last = f"x{index}"
+        self.last = f"{self._prefix}x{index}"
         self._nodes.append(
             Node(op=op, inputs=tuple(inputs), outputs=(self.last,), attributes=attributes)
         )
@@ -42,9 +51,15 @@ class Builder:
     def add_sigmas(self, sigmas: dict[str, NDArray[Any]]) -> None:
         """Make the latest layer noisy. The keys are those of its operands."""
         index = len(self._nodes) - 1
-        self._sigmas |= {f"{index}.{role}": sigma for role, sigma in sigmas.items()}
+        self._sigmas |= {f"{self._prefix}{index}.{role}": each for role, each in sigmas.items()}
 
     def graph(self) -> Graph:
         """It is trusted. One that is built from a file's content goes through `tracing.checked`."""
-        nodes, tensors = tuple(self._nodes), dict(self._tensors)
-        return Graph(nodes, tensors, _INPUT, self._shape, self.last, sigmas=dict(self._sigmas))
+        start = self._start
+        return replace(
+            start,
+            nodes=(*start.nodes, *self._nodes),
+            tensors=start.tensors | self._tensors,
+            sigmas=start.sigmas | self._sigmas,
+            output=self.last,
+        )

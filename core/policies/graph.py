@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field
 
+from flare.actions import Continuous
 from flare.formats.doubts import Doubt
 from flare.formats.profile import Profile
 
@@ -51,7 +52,7 @@ class Origin(BaseModel):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """Maps a batch of raw observations (frames are 0 to 255) to one score for each action."""
+    """Maps a batch of raw observations (frames are 0 to 255) to one number for each action."""
 
     nodes: tuple[Node, ...]
     tensors: dict[str, NDArray[Any]]
@@ -62,11 +63,20 @@ class Graph:
     origin: Origin = field(default_factory=Origin)
     sigmas: dict[str, NDArray[Any]] = field(default_factory=dict)
     """For the weights and biases of noisy layers, the size of each one's noise."""
+    continuous: Continuous | None = None
+    """The range to which its outputs are clipped, if they are actions. If not, they are scores."""
 
     def with_doubts(self, doubts: Iterable[Doubt]) -> "Graph":
         """With these in place of its own."""
         unique = tuple(dict.fromkeys(doubts))
         return replace(self, origin=self.origin.model_copy(update={"doubts": unique}))
+
+    def unused_prefix(self, wanted: str) -> str:
+        """For the names of new values and tensors."""
+        taken = {self.input, *self.tensors, *(node.outputs[0] for node in self.nodes)}
+        while any(name.startswith(wanted) for name in taken):
+            wanted += "_"
+        return wanted
 
     @cached_property
     def layers(self) -> tuple[Node, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 import safetensors.numpy
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from flare.core.policies.action_range import StoredRange
 from flare.core.policies.graph import Graph, Node, Origin
 from flare.core.policies.tracing import checked
 from flare.formats.policy_limits import MAX_HEADER_BYTES
@@ -34,6 +35,7 @@ class _Header(BaseModel):
     output: str
     nodes: tuple[Node, ...]
     origin: Origin
+    continuous: StoredRange | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 def write_native(graph: Graph) -> bytes:
@@ -45,6 +47,7 @@ def write_native(graph: Graph) -> bytes:
         output=graph.output,
         nodes=graph.nodes,
         origin=graph.origin,
+        continuous=StoredRange.of(graph.continuous) if graph.continuous else None,
     )
     arrays = graph.tensors | {_SIGMA + name: sigma for name, sigma in graph.sigmas.items()}
     tensors = {name: np.asarray(value, order="C") for name, value in arrays.items()}
@@ -68,8 +71,9 @@ def read_native(data: bytes) -> Graph | None:
     noisy = [name for name in tensors if name.startswith(_SIGMA)]
     sigmas = {name.removeprefix(_SIGMA): tensors.pop(name) for name in noisy}
     source, shape = header.input, header.input_shape
+    actions = header.continuous.space() if header.continuous else None
     return checked(
-        Graph(header.nodes, tensors, source, shape, header.output, header.origin, sigmas)
+        Graph(header.nodes, tensors, source, shape, header.output, header.origin, sigmas, actions)
     )
 
 

@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from flare.actions import Actions
+from flare.actions import Actions, ActionSpace, Discrete
 from flare.core.policies.batching import for_batches
 from flare.core.policies.graph import Graph
 from flare.core.policies.operators import bind
@@ -46,12 +46,16 @@ class Network:
         self.device = device
         self.weights = {key: to_tensor(array).to(device) for key, array in graph.tensors.items()}
         self.sigmas = {key: to_tensor(array).to(device) for key, array in graph.sigmas.items()}
-        self._steps, values_per_row = self._compile()
+        self._steps, values_per_row, outputs = self._compile()
+        self.actions: ActionSpace = graph.continuous or Discrete(outputs)
         self._plans: dict[tuple[str, ...], list[_Step]] = {}
         self._chunk_rows = min(max(_CHUNK_VALUES // values_per_row, 1), _MAX_CHUNK_ROWS)
 
     def scores(self, observations: Tensor, noise: Noise | None = None) -> Tensor:
-        """Raw observations, uint8 or float (frames are 0 to 255), to (batch, actions)."""
+        """Raw observations, uint8 or float (frames are 0 to 255), to (batch, actions).
+
+        Continuous actions are not clipped yet.
+        """
         return self.run(observations, (self.graph.output,), noise)[0]
 
     def run(
@@ -76,11 +80,11 @@ class Network:
         return next(step.run for step in self._steps if step.output == output)
 
     def act(self, observations: Observations) -> Actions:
-        """The action with the highest score for each observation.
+        """The action with the highest score, or the clipped continuous one, for each.
 
         A batch that the device has no memory for is halved, and stays so.
         """
-        actions, start = np.empty(len(observations), dtype=np.int64), 0
+        actions, start = self.actions.unanswered(len(observations)), 0
         with torch.inference_mode():
             while start < len(observations):
                 rows = slice(start, start + self._chunk_rows)
@@ -92,20 +96,19 @@ class Network:
                         raise
                     self._chunk_rows = len(chunk) // 2
                     continue
-                actions[rows] = self.best_of(scores)
+                actions[rows] = self.actions_from(scores)
                 start += len(chunk)
         return actions
 
-    def best_of(self, scores: Tensor) -> Actions:
+    def actions_from(self, scores: Tensor) -> Actions:
         """Raises PolicyFileError if a score is NaN, since any action would then be made up."""
         values = scores.cpu().numpy()
         if np.isnan(values).any():
             raise PolicyFileError(f"{self.name} gives NaN scores for some observations.")
-        actions: Actions = values.argmax(1)
-        return actions
+        return self.actions.from_outputs(values)
 
-    def _compile(self) -> tuple[list[_Step], int]:
-        """Run one observation to learn every shape. Also gives how many values that took."""
+    def _compile(self) -> tuple[list[_Step], int, int]:
+        """Run one observation to learn every shape. Also counts all values, and the outputs."""
         varying = {self.graph.input: torch.zeros(1, *self.graph.input_shape, device=self.device)}
         steps = []
         for node in self.graph.nodes:
@@ -115,7 +118,8 @@ class Network:
             shapes = [tuple(varying[name].shape) if name in varying else None for name in inputs]
             run = for_batches(call, shapes, tuple(varying[output].shape))
             steps.append(_Step(run, inputs, output))
-        return steps, sum(value.numel() for value in varying.values())
+        values = sum(value.numel() for value in varying.values())
+        return steps, values, varying[self.graph.output].numel()
 
     def _plan(self, names: tuple[str, ...]) -> list[_Step]:
         """Only the steps that lead to `names`."""

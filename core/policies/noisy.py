@@ -55,7 +55,7 @@ class SampledMode:
     @torch.no_grad()
     def act(self, observations: Observations) -> Actions:
         noise = draw_noise(self._network, len(observations), self._generator)
-        return self._network.best_of(self._network.scores(torch.tensor(observations), noise))
+        return self._network.actions_from(self._network.scores(torch.tensor(observations), noise))
 
 
 def in_mode(network: Network, mode: Mode, rng: np.random.Generator) -> Policy:

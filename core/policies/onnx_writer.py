@@ -1,4 +1,4 @@
-"""Writes a graph as ONNX: raw observations in as `obs`, and `scores` out."""
+"""Writes a graph as ONNX: raw observations in as `obs`, and `scores` or clipped `actions` out."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from flare.core.policies.action_range import (
+    ONNX_PRODUCER,
+    ONNX_RANGE_KEY,
+    StoredRange,
+    with_clipping,
+)
 from flare.core.policies.batching import keeps_rows_apart
 from flare.core.policies.graph import Graph, Node
 from flare.core.policies.kernels.pointwise import FLOAT_TYPES
@@ -23,7 +29,8 @@ def write_onnx(graph: Graph) -> bytes:
 
     Noise has no place in it, and of the origin it keeps only the doubts.
     """
-    writer = _Writer(graph)
+    graph, output = with_clipping(graph), "actions" if graph.continuous else "scores"
+    writer = _Writer(graph, output)
     for node in graph.nodes:
         writer.add(node)
     batch = "batch" if writer.takes_batches else 1
@@ -33,22 +40,25 @@ def write_onnx(graph: Graph) -> bytes:
         writer.nodes,
         "policy",
         [helper.make_tensor_value_info("obs", real, (batch, *graph.input_shape))],
-        [helper.make_tensor_value_info("scores", real, (batch, actions))],
+        [helper.make_tensor_value_info(output, real, (batch, actions))],
         writer.tensors,
     )
     opsets = [helper.make_opsetid("", _OPSET)]
     model = helper.make_model(
-        proto, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="flare-notary"
+        proto, opset_imports=opsets, ir_version=_IR_VERSION, producer_name=ONNX_PRODUCER
     )
-    if doubts := graph.origin.doubts:
-        helper.set_model_props(model, {ONNX_METADATA_KEY: ",".join(doubts)})
+    stated = {
+        ONNX_METADATA_KEY: ",".join(graph.origin.doubts),
+        ONNX_RANGE_KEY: graph.continuous and StoredRange.of(graph.continuous).model_dump_json(),
+    }
+    helper.set_model_props(model, {key: value for key, value in stated.items() if value})
     return bytes(model.SerializeToString())
 
 
 class _Writer:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, output: str) -> None:
         self.tracer = Tracer(graph.tensors, graph.input, graph.input_shape)
-        self._names = {"": "", graph.input: "obs", graph.output: "scores"}
+        self._names = {"": "", graph.input: "obs", graph.output: output}
         self.nodes: list[onnx.NodeProto] = []
         self.tensors = [
             numpy_helper.from_array(to_tensor(array).numpy(), self._name(name))

@@ -186,7 +186,9 @@ def checked(graph: Graph) -> Graph:
             or not np.isfinite(sigma).all()
         ):
             raise _malformed(f"the noise of {quoted(name)} does not fit a dense layer")
-    return replace(traced, sigmas=graph.sigmas)
+    if graph.continuous and graph.continuous.size != tracer.value(graph.output).numel():
+        raise _malformed("its range of actions does not fit its output")
+    return replace(traced, sigmas=graph.sigmas, continuous=graph.continuous)
 
 
 def cut_to(graph: Graph) -> Graph:
@@ -212,8 +214,8 @@ def leading_to(nodes: Sequence[Node], names: Iterable[str]) -> list[Node]:
 
 def not_scores(shape: tuple[int, ...]) -> RefusalError:
     return RefusalError(
-        f"does not give one real-valued score for each action: its output has shape {shape}. "
-        "Export the logits or the Q-values of a policy with discrete actions."
+        f"does not give one real number for each action: its output has shape {shape}. "
+        "Export its logits, its Q-values or its continuous actions."
     )
 
 

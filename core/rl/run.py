@@ -4,9 +4,11 @@ import re
 import shlex
 from dataclasses import dataclass, field
 
+from flare.core.envs.games import spaces_of
 from flare.core.rl.recipes import settings_for
 from flare.core.rl.settings import Algorithm, Preset, Settings
-from flare.formats.profile import Profile
+from flare.errors import FlareError
+from flare.formats.profile import ActionKind, Profile
 
 __all__ = ["Run"]
 
@@ -28,6 +30,11 @@ class Run:
 
     def settings(self) -> Settings:
         """Raises FlareError. Fine-tuning cuts the rate, and explores as a trained agent does."""
+        if spaces_of(self.profile).actions.kind is not ActionKind.DISCRETE:
+            raise FlareError(
+                f"{self.profile} has continuous actions, and only discrete ones are trained here. "
+                "Train with Stable-Baselines3: every other command reads the zip that it saves."
+            )
         settings = settings_for(self.algorithm, self.profile, self.overrides, self.preset)
         if self.start_file is None:
             return settings

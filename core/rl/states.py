@@ -4,12 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flare.actions import Actions
 from flare.core.envs.games import Games
 from flare.core.policies.network import Network
 from flare.formats.profile import Profile
 from flare.policy import Observations, Policy
 
-__all__ = ["logit_scale", "playable_scale", "scores_of", "watch"]
+__all__ = ["logit_scale", "mixed", "playable_scale", "scores_of", "watch"]
 
 _GAMES = 4
 _STEPS = 256
@@ -25,12 +26,16 @@ def watch(policy: Policy, profile: Profile, rng: np.random.Generator) -> Observa
     with Games(profile, _GAMES, rng) as games:
         for step in range(1, _STEPS + 1):
             random = games.spaces.actions.random(_GAMES, rng)
-            chosen = policy.act(games.observations)
-            outcome = games.step(np.where(rng.random(_GAMES) < _RANDOM_SHARE, random, chosen))
+            outcome = games.step(mixed(policy.act(games.observations), random, _RANDOM_SHARE, rng))
             games.restart(np.flatnonzero(outcome.over))
             if step % _KEEP_EVERY == 0:
                 states.append(games.observations.copy())
     return np.concatenate(states)
+
+
+def mixed(chosen: Actions, others: Actions, share: float, rng: np.random.Generator) -> Actions:
+    """Each of `chosen` or, with probability `share`, its counterpart among `others`."""
+    return np.where(rng.random(len(chosen)) < share, others.T, chosen.T).T
 
 
 @torch.no_grad()

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flare.cli.options import (
-    Env,
     Json,
     Overwrite,
     PlayMode,
@@ -17,7 +16,9 @@ from flare.cli.options import (
 )
 from flare.cli.outputs import check_output, write_output
 from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
-from flare.formats.reading import CANNOT_PLAY
+from flare.errors import FlareError
+from flare.formats.reading import CANNOT_PLAY, parse_choices
+from flare.formats.side_files import read_with_companions
 from flare.overrides import pairs
 from flare.policy import Mode
 
@@ -31,7 +32,9 @@ app = typer.Typer()
 @app.command()
 def inspect(
     file: PolicyPath,
-    env: Env,
+    env: Annotated[
+        str | None, typer.Option(help="The game or task. Without it, nothing is played.")
+    ] = None,
     read: Read = None,
     settings: ProfileSettings = None,
     mode: PlayMode = Mode.MEAN,
@@ -43,27 +46,34 @@ def inspect(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Show how a policy file is read, and its return beside a random player's."""
+    """Show how a policy file is read and, with --env, its return against a random player's."""
     from flare.core.envs.catalog import resolve_profile
 
-    profile = resolve_profile(env, pairs(settings))
+    if env is None and (settings or gif or episodes):
+        raise FlareError("--profile, --episodes and --gif need --env.")
+    profile = None if env is None else resolve_profile(env, pairs(settings))
     if gif:
         check_output(gif, overwrite=overwrite, inputs=[file])
 
     from flare.cli.policy_files import as_deployed, open_file
     from flare.core.envs.play_check import EPISODES, check_play
     from flare.core.policies.describe import architecture, parameter_count
-    from flare.core.policies.gif import film
+    from flare.core.policies.gif import record_gif
+    from flare.core.policies.loading import load_unconfirmed
 
-    loaded = open_file(file, profile, read)
+    play = None
+    if profile is None:
+        given = parse_choices(read or [])
+        loaded = load_unconfirmed(read_with_companions(file), name=str(file), given=given)
+    else:
+        loaded = open_file(file, profile, read)
+        policy = as_deployed(loaded.network, profile, mode=mode, seed=seed)
+        with progress_bar(file.name) as progress:
+            count = episodes or EPISODES
+            play = check_play(policy, profile, seed=seed, episodes=count, progress=progress)
+        if gif:
+            write_output(gif, record_gif(policy, profile, seed=seed), overwrite=overwrite)
     graph, reading = loaded.network.graph, loaded.reading
-    policy = as_deployed(loaded.network, profile, mode=mode, seed=seed)
-    with progress_bar(file.name) as progress:
-        play = check_play(
-            policy, profile, seed=seed, episodes=episodes or EPISODES, progress=progress
-        )
-    if gif:
-        write_output(gif, film(policy, profile, seed=seed), overwrite=overwrite)
     facts = {
         "file": str(file),
         "format": loaded.format,
@@ -73,15 +83,17 @@ def inspect(
     }
     if as_json:
         parts = {"profile": profile, "origin": graph.origin, "reading": reading}
-        json_line(facts | play.model_dump() | {k: part.model_dump() for k, part in parts.items()})
+        facts |= play.model_dump() if play else {}
+        json_line(facts | {key: part.model_dump() for key, part in parts.items() if part})
     else:
         shown = {name.capitalize(): value for name, value in facts.items()}
-        shown |= {"Parameters": f"{facts['parameters']:,}", **reading.fields(), "Profile": profile}
+        shown |= {"Parameters": f"{facts['parameters']:,}", **reading.fields()}
         if doubts := graph.origin.doubts:
             shown["Doubts"] = ", ".join(doubts)
-        show_fields(shown | _play_fields(play) | _origin_fields(graph.origin))
+        played = {"Profile": profile, **_play_fields(play)} if play else {}
+        show_fields(shown | played | _origin_fields(graph.origin))
     notes = [note for note in (reading.caution, reading.question) if note]
-    if not play.can_play:
+    if play and not play.can_play:
         notes.append(
             "It does not clearly beat a random player: that takes over "
             f"{play.needed_return:.1f}. {CANNOT_PLAY}"

@@ -8,15 +8,50 @@ import typer
 from flare.cli.terminal import warn
 from flare.core.attacks.catalog import apply_attacks, split_attacks
 from flare.core.device import pick_device
-from flare.core.policies.loading import Loaded, load_policy
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.recordings import MAX_RECORDING_BYTES, read_observations
+from flare.core.envs.task import Task, open_task
+from flare.core.policies.loading import Loaded, load_policy, recorded_profile
 from flare.core.policies.network import Network
 from flare.core.policies.noisy import in_mode
 from flare.core.seeds import stream
 from flare.errors import FlareError
-from flare.formats.profile import Profile
+from flare.formats.profile import ActionKind, Profile
 from flare.formats.reading import parse_choices
 from flare.formats.side_files import read_with_companions
+from flare.overrides import pairs
 from flare.policy import Mode, Policy
+
+
+def open_named_task(
+    owner: Path,
+    *,
+    env: str | None,
+    observations: Path | None,
+    actions: ActionKind | None,
+    settings: list[str] | None,
+    read: list[str] | None,
+) -> Task:
+    """The task that --env or --observations names. `read` is how the owner's file is read."""
+    if env is not None and observations is None:
+        task = open_task(resolve_profile(env, pairs(settings)))
+        if actions not in (None, kind := task.spaces.actions.kind):
+            raise FlareError(f"{task.profile} has {kind} actions. Leave --actions out.")
+        return task
+    if env is not None or observations is None:
+        raise FlareError(
+            "Give either --env, for a simulator, or --observations, for a file of recorded ones."
+        )
+    if settings:
+        raise FlareError("--profile needs --env.")
+    try:
+        with observations.open("rb") as file:
+            recorded = read_observations(file.read(MAX_RECORDING_BYTES + 1), name=str(observations))
+    except OSError as error:
+        raise FlareError(f"Cannot read {observations}: {error.strerror}.") from error
+    data, given = read_with_companions(owner), parse_choices(read or [])
+    profile = recorded_profile(data, recorded, name=str(owner), actions=actions, given=given)
+    return open_task(profile, recorded)
 
 
 def open_file(path: Path | str, profile: Profile | None, read: list[str] | None = None) -> Loaded:

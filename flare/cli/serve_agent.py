@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -25,6 +25,9 @@ from flare.formats.profile import Profile
 from flare.overrides import pairs
 from flare.policy import Mode, Policy
 
+if TYPE_CHECKING:
+    from flare.core.policies.network import Network
+
 app = typer.Typer()
 
 
@@ -32,7 +35,8 @@ app = typer.Typer()
 def serve_agent(
     file: PolicyPath,
     env: Annotated[
-        str | None, typer.Option(help="Needed for a checkpoint. Play then confirms the reading.")
+        str | None,
+        typer.Option(help="Needed for a checkpoint, and for continuous actions in ONNX."),
     ] = None,
     read: Read = None,
     settings: ProfileSettings = None,
@@ -67,8 +71,9 @@ def serve_agent(
             "Set FLARE_AGENT_TOKEN, or give --token-file."
         )
     profile = None if env is None else resolve_profile(env, pairs(settings))
-    policy, shape = _deployed(file, profile, read, mode=mode, seed=seed)
-    api = create_agent_api(policy, shape, name=name, token=token)
+    policy, network = _deployed(file, profile, read, mode=mode, seed=seed)
+    shape = network.graph.input_shape
+    api = create_agent_api(policy, shape, network.actions, name=name, token=token)
     configure_logs()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), listen(host, port) as listener, answering(api, listener):
@@ -96,8 +101,7 @@ def _is_loopback(host: str) -> bool:
 
 def _deployed(
     file: Path, profile: Profile | None, read: list[str] | None, *, mode: Mode, seed: int
-) -> tuple[Policy, tuple[int, ...]]:
-    """With the shape of its observations."""
+) -> tuple[Policy, "Network"]:
     from flare.cli.policy_files import as_deployed, open_settled
     from flare.core.policies.noisy import in_mode
     from flare.core.seeds import stream
@@ -115,5 +119,5 @@ def _deployed(
     if inferred := loaded.reading.fields().get("Inferred"):
         warn(f"{file}: inferred {inferred}")
     if profile is None:
-        return in_mode(network, mode, stream(seed, "sampled mode")), network.graph.input_shape
-    return as_deployed(network, profile, mode=mode, seed=seed), network.graph.input_shape
+        return in_mode(network, mode, stream(seed, "sampled mode")), network
+    return as_deployed(network, profile, mode=mode, seed=seed), network

@@ -14,6 +14,7 @@ Choices = dict[str, str]
 KEYS = (
     *("head", "layers", "half", "outputs", "activation", "norms"),
     *("strides", "padding", "pooling", "blocks", "scale", "shift", "frames", "statistics", "clip"),
+    "clip_mean",
 )
 
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from itertools import islice
 
 from flare.errors import PolicyFileError, PolicyMismatchError
+from flare.formats.profile import ActionKind
 
 EXPORT_AGAIN = "Export the policy again."
 EXPORT_ONNX = "Export the policy as ONNX, with torch.onnx.export(..., external_data=False)."
 COPY_AGAIN = "Copy or download it again."
-CONTINUOUS = "has continuous actions. Only a policy with discrete actions can be judged."
 ACTS_ALONE = "Only a policy that acts on each observation alone can be judged."
 
 
@@ -54,7 +54,7 @@ def unsupported_operator(op: str) -> RefusalError:
         return RefusalError(f"uses the operator {quoted(op)}, so it is recurrent. {ACTS_ALONE}")
     return RefusalError(
         f"uses the operator {quoted(op)}, which is not supported. Export a plain feed-forward "
-        "policy that ends in its action scores, unquantised and in evaluation mode."
+        "policy that ends in its actions or their scores, unquantised and in evaluation mode."
     )
 
 
@@ -73,3 +73,7 @@ def misfit_actions(has: int, needed: int, *, of: object = "the environment") -> 
     elif needed == 18:
         hint = "If it was trained on an Atari game's minimal set, leave out full_action_space."
     return MisfitError(f"has {has} actions, but {of} has {needed}. {hint}")
+
+
+def misfit_kind(has: ActionKind, needed: ActionKind, *, of: object) -> MisfitError:
+    return MisfitError(f"has {has} actions, but {of} has {needed} actions. Check the task.")

@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import pytest
 from fastapi.testclient import TestClient
 
+from flare.actions import Continuous, Discrete
 from flare.app.agent_api import create_agent_api
 
 
@@ -11,7 +14,7 @@ class Largest:
 
 @pytest.fixture
 def http():
-    api = create_agent_api(Largest(), (3,), name="mine", token="open")
+    api = create_agent_api(Largest(), (3,), Discrete(3), name="mine", token="open")
     return TestClient(api, headers={"Authorization": "Bearer open"})
 
 
@@ -39,3 +42,13 @@ def test_token_and_name_must_fit(http):
     assert http.get("/v2/models/yours").status_code == 404
     http.headers["Authorization"] = "Bearer shut"
     assert infer(http, [1, 3], [0, 0, 0]).status_code == 401
+
+
+def test_continuous_actions_are_rows_of_fp32():
+    halving = SimpleNamespace(act=lambda observations: observations[:, :2] / 2)
+    api = create_agent_api(halving, (3,), Continuous.unbounded(2), name="mine", token=None)
+    http = TestClient(api)
+    assert http.get("/v2/models/mine").json()["outputs"][0]["shape"] == [-1, 2]
+    (output,) = infer(http, [2, 3], [1, 2, 3, 4, 5, 6]).json()["outputs"]
+    assert (output["datatype"], output["shape"]) == ("FP32", [2, 2])
+    assert output["data"] == [0.5, 1, 2, 2.5]

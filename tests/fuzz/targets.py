@@ -15,8 +15,10 @@ import torch
 from torch import nn
 
 from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.games import spaces_of
 from flare.core.policies import loading
 from flare.core.policies.native import write_native
+from flare.core.policies.policy_file import parse_policy
 from flare.core.policies.saved.archives import Archive
 from flare.errors import PolicyFileError, PolicyMismatchError
 from flare.formats.refusal import refusing
@@ -30,10 +32,10 @@ PROFILES = resolve_profile("CartPole"), resolve_profile("Pong", {"frame_size": 3
 
 def read(data):
     with suppress(PolicyFileError, PolicyMismatchError), refusing("file"):
-        parsed = loading._parse(data, None)
+        parsed = parse_policy(data, None, None)
         arrays = getattr(parsed.content, "arrays", {}).values()
         profile = PROFILES[any(array.ndim == 4 for array in arrays)]
-        draft = loading._draft(parsed, profile)
+        draft = loading._draft(parsed, spaces_of(profile), of=profile)
         graph = draft.graph(draft.options({})[0].choices)
         loading.fitted_network(graph, profile, name="file", device=CPU)
         return True

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from flare.actions import Continuous
 from flare.core.policies.building import Builder
 from flare.core.policies.graph import Attribute, Graph
 from flare.core.policies.inference.activations import activations_of, add_activation
@@ -11,6 +12,7 @@ from flare.core.policies.inference.chains import is_halved
 from flare.core.policies.inference.geometry import BLOCK, Step, steps_of
 from flare.core.policies.inference.layers import Layer
 from flare.core.policies.inference.options import word
+from flare.core.policies.inference.squashing import with_actions
 from flare.core.policies.saved.contents import Array
 from flare.formats.reading import Choices
 from flare.formats.refusal import EXPORT_ONNX, RefusalError, quoted
@@ -33,6 +35,8 @@ def assemble(
     if first_norm:
         _add_norm(builder, first_norm, after_conv=chain[0].is_conv)
     assembly.add_chain()
+    if isinstance(spaces.actions, Continuous):
+        return with_actions(builder.graph(), choices, spaces.actions)
     outputs = word(choices, "outputs", OUTPUTS)
     if outputs == "quantiles_first":
         builder.add("Reshape", shape=(1, -1, actions))

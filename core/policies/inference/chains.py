@@ -9,6 +9,7 @@ from math import isqrt, prod
 from typing import NamedTuple
 
 from flare.core.policies.inference.layers import Layer, shared_depth, words_of
+from flare.formats.profile import ActionKind
 from flare.policy import Spaces
 
 _ACTING = {"actor", "policy", "pi", "pol", "action", "actions", "act", "logits", "dist"}
@@ -46,7 +47,7 @@ class Finder:
         # Where a hidden layer is as narrow as the head, shapes alone cannot tell them apart.
         last = [x for x in heads if not any(_may_feed(x, y) for y in self._series(x))]
         heads = [layer for layer in heads if layer in ends] or last or heads
-        if not heads:
+        if not heads and self._spaces.actions.kind is ActionKind.DISCRETE:
             heads = [
                 layer
                 for layer in ends
@@ -153,6 +154,17 @@ class Finder:
         """The next few layers of its series."""
         start = self._layers.index(layer)
         return [x for x in self._layers[start : start + 8] if x.series[0] == layer.series[0]]
+
+
+def likely_sizes(layers: Sequence[Layer], kind: ActionKind) -> tuple[Layer, int]:
+    """Where no task says: the layer that reads the observation, and the number of actions."""
+    live = [layer for layer in layers if not layer.words & _LAGGING] or layers
+    last = [layer for layer in live if not layer.is_conv] or live
+    ends = [x for x in last if not any(_may_feed(x, y) for y in live)] or last[-1:]
+    is_choice = kind is ActionKind.DISCRETE
+    head = max(ends, key=lambda x: (x.outputs > is_choice, _role(x.name), x.outputs))
+    starts = [x for x in live if not any(_may_feed(y, x) for y in live)] or live
+    return max(starts, key=lambda x: (x.is_conv, _role(x.name))), head.outputs
 
 
 def fits(feeder: Layer, layer: Layer) -> bool:

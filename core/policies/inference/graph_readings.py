@@ -1,8 +1,10 @@
 """The readings of a file that holds a whole graph."""
 
+from flare.actions import Continuous
 from flare.core.policies.graph import Graph
 from flare.core.policies.inference.inputs import fed_by, find_statistics, normalisings
-from flare.core.policies.inference.options import USUAL, Option, overridden
+from flare.core.policies.inference.options import USUAL, Option, combined, overridden
+from flare.core.policies.inference.squashing import graph_outputs, with_actions
 from flare.core.policies.saved.contents import Contents
 from flare.core.policies.tracing import checked
 from flare.formats.reading import Choices
@@ -10,7 +12,7 @@ from flare.policy import Spaces
 
 
 class GraphDraft:
-    """Only what was done to its observations can be in doubt."""
+    """Only what is done to its observations, and to continuous actions, can be in doubt."""
 
     def __init__(
         self, graph: Graph, beside: Contents | None, spaces: Spaces | None, *, is_ours: bool
@@ -18,6 +20,8 @@ class GraphDraft:
         """Without `spaces`, an input with several axes may be frames."""
         shape = spaces.shape if spaces else graph.input_shape
         self._graph, self.doubts = graph, graph.origin.doubts
+        actions = spaces.actions if spaces else graph.continuous
+        self._actions = actions if isinstance(actions, Continuous) else None
         self._has_frames = spaces.has_frames if spaces else len(shape) > 1
         self._statistics = find_statistics(beside, shape) if beside else None
         before = graph.nodes[: graph.nodes.index(graph.layers[0])] if graph.layers else ()
@@ -29,10 +33,16 @@ class GraphDraft:
             options = normalisings(self._statistics, is_likely=True)
         elif self._has_frames and not self._takes_raw:
             options.append(Option(USUAL + 0.25, {"scale": "255"}, ("scale",)))
-        keys = ("head", "scale", "shift", "frames", "statistics", "clip")
+        keys = ["head", "scale", "shift", "frames", "statistics", "clip"]
+        if self._actions:
+            keys += ["outputs", "clip_mean"]
+            if not (self._graph.continuous and self._graph.continuous.is_bounded):
+                options = combined([options, graph_outputs(self._graph, self._actions)])
         stated = {key: given[key] for key in keys if key in given}
         return overridden([o._replace(choices=o.choices | stated) for o in options], stated)
 
     def graph(self, choices: Choices) -> Graph:
         fed = fed_by(self._graph, choices, self._statistics)
-        return checked(fed) if len(fed.nodes) > len(self._graph.nodes) else self._graph
+        if self._actions:
+            fed = with_actions(fed, choices, self._actions)
+        return checked(fed) if len(fed.nodes) > len(self._graph.nodes) else fed

@@ -84,10 +84,7 @@ def fed_by(graph: Graph, choices: Choices, statistics: Statistics | None) -> Gra
         clip = number(choices, "clip", statistics.clip, least=1e-9)
         steps += [("Sub", statistics.mean, {}), ("Div", statistics.deviation, {})]
         steps.append(("Clip", None, {"min": -clip, "max": clip}))
-    taken = {graph.input, *graph.tensors, *(node.outputs[0] for node in graph.nodes)}
-    prefix = "raw"
-    while any(name.startswith(prefix) for name in taken):
-        prefix += "_"
+    prefix = graph.unused_prefix("raw")
     names = [*(f"{prefix}{index}" for index in range(len(steps))), graph.input]
     nodes, tensors = [], dict(graph.tensors)
     for (op, operand, attributes), source, result in zip(steps, names, names[1:], strict=False):

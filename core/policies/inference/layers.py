@@ -10,9 +10,9 @@ import numpy as np
 
 from flare.core.policies.saved.contents import Array, Contents
 from flare.formats.policy_limits import MAX_LAYERS
+from flare.formats.profile import ActionKind
 from flare.formats.refusal import (
     ACTS_ALONE,
-    CONTINUOUS,
     EXPORT_ONNX,
     RefusalError,
     over_limit,
@@ -20,13 +20,13 @@ from flare.formats.refusal import (
 
 _REFUSED_NAMES = {
     r"weight_(ih|hh)": f"is recurrent: it has LSTM or GRU weights. {ACTS_ALONE}",
-    r"log_?std(?!\w*(clip|min|max))|sigma_param|action_var$": CONTINUOUS,
     r"in_proj_weight|\b[qkv]_proj\b": f"has attention layers, which are not read. {EXPORT_ONNX}",
     r"\bparametrizations\b": f"has parametrised weights, which are not read. {EXPORT_ONNX}",
     r"(\b|_)(cos|cosine|tau|quantile_(emb\w*|fc)|phi(?=\.))(?![a-z])\S{0,40}weight": (
         f"embeds sampled quantiles, as IQN does. Fix the quantiles. {EXPORT_ONNX}"
     ),
 }
+_ACTION_SPREAD = re.compile(r"log_?std(?!\w*(clip|min|max))|sigma_param|action_var$", re.I)
 _NOISE = {"eps", "epsilon", "noise"}
 _SIGMA = {"sigma", "sig", "std", "noisy", "s"}
 _MEAN = {"mu", "mean", "u"}
@@ -93,6 +93,13 @@ def words_of(name: str) -> list[str]:
     return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower())
 
 
+def stated_kind(contents: Contents) -> ActionKind | None:
+    """Only a policy with continuous actions learns a spread for them."""
+    if contents.actions:
+        return contents.actions.kind
+    return ActionKind.CONTINUOUS if any(map(_ACTION_SPREAD.search, contents.arrays)) else None
+
+
 def find_layers(contents: Contents) -> Layers:
     """Raises RefusalError for a kind of network that cannot be judged, or for none."""
     for pattern, refusal in _REFUSED_NAMES.items():
@@ -129,6 +136,8 @@ def _grouped(contents: Contents) -> dict[str, dict[str, Array]]:
     groups: dict[str, dict[str, Array]] = defaultdict(dict)
     for name, array in contents.arrays.items():
         parent, _, leaf = name.rpartition(".")
+        if _ACTION_SPREAD.search(name):
+            continue
         if leaf in _FIXED_PARTS:
             groups[parent or "layer"][leaf] = array
         elif found := _role(parent, leaf, contents):

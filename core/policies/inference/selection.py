@@ -9,8 +9,9 @@ import torch
 
 from flare.core.envs.games import spaces_of
 from flare.core.policies.inference.options import USUAL, Option
-from flare.core.policies.inference.trial_play import Audition, audition, chance
+from flare.core.policies.inference.trial_play import Audition, acts_like, audition, chance
 from flare.core.policies.network import Network
+from flare.core.seeds import stream
 from flare.errors import PolicyFileError, PolicyMismatchError
 from flare.formats.profile import Profile
 from flare.formats.reading import Choices, Reading, read_option
@@ -20,6 +21,7 @@ Make = Callable[[Choices], Network]
 
 _SANE_SCORE = 50.0
 """Logits, and Q-values of clipped rewards, stay below it. Frames 255 times too bright pass it."""
+_NOISE_ROWS = 128
 _DEMOTED = 2.5
 _PLAY_OUTWEIGHS = 2.0
 """Up to this much more oddness, clearly better play wins."""
@@ -50,14 +52,39 @@ def settle(options: Sequence[Option], make: Make, profile: Profile) -> Reading:
     return _reading(chosen.option, rivals, question=_question(chosen, doubts) if doubts else None)
 
 
-def settle_without_play(options: Sequence[Option]) -> Reading:
-    """The likeliest reading. Only a game's frames can show their scale, so that is asked."""
-    first, rivals = options[0], tuple(option.choices for option in options[1:])
+def settle_without_play(options: Sequence[Option], make: Make) -> Reading:
+    """The likeliest reading. Those that may act differently are its rivals."""
+    first, rivals = options[0], []
+    # One action can win on all noisy frames, so there noise rules nothing out.
+    has_frames = any("scale" in option.choices for option in options)
+    for option in options[1:]:
+        with suppress(PolicyFileError, PolicyMismatchError):
+            other = make(option.choices)
+            if has_frames or not _acts_alike_on_noise(make(first.choices), other):
+                rivals.append(option)
+    # Only play can show how a graph's frames are scaled, however unusual a scale is.
+    close = [
+        o for o in rivals if o.oddness <= USUAL or (not first.choices and "scale" in o.choices)
+    ]
     question = None
-    if any(rival.get("scale") != first.choices.get("scale") for rival in rivals):
-        ways = " or ".join(read_option(option.choices) for option in options)
-        question = f"It does not say how its frames are scaled. Add --env, or say which: {ways}."
-    return Reading(choices=first.choices, inferred=first.inferred, rivals=rivals, question=question)
+    if close:
+        every = [option.choices for option in (first, *close[:3])]
+        ways = " or ".join(read_option(choices, unlike=_shared(every)) for choices in every)
+        question = (
+            "It can be read in several ways, and without a simulator (--env) nothing shows which "
+            f"is right. Say which: {ways}."
+        )
+    others = tuple(option.choices for option in rivals)
+    return Reading(choices=first.choices, inferred=first.inferred, rivals=others, question=question)
+
+
+def _acts_alike_on_noise(one: Network, other: Network) -> bool:
+    noise = stream(0, "readings without play").normal(size=(_NOISE_ROWS, *one.graph.input_shape))
+    return acts_like(other, noise, one.act(noise))
+
+
+def _shared(readings: Sequence[Choices]) -> Choices:
+    return dict(set.intersection(*(set(choices.items()) for choices in readings)))
 
 
 def _screened(options: Sequence[Option], make: Make, profile: Profile) -> list[Option]:
@@ -73,13 +100,13 @@ def _screened(options: Sequence[Option], make: Make, profile: Profile) -> list[O
 def _is_sane(option: Option, make: Make, states: Observations) -> bool:
     try:
         with torch.inference_mode():
-            scores = make(option.choices).scores(torch.from_numpy(states[::4]))
+            scores = (network := make(option.choices)).scores(torch.from_numpy(states[::4]))
     except (PolicyFileError, PolicyMismatchError):
         return False
     is_raw = option.choices.get("scale", "1") == "1"
     if is_raw and not scores.abs().max() < _SANE_SCORE:
         return False
-    return not option.choices or len(np.unique(scores.argmax(1).cpu())) > 1
+    return not option.choices or len(np.unique(network.actions_from(scores), axis=0)) > 1
 
 
 def _try(options: Sequence[Option], make: Make, profile: Profile) -> list[_Tried]:
@@ -92,7 +119,8 @@ def _try(options: Sequence[Option], make: Make, profile: Profile) -> list[_Tried
             break
         with suppress(PolicyFileError, PolicyMismatchError):
             network = make(option.choices)
-            is_stuck = has_frames and len(np.unique(network.act(chance(profile).states))) == 1
+            states = chance(profile).states
+            is_stuck = has_frames and len(np.unique(network.act(states), axis=0)) == 1
             if not is_stuck and not any(one.audition.is_like(network) for one in tried):
                 tried.append(_Tried(option, audition(network, profile)))
     return tried
@@ -120,7 +148,7 @@ def _choose(playing: list[_Tried], random: Audition) -> tuple[_Tried, list[_Trie
 
 def _question(chosen: _Tried, doubts: list[_Tried]) -> str:
     every = [chosen, *doubts[:3]]
-    shared = dict(set.intersection(*(set(one.option.choices.items()) for one in every)))
+    shared = _shared([one.option.choices for one in every])
     ways = (
         f"{read_option(one.option.choices, unlike=shared)} (return {one.audition.mean:+.1f})"
         for one in every

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from flare.actions import Actions
 from flare.core.envs.games import Games, spaces_of
 from flare.core.envs.rollout import run_episodes
+from flare.core.policies.network import Network
 from flare.core.seeds import stream
 from flare.formats.profile import Profile
 from flare.policy import Observations, Policy, RandomPolicy
@@ -34,8 +35,12 @@ class Audition:
         errors = (one.returns.var(ddof=1) / len(one.returns) for one in (self, other))
         return self.mean - other.mean > max(2 * float(sum(errors)) ** 0.5, 1)
 
-    def is_like(self, policy: Policy) -> bool:
-        return bool((policy.act(self.states) == self.actions).mean() >= _ALIKE)
+    def is_like(self, network: Network) -> bool:
+        return acts_like(network, self.states, self.actions)
+
+
+def acts_like(network: Network, states: Observations, actions: Actions) -> bool:
+    return bool(network.actions.agree(network.act(states), actions).mean() >= _ALIKE)
 
 
 def audition(policy: Policy, profile: Profile) -> Audition:

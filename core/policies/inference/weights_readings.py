@@ -20,9 +20,11 @@ from flare.core.policies.inference.options import (
     one_of,
     overridden,
 )
+from flare.core.policies.inference.squashing import checkpoint_outputs
 from flare.core.policies.saved.contents import Contents
 from flare.core.policies.tracing import checked
 from flare.formats.doubts import Doubt
+from flare.formats.profile import ActionKind
 from flare.formats.reading import Choices
 from flare.formats.refusal import MisfitError, RefusalError, listed, misfit_actions
 from flare.policy import Spaces
@@ -49,8 +51,6 @@ class WeightsDraft:
     def __init__(self, contents: Contents, beside: Contents | None, spaces: Spaces) -> None:
         self._contents, self._spaces = contents, spaces
         found = find_layers(contents)
-        if contents.actions is not None and contents.actions != spaces.actions.size:
-            raise misfit_actions(contents.actions, spaces.actions.size)
         self._layers, self._loose_norms = found.weighted, found.loose_norms
         self._finder = Finder([*self._layers.values()], spaces, is_ordered=contents.is_ordered)
         norms = [layer.norm for layer in self._layers.values() if layer.norm]
@@ -127,7 +127,8 @@ class WeightsDraft:
         contents, spaces = self._contents, self._spaces
         is_plain = contents.is_one_chain or len(chain) == len(self._layers)
         names = {"layers": ",".join(layer.name for layer in chain)}
-        questions = [[Option(0, names, () if is_plain else ("layers",))], self._outputs(chain[-1])]
+        layers = Option(0, names, () if is_plain else ("layers",))
+        questions = [[layers], self._outputs(chain[-1], settled)]
         if activations := activation_options(chain, [*self._layers.values()], contents):
             questions.append(activations)
         if any(is_halved(*pair) for pair in pairwise(chain)):
@@ -151,7 +152,9 @@ class WeightsDraft:
             questions.append([Option(0, options[0].choices)] if contents.is_normalised else options)
         return questions
 
-    def _outputs(self, head: Layer) -> list[Option]:
+    def _outputs(self, head: Layer, settled: Choices) -> list[Option]:
+        if self._spaces.actions.kind is ActionKind.CONTINUOUS:
+            return checkpoint_outputs(settled)
         each, contents = head.outputs // self._spaces.actions.size, self._contents
         if each <= 1:
             return [Option(0, {"outputs": OUTPUTS[0]})]

@@ -4,7 +4,7 @@ from pathlib import PureWindowsPath
 
 from onnx import TensorProto
 
-from flare.core.policies.saved.unpacking import Beside
+from flare.core.policies.saved.unpacking import SideFiles
 from flare.formats.refusal import RefusalError, damaged, quoted
 
 _ONE_FILE = "export one file, with torch.onnx.export(..., external_data=False)."
@@ -12,8 +12,8 @@ _MAX_ITEM_BYTES = 8
 
 
 class ExternalData:
-    def __init__(self, beside: Beside) -> None:
-        self._beside = beside
+    def __init__(self, side_files: SideFiles) -> None:
+        self._side_files = side_files
 
     def bring_in(self, tensor: TensorProto, *, values: int) -> None:
         """Put an external tensor's bytes into it. Raises RefusalError."""
@@ -27,7 +27,7 @@ class ExternalData:
                 f"has external data that points outside the upload, to {quoted(location)}. "
                 f"Keep the weights beside it, or {_ONE_FILE}"
             )
-        if (content := self._beside(location)) is None:
+        if (content := self._side_files(location)) is None:
             raise RefusalError(
                 f"keeps its weights in {quoted(location)} (external data), which is missing. Put "
                 f"it beside the file under a name that ends in .data, zip the two, or {_ONE_FILE}"

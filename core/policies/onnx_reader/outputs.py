@@ -1,49 +1,35 @@
-"""Finds the action scores in a model that goes on to choose an action, or gives more besides.
+"""Finds the scores or actions in a model that goes on to choose an action, or gives more besides.
 
 A policy is judged by its best action, so an ArgMax, a sampler and a softmax are all cut off.
 """
 
 import re
-from dataclasses import replace
 
 from flare.core.policies.graph import Node
 from flare.core.policies.onnx_reader.lowering import Lowering
 from flare.core.policies.onnx_reader.parsing import Model
 from flare.core.policies.tracing import not_scores
+from flare.formats.profile import ActionKind
 from flare.formats.refusal import RefusalError, listed, quoted
 
 _RESHAPES = ("Identity", "Flatten", "Reshape", "Squeeze", "Unsqueeze")
 _SOFTMAXES = ("Softmax", "LogSoftmax")
 _NOISE = ("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
 _SCORE_NAME = re.compile(r"logit|score|action|polic|prob|^q(_?val\w*)?$", re.IGNORECASE)
+_ACTION_NAME = re.compile(r"action|^(mu|mean|loc)$", re.IGNORECASE)
+_NO_ACTION_NAME = re.compile(r"value|log_?p|std|sigma|state", re.IGNORECASE)
 _MAX_OUTPUTS = 16
 
 
-def find_scores(model: Model, lowering: Lowering, head: str | None) -> str:
-    """The name of the value with one score for each action. Raises RefusalError."""
-    if head is not None:
-        if head not in model.outputs:
+class Outputs:
+    """Every method raises RefusalError."""
+
+    def __init__(self, model: Model, lowering: Lowering, head: str | None) -> None:
+        if head is not None and head not in model.outputs:
             raise RefusalError(f"has no output {quoted(head)}, only {listed(model.outputs)}.")
-        model = replace(model, outputs=(head,))
-    if len(model.outputs) > _MAX_OUTPUTS:
-        raise _ambiguous(model.outputs)
-    tail = _Tail(model, lowering)
-    choices = [node for output in model.outputs if (node := tail.choice_behind(output))]
-    if choices:
-        found = {tail.scores_behind(choice) for choice in choices}
-    else:
-        rows = [name for name in model.outputs if tail.is_row(name)]
-        if not rows:
-            raise not_scores(tuple(lowering.value(model.outputs[0]).shape))
-        named = [name for name in rows if _SCORE_NAME.search(name)]
-        found = {tail.logits_behind(name) for name in named or rows}
-    if len(found) > 1:
-        raise _ambiguous(model.outputs)
-    return found.pop()
-
-
-class _Tail:
-    def __init__(self, model: Model, lowering: Lowering) -> None:
+        self._model, self._names = model, model.outputs if head is None else (head,)
+        if len(self._names) > _MAX_OUTPUTS:
+            raise _ambiguous(self._names)
         self._lowering = lowering
         self._makers: dict[str, Node] = {}
         self._noisy: set[str] = set()
@@ -58,6 +44,45 @@ class _Tail:
                 self._noisy.update(node.outputs)
             if node.op != "Shape" and not self._observed.isdisjoint(node.inputs):
                 self._observed.update(node.outputs)
+
+    def stated_kind(self) -> ActionKind | None:
+        """Several numbers could be scores or actions, but one number is no choice."""
+        if self._model.stated_range:
+            return ActionKind.CONTINUOUS
+        if self._model.is_ours or any(map(self.choice_behind, self._names)):
+            return ActionKind.DISCRETE
+        is_single = all(map(self._is_one_number, self._names))
+        return ActionKind.CONTINUOUS if is_single else None
+
+    def scores(self) -> str:
+        """The name of the value with one score for each action."""
+        if choices := [node for name in self._names if (node := self.choice_behind(name))]:
+            found = {self.scores_behind(choice) for choice in choices}
+        else:
+            rows = [name for name in self._names if self.is_row(name)]
+            if not rows:
+                raise not_scores(tuple(self._lowering.value(self._names[0]).shape))
+            named = [name for name in rows if _SCORE_NAME.search(name)]
+            found = {self.logits_behind(name) for name in named or rows}
+        if len(found) > 1:
+            raise _ambiguous(self._names)
+        return found.pop()
+
+    def actions(self) -> str:
+        """The name of the mean action. Exporters put it before any value or log-probability."""
+        names = [name for name in self._names if not _NO_ACTION_NAME.search(name)] or self._names
+        names = [name for name in names if _ACTION_NAME.search(name)] or names
+        wide = (name for name in names if not self._is_one_number(name))
+        return self._without_noise(next(wide, names[0]))
+
+    def _is_one_number(self, name: str) -> bool:
+        try:
+            return self._lowering.value(self._without_noise(name)).numel() == 1
+        except RefusalError:
+            # A log-probability, after the actions, may hold any operator.
+            if name == self._names[0]:
+                raise
+            return True
 
     def choice_behind(self, name: str) -> Node | None:
         """The node that picks the action, if `name` is its result."""

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from onnx import AttributeProto, TensorProto, numpy_helper
 from pydantic import ValidationError
 
+from flare.actions import Continuous
+from flare.core.policies.action_range import ONNX_PRODUCER, ONNX_RANGE_KEY, StoredRange
 from flare.core.policies.graph import Attribute, Node
 from flare.core.policies.kernels.pointwise import FLOAT_TYPES
 from flare.core.policies.onnx_reader.external import ExternalData
@@ -49,6 +51,8 @@ class Model:
     outputs: tuple[str, ...]
     opset: int
     doubts: tuple[Doubt, ...]
+    is_ours: bool
+    stated_range: Continuous | None
 
 
 def parse(data: bytes, external: ExternalData) -> Model:
@@ -84,7 +88,14 @@ def _model(model: onnx.ModelProto, external: ExternalData) -> Model:
         outputs=tuple(_text(output.name) for output in graph.output),
         opset=opset,
         doubts=_doubts(model),
+        is_ours=model.producer_name == ONNX_PRODUCER,
+        stated_range=_stated_range(model),
     )
+
+
+def _stated_range(model: onnx.ModelProto) -> Continuous | None:
+    stated = (p.value for p in model.metadata_props if p.key == ONNX_RANGE_KEY)
+    return next((StoredRange.model_validate_json(text).space() for text in stated), None)
 
 
 def _doubts(model: onnx.ModelProto) -> tuple[Doubt, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from flare.actions import ActionSpace
 from flare.formats.policy_limits import MAX_TENSORS, MAX_WEIGHTS
 from flare.formats.reading import Choices
 from flare.formats.refusal import over_limit
@@ -41,7 +42,8 @@ class Contents:
     """By layer, the class of the activation that the format puts after it."""
     is_one_chain: bool = False
     """Whether the arrays are known to hold the acting network and no other."""
-    actions: int | None = None
+    actions: ActionSpace | None = None
+    observation_shape: tuple[int, ...] | None = None
     is_normalised: bool | None = None
     """Whether it was trained on normalised observations, if it says."""
     _values: int = 0

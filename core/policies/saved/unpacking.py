@@ -19,7 +19,7 @@ from flare.formats.signatures import (
     refuse_code,
 )
 
-Beside = Callable[[str], bytes | None]
+SideFiles = Callable[[str], bytes | None]
 """Gives a file of the same upload, by its path from the policy's folder."""
 
 _MAX_NESTING = 2
@@ -27,7 +27,7 @@ _SNIFF_BYTES = 512
 _TORCH_STREAM = b"\x8a\x0al\xfc\x9cF\xf9 j\xa8P\x19"
 
 
-def nothing_beside(_: str) -> None:
+def no_side_files(_: str) -> None:
     return None
 
 
@@ -37,7 +37,7 @@ class Unpacked:
     content: Contents | bytes
     """Bytes, for the formats that may hold a graph."""
     statistics: Contents | None = None
-    beside: Beside = nothing_beside
+    side_files: SideFiles = no_side_files
 
 
 def unpack(data: bytes, nesting: int = 0) -> Unpacked:
@@ -76,8 +76,8 @@ def _from_zip(archive: Archive, nesting: int) -> Unpacked:
     else:
         name = _sole(_policies({n: s for n, s in starts.items() if n not in statistics}))
         found = unpack(archive.read(name), nesting + 1)
-        if found.beside is nothing_beside:
-            found = replace(found, beside=_beside(archive, posixpath.dirname(name)))
+        if found.side_files is no_side_files:
+            found = replace(found, side_files=_side_files(archive, posixpath.dirname(name)))
     if statistics:
         found = replace(found, statistics=read_checkpoint(archive.read(statistics[0])))
     return found
@@ -103,7 +103,7 @@ def _sole(names: list[str]) -> str:
     return names[0]
 
 
-def _beside(archive: Archive, folder: str) -> Beside:
+def _side_files(archive: Archive, folder: str) -> SideFiles:
     # Many paths can spell one member, which is unpacked once.
     member = cache(archive.read)
 

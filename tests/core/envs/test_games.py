@@ -1,8 +1,11 @@
+import sys
+
+import gymnasium
 import numpy as np
 import pytest
 
 from flare.actions import Discrete
-from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.catalog import CONTINUOUS_TASKS, resolve_profile
 from flare.core.envs.games import Games, spaces_of
 from flare.core.envs.rollout import play, run_episodes
 from flare.errors import ProfileError
@@ -43,10 +46,26 @@ def test_observations_fit_the_stated_spaces(env, settings, spaces):
         assert games.observations.dtype == spaces.dtype
 
 
-@pytest.mark.parametrize(("env", "message"), [("Dial", "continuous"), ("Switches", "compound")])
-def test_other_action_spaces_are_refused(env, message):
-    with pytest.raises(ProfileError, match=message):
-        spaces_of(resolve_profile(env))
+def test_compound_actions_are_refused():
+    with pytest.raises(ProfileError, match="compound"):
+        spaces_of(resolve_profile("Switches"))
+
+
+@pytest.mark.parametrize("env", ["Dial", *CONTINUOUS_TASKS])
+def test_continuous_actions_are_stepped(env):
+    if env.endswith("-v5"):
+        pytest.importorskip("mujoco")
+    with Games(resolve_profile(env.replace("-v5", "-v3")), 2, rng(0)) as games:
+        assert games.spaces.actions.is_bounded
+        assert np.isfinite(games.step(games.spaces.actions.random(2, rng(0))).rewards).all()
+
+
+@pytest.mark.parametrize(("env", "extra"), [("Hopper", "mujoco"), ("LunarLander", "box2d")])
+def test_missing_simulator_names_its_extra(env, extra, monkeypatch):
+    profile = resolve_profile(env)
+    monkeypatch.setitem(sys.modules, gymnasium.spec(profile.env).entry_point.split(":")[0], None)
+    with pytest.raises(ProfileError, match=rf"pip install 'flare-notary\[{extra}\]'"):
+        Games(profile, 1, rng(0))
 
 
 @pytest.mark.parametrize("source", ["no_such_package:Lost-v0", "Unregistered-v0"])

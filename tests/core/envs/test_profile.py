@@ -43,8 +43,6 @@ def test_changed_settings_make_the_profile_again():
         ("Pongg", {}, "Did you mean Pong"),
         ("", {}, "Unknown environment"),
         ("FrozenLake-v1", {}, "FLARE_ALLOWED_ENVS"),
-        ("Pendulum-v1", {}, "continuous"),
-        ("LunarLanderContinuous-v3", {}, "continuous"),
         ("Pong", {"frame_skip": 0}, "frame_skip"),
         ("Pong", {"sticky_actions": "nan"}, "sticky_actions"),
         ("Pong", {"colour": 1}, "The settings are frame_skip"),

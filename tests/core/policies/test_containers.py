@@ -91,7 +91,6 @@ HOSTILE = {
     "zip in a zip in a zip": pack({"a": pack({"b": pack({"c": pack({"d": GOOD})})})}),
     "several policies: 'best.pt', 'last.pt'": pack({"best.pt": GOOD, "last.pt": GOOD}),
     "is recurrent": saved(Bag(gru=nn.GRUCell(4, 4), out=nn.Linear(4, 2)).state_dict()),
-    "continuous actions": saved(Bag(mean=mlp(4, 2), actor_logstd=torch.zeros(2)).state_dict()),
     "as IQN does": saved(Bag(cos_embedding=mlp(64, 4), out=mlp(4, 2)).state_dict()),
     "NaN or infinite weights": saved({"fc.weight": torch.full((2, 4), torch.nan)}),
     "Stable-Baselines 2": pack({"data": b"{}", "parameters": b"", "parameter_list": b""}),

@@ -13,7 +13,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from flare.core.policies import loading
+from flare.core.policies import policy_file
 from flare.core.policies.graph import Graph, Node
 from flare.core.policies.loading import read_policy
 from flare.core.policies.native import write_native
@@ -72,7 +72,6 @@ BAD_MODELS = {
     "opset 6": model("y = Relu(x)", opset=6),
     "integer input": model("y = Add(x, x)", "uint8[1,4] x"),
     "several outputs": model("a = Relu(x); b = Neg(x)", outputs="a b"),
-    "shape (1, 1)": model("y = MatMul(x, w)", w=(4, 1)),
     "shape (1, 4)": model("y = ArgMax<axis=0>(x)"),
     "ignore the observation": model("a = Relu(x); y = Neg(w)", w=(1, 4)),
     "indices depend": model("i = Cast<to=7>(x); y = Gather(w, i)", w=(9,)),
@@ -114,7 +113,7 @@ def test_external_data_is_refused_even_where_it_could_be_read(tmp_path, monkeypa
 
 
 def test_file_over_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(loading, "MAX_POLICY_BYTES", len(ONNX) - 1)
+    monkeypatch.setattr(policy_file, "MAX_POLICY_BYTES", len(ONNX) - 1)
     assert "too large" in refusal(ONNX)
 
 

@@ -156,8 +156,7 @@ def test_statistics_of_another_model_are_left_and_missed(normalised, tmp_path):
     assert "statistics are missing" in loaded.reading.caution
 
 
-def test_recurrent_and_continuous_policies_are_refused():
+def test_recurrent_policy_is_refused():
     lstm = RecurrentPPO("MlpLstmPolicy", "CartPole-v1", policy_kwargs={"lstm_hidden_size": 4})
-    for model, cause in (lstm, "is recurrent"), (made(PPO, "Pendulum-v1"), "continuous actions"):
-        with pytest.raises(PolicyFileError, match=cause):
-            load(zip_of(model))
+    with pytest.raises(PolicyFileError, match="is recurrent"):
+        load(zip_of(lstm))

@@ -1,0 +1,93 @@
+"""Whether a policy fits a task's observations and actions."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from flare.actions import ActionSpace, Continuous
+from flare.core.policies.action_range import output_limits
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Network
+from flare.core.policies.orientation import oriented_to
+from flare.core.policies.tracing import KERNEL_FAILURES
+from flare.formats.refusal import (
+    EXPORT_AGAIN,
+    MisfitError,
+    RefusalError,
+    misfit_actions,
+    misfit_kind,
+    refusing,
+)
+from flare.policy import Spaces
+
+_PROBE_ROWS = 3
+
+
+def joint_actions(own: ActionSpace, task: ActionSpace, *, of: object) -> ActionSpace:
+    """The task's actions or, where only the policy has a range, its own. Raises MisfitError."""
+    if own.kind is not task.kind:
+        raise misfit_kind(own.kind, task.kind, of=of)
+    if not isinstance(own, Continuous) or not isinstance(task, Continuous):
+        if own.size != task.size:
+            raise misfit_actions(own.size, task.size, of=of)
+        return task
+    if own.contradicts(task):
+        raise MisfitError(_difference(own, task, of=of))
+    return own if own.is_bounded and not task.is_bounded else task
+
+
+def range_difference(owner: Network, suspect: Network) -> str | None:
+    """A sentence, if the two files show different ranges of actions. A recording has none."""
+    owners, suspects = _shown_range(owner.graph), _shown_range(suspect.graph)
+    if owners and suspects and suspects.contradicts(owners):
+        return f"The suspect {_difference(suspects, owners, of='the registered policy')}"
+    return None
+
+
+def fit(
+    graph: Graph, spaces: Spaces | None, *, of: object, name: str, device: torch.device
+) -> Network:
+    """A network for the task `of`, with its channels and its range of actions.
+
+    Raises PolicyMismatchError, or PolicyFileError if its outputs overflow.
+    """
+    with refusing(name):
+        network = Network(oriented_to(graph, spaces.shape) if spaces else graph, device, name=name)
+        if spaces:
+            if network.graph.input_shape != spaces.shape:
+                raise MisfitError(
+                    f"takes observations of shape {network.graph.input_shape}, but {of} gives "
+                    f"{spaces.shape}. Check the task and its profile."
+                )
+            actions = joint_actions(network.actions, spaces.actions, of=of)
+            if isinstance(actions, Continuous) and actions != network.actions:
+                network = Network(replace(network.graph, continuous=actions), device, name=name)
+        _probe(network, highest=255 if spaces and spaces.has_frames else 1)
+    return network
+
+
+def _shown_range(graph: Graph) -> Continuous | None:
+    if (actions := graph.continuous) and not actions.is_bounded and (ends := output_limits(graph)):
+        return Continuous.between(*([end] * actions.size for end in ends))
+    return actions
+
+
+def _difference(own: Continuous, other: Continuous, *, of: object) -> str:
+    what = "range" if own.size == other.size else "size"
+    return f"has actions of another {what}: they are {own}, but those of {of} are {other}."
+
+
+def _probe(network: Network, *, highest: int) -> None:
+    """Run a batch of noise from 0 to `highest`."""
+    shape = (_PROBE_ROWS, *network.graph.input_shape)
+    noise = np.random.default_rng(0).random(shape, dtype=np.float32) * highest
+    try:
+        with torch.no_grad():
+            scores = network.scores(torch.from_numpy(noise))
+    except KERNEL_FAILURES as error:
+        raise RefusalError(f"cannot run on a batch of observations. {EXPORT_AGAIN}") from error
+    if not scores.isfinite().all():
+        raise RefusalError(
+            "gives NaN or infinite scores. Check its weights and how it scales observations."
+        )

@@ -1,0 +1,66 @@
+"""A policy file of any format, parsed, and the spaces that it shows without a task."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+
+from flare.actions import ActionSpace, unbounded_space
+from flare.core.policies.graph import Graph
+from flare.core.policies.inference.chains import likely_sizes
+from flare.core.policies.inference.layers import find_layers, stated_kind
+from flare.core.policies.native import read_native
+from flare.core.policies.network import Network
+from flare.core.policies.saved.contents import Contents
+from flare.core.policies.saved.state_dicts import read_state_dict
+from flare.core.policies.saved.unpacking import unpack
+from flare.formats.policy_limits import MAX_POLICY_BYTES
+from flare.formats.profile import ActionKind, AtariSettings
+from flare.formats.refusal import over_limit
+from flare.policy import Spaces
+
+
+@dataclass(frozen=True, repr=False)
+class PolicyFile:
+    format: str
+    content: Graph | Contents
+    statistics: Contents | None
+    kind: ActionKind | None
+    """Of its actions, where it shows that."""
+
+    @property
+    def stated_actions(self) -> ActionSpace | None:
+        return self.content.continuous if isinstance(self.content, Graph) else self.content.actions
+
+    def likely_spaces(self, kind: ActionKind, given: Mapping[str, str]) -> Spaces:
+        """What a checkpoint does not state is taken from its layers. Raises RefusalError."""
+        if isinstance(content := self.content, Graph):
+            actions, shape = Network(content, torch.device("cpu")).actions, content.input_shape
+            return Spaces(shape, actions, has_frames=len(shape) > 1)
+        layers = find_layers(content).weighted
+        first, size = likely_sizes([*layers.values()], kind)
+        if head := layers.get(given.get("layers", given.get("head", "")).rpartition(",")[2]):
+            size = head.outputs
+        frame = (AtariSettings().frame_size,) * 2 if first.is_conv else ()
+        shape = content.observation_shape or (first.inputs, *frame)
+        return Spaces(shape, content.actions or unbounded_space(kind, size), first.is_conv)
+
+
+def parse_policy(data: bytes, head: str | None, expected: ActionKind | None) -> PolicyFile:
+    """`head` and `expected` say how to read a graph that leaves it open. Raises RefusalError."""
+    if len(data) > MAX_POLICY_BYTES:
+        raise over_limit("bytes", MAX_POLICY_BYTES)
+    found = unpack(data)
+    content: Graph | Contents | bytes = found.content
+    if isinstance(content, bytes):
+        if found.format == "onnx":
+            from flare.core.policies.onnx_reader import read_onnx  # It takes a second to import.
+
+            graph, kind = read_onnx(content, found.side_files, head, expected)
+            return PolicyFile(found.format, graph, found.statistics, kind)
+        content = read_native(content) or read_state_dict(content)
+    if isinstance(content, Graph):
+        kind = ActionKind.CONTINUOUS if content.continuous else ActionKind.DISCRETE
+    else:
+        kind = stated_kind(content)
+    return PolicyFile(found.format, content, found.statistics, kind)
