@@ -16,11 +16,12 @@ RUN pip wheel --no-deps --wheel-dir /wheel .
 FROM python:3.11-slim-bookworm AS base
 ENV PATH=/opt/flare/bin:$PATH \
     FLARE_DATA=/data \
+    FLARE_STATE=/state \
     FLARE_ENCRYPTION_KEY_FILE=/keys/encryption.key \
     MPLCONFIGDIR=/tmp/matplotlib
 # A new volume takes its owner and mode from these folders.
 RUN useradd --uid 10001 --create-home flare \
-    && install --directory --owner flare --mode 700 /data /keys /backups
+    && install --directory --owner flare --mode 700 /data /state /keys /backups
 COPY --from=libraries /opt/flare /opt/flare
 ENTRYPOINT ["flare"]
 

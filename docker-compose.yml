@@ -8,6 +8,7 @@ x-flare: &flare
       required: false
   environment:
     FLARE_DATA: /data
+    FLARE_STATE: /state
     FLARE_ENCRYPTION_KEY_FILE: /keys/encryption.key
     FLARE_DATABASE_URL: postgresql://flare:${POSTGRES_PASSWORD:?set it in .env}@postgres:5432/flare
     FLARE_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
@@ -24,7 +25,7 @@ x-running: &running
   <<: *flare
   restart: unless-stopped
   stop_grace_period: 30s
-  volumes: ["data:/data", "keys:/keys:ro"]
+  volumes: ["data:/data", "state:/state", "keys:/keys:ro"]
   depends_on:
     migrate:
       condition: service_completed_successfully
@@ -53,7 +54,7 @@ services:
     <<: *flare
     build: {context: ., target: api}
     command: [migrate]
-    volumes: ["data:/data", "keys:/keys", "backups:/backups"]
+    volumes: ["data:/data", "state:/state", "keys:/keys", "backups:/backups"]
     depends_on:
       postgres:
         condition: service_healthy
@@ -117,3 +118,4 @@ volumes:
   data:
   keys:
   postgres:
+  state:

@@ -19,7 +19,7 @@ from app.errors import DamagedError
 from app.settings import Settings
 from app.stores import KEPT, STAGING, flush, open_store, paths_in
 from core.evidence.errors import SealError
-from core.evidence.sealing import KeyRing
+from core.evidence.sealing import HEADER_BYTES, KeyRing
 
 _CONTEXT = "A blob"
 """One name for all: a blob that was swapped for another fails the check of its digest."""
@@ -131,6 +131,13 @@ class Blobs:
             obstore.rename(self.store, fresh, path)
             flush(self.store, path)
         return len(paths)
+
+    def need_retired_keys(self) -> bool:
+        headers = (
+            obstore.get_range(self.store, path, start=0, length=HEADER_BYTES).to_bytes()
+            for path in paths_in(self.store)
+        )
+        return any(map(self._ring.needs_retired_key, headers))
 
     def discard(self, job_id: str) -> None:
         """Delete all that is staged for a job."""

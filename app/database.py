@@ -14,6 +14,7 @@ from sqlalchemy.orm import Session
 
 from app.engines import BUSY_SECONDS, CONNECTIONS
 from app.jobs.tables import Lane
+from app.recovery.watermark import Watermark
 
 Clock = Callable[[], datetime]
 
@@ -30,6 +31,8 @@ class Db(Session):
     """For each job that it lets start, the lane to announce once it has committed."""
     admit: Callable[[str], None] | None = None
     """Takes an account's id before a job is made for it, and raises if that is over a limit."""
+    is_irreversible = False
+    """Set by a log entry, a revocation or an erasure, so that a later rollback is noticed."""
 
 
 class Database:
@@ -41,6 +44,7 @@ class Database:
         # Readers leave connections over, or a writer would wait behind them with its turn in hand.
         self._readers = threading.Semaphore(CONNECTIONS - 2)
         self._clock = clock
+        self.watermark: Watermark | None = None
         self._listeners: list[Callable[[Lane], None]] = []
 
     def on_queued(self, listener: Callable[[Lane], None]) -> None:
@@ -61,9 +65,13 @@ class Database:
         try:
             with self._open(self._writer) as db:
                 yield db
+                watermark = self.watermark if db.is_irreversible else None
+                changed_at = watermark.advance(db, db.now) if watermark else None
                 db.commit()
         finally:
             self._turn.release()
+        if watermark and changed_at:
+            watermark.record(changed_at)
         for lane in db.queued:
             for listener in self._listeners:
                 listener(lane)

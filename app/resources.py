@@ -1,23 +1,30 @@
 """Opening an installation: all that a request or a job works with."""
 
+import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+import filelock
 from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
 from app.blobs import Blobs, open_blobs
 from app.database import Clock, Database, known_revisions, system_clock
-from app.encryption.service import open_ring
+from app.encryption.service import key_file, open_ring
 from app.engines import open_engine
+from app.errors import ConflictError
 from app.log.service import start_log
 from app.log.tables import Head
 from app.outbound.lines import Outbound, open_outbound
+from app.recovery.tables import Installation
+from app.recovery.watermark import Watermark, installation_of
 from app.settings import Settings
 from core.errors import FlareError
 from core.evidence.sealing import KeyRing
+from core.files import write_atomically
 
 
 @dataclass(frozen=True)
@@ -27,23 +34,44 @@ class Resources:
     blobs: Blobs
     ring: KeyRing
     outbound: Outbound
+    is_new: bool = False
+    """Whether this start made the service."""
 
 
 @contextmanager
 def open_resources(
-    settings: Settings, *, clock: Clock = system_clock, sets_up: bool | None = None
+    settings: Settings,
+    *,
+    clock: Clock = system_clock,
+    sets_up: bool | None = None,
+    may_be_rolled_back: bool = False,
 ) -> Iterator[Resources]:
     """Unlock the secrets. With `sets_up`, first migrate, and start the log if there is none.
 
     That is the default for SQLite alone, since processes of another version may use PostgreSQL.
     """
     sets_up = settings.database_url is None if sets_up is None else sets_up
+    prepare_state(settings)
     with open_database(settings, clock=clock) as database:
         with naming_the_database(settings):
-            ring = _start(database, settings, sets_up=sets_up)
-        yield Resources(
-            settings, database, open_blobs(settings, ring), ring, open_outbound(settings)
-        )
+            resources = _start(
+                database, settings, sets_up=sets_up, may_be_rolled_back=may_be_rolled_back
+            )
+        yield resources
+
+
+@contextmanager
+def sole_server(settings: Settings) -> Iterator[None]:
+    """Keep every other server off the data folder."""
+    lock = filelock.FileLock(settings.data / "server.lock", mode=0o600)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise ConflictError(f"Another server is using {settings.data}. Stop it first.") from error
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 @contextmanager
@@ -66,21 +94,44 @@ def naming_the_database(settings: Settings) -> Iterator[None]:
 
 
 def prepare_folder(settings: Settings) -> None:
-    folders = [settings.data, settings.scratch_folder]
-    folders += [] if settings.s3_bucket else [settings.blob_folder]
-    try:
-        # Each part is private by itself, since the operator may bring a folder that is not.
-        for folder in folders:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            tempfile.TemporaryFile(dir=folder).close()
+    with _naming_the_folder(f"the data folder {settings.data}"):
+        _make_private(settings.data, *([] if settings.s3_bucket else [settings.blob_folder]))
         if not (settings.database_url or settings.database_file.exists()):
             settings.database_file.touch(mode=0o600)
+
+
+def prepare_state(settings: Settings) -> None:
+    state = settings.state
+    if state.resolve().is_relative_to(settings.data.resolve()):
+        raise FlareError(
+            f"The service's keys would lie in {state}, inside its data folder, where a copy of "
+            "the folder would expose them. Set FLARE_STATE to a folder outside it."
+        )
+    with _naming_the_folder(f"the state folder {state}, which FLARE_STATE sets"):
+        _make_private(state, settings.watermark_folder, settings.scratch_folder.parent)
+
+
+def _make_private(folder: Path, *parts: Path) -> None:
+    """Each part is private by itself, since the operator may bring a folder that is not."""
+    for each in folder, *parts:
+        each.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=each).close()
+    if not (ignore := folder / ".gitignore").exists():
+        write_atomically(ignore, b"*\n", secret=True)
+
+
+@contextmanager
+def _naming_the_folder(name: str) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
-        raise FlareError(f"Cannot write to the data folder {settings.data}: {cause}.") from error
+        raise FlareError(f"Cannot write to {name}: {cause}.") from error
 
 
-def _start(database: Database, settings: Settings, *, sets_up: bool) -> KeyRing:
+def _start(
+    database: Database, settings: Settings, *, sets_up: bool, may_be_rolled_back: bool
+) -> Resources:
     found, known = database.revision(), known_revisions()
     if found is not None and found not in known:
         raise FlareError(
@@ -89,17 +140,37 @@ def _start(database: Database, settings: Settings, *, sets_up: bool) -> KeyRing:
         )
     unready = FlareError(
         f"Cannot use {settings.database_name}: it is not set up for this version. "
-        "Run `flare migrate`."
+        "Stop its servers, and run `flare migrate`."
     )
     if found != known[0]:
         if not sets_up:
             raise unready
         database.migrate()
+    # Committed first, so that the place that an error names for a missing key stays the same.
     with database.writing() as db:
-        is_new = db.scalar(select(Head.size)) is None
+        if db.scalar(select(Installation.id)) is None:
+            db.add(Installation.new(db.now))
+    with database.writing() as db:
+        is_new, installation = db.scalar(select(Head.size)) is None, installation_of(db)
         if is_new and not sets_up:
             raise unready
-        ring = open_ring(db, settings)
+        file = key_file(settings, installation.id)
+        settings = settings.model_copy(update={"encryption_key_file": file})
+        ring, watermark = open_ring(db, settings), Watermark(settings, installation.id)
         if is_new:
             start_log(db, ring, name=settings.service_name)
-    return ring
+        if not may_be_rolled_back:
+            watermark.require_reached(installation)
+    watermark.record(installation.changed_at)
+    database.watermark = watermark
+    _move_checkpoints_out(settings)
+    blobs, outbound = open_blobs(settings, ring), open_outbound(settings)
+    return Resources(settings, database, blobs, ring, outbound, is_new)
+
+
+def _move_checkpoints_out(settings: Settings) -> None:
+    """The first release kept them in the data folder."""
+    with suppress(FileNotFoundError):
+        for job in (settings.data / "scratch").glob("job_*"):
+            shutil.copytree(job, settings.scratch_folder / job.name, dirs_exist_ok=True)
+            shutil.rmtree(job)

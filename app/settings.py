@@ -1,5 +1,7 @@
 """The operator's settings, from `FLARE_*` environment variables."""
 
+import hashlib
+import os
 from ipaddress import IPv4Network, IPv6Network
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -15,6 +17,10 @@ from core.policies.limits import MAX_POLICY_BYTES
 _S3_FIELDS = ("s3_endpoint", "s3_bucket", "s3_access_key", "s3_secret_key")
 
 
+def _default_state() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share") / "flare-notary"
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(
         env_prefix="FLARE_",
@@ -25,6 +31,8 @@ class Settings(BaseSettings):
     )
 
     data: Path
+    state: Path = Field(default_factory=_default_state)
+    """For what must not be copied with the data: the key, the watermark and checkpoints."""
     encryption_key_file: Path | None = None
     service_name: str = Field(default="flare-notary", pattern=r"^[!-*,-~]{1,200}$")
 
@@ -64,6 +72,14 @@ class Settings(BaseSettings):
     webhook_retry_seconds: float = Field(default=5, gt=0)
     appeal_days: float = Field(default=30, ge=0, le=3650)
 
+    @field_validator("state")
+    @classmethod
+    def _is_absolute(cls, folder: Path) -> Path:
+        try:
+            return folder.expanduser().absolute()
+        except RuntimeError as error:
+            raise _fault("This user has no home folder, so name a folder that lasts") from error
+
     @field_validator("allowed_networks", mode="before")
     @classmethod
     def _split(cls, value: object) -> object:
@@ -92,7 +108,21 @@ class Settings(BaseSettings):
 
     @property
     def key_ring_file(self) -> Path:
-        return self.encryption_key_file or self.data / "encryption.key"
+        """For the settings of an open installation, where `open_resources` has found the key."""
+        return self.encryption_key_file or self.key_in_data_folder
+
+    @property
+    def key_in_data_folder(self) -> Path:
+        """Where the first release kept it."""
+        return self.data / "encryption.key"
+
+    @property
+    def key_folder(self) -> Path:
+        return self.state / "keys"
+
+    @property
+    def watermark_folder(self) -> Path:
+        return self.state / "watermarks"
 
     @property
     def database_file(self) -> Path:
@@ -111,7 +141,9 @@ class Settings(BaseSettings):
 
     @property
     def scratch_folder(self) -> Path:
-        return self.data / "scratch"
+        """Checkpoints are not encrypted, so they stay out of the data folder."""
+        name = hashlib.sha256(bytes(self.data.resolve())).hexdigest()[:32]
+        return self.state / "scratch" / name
 
 
 SELF_CONTAINED: dict[str, Any] = dict.fromkeys(

@@ -10,6 +10,7 @@ from app.log.tables import Head, LogEntry, Node, Stamp
 from app.policies.tables import DoomedBlob, PolicyRow
 from app.pools.tables import PoolAgent
 from app.records import Base
+from app.recovery.tables import Backup, Installation, Restore
 from app.registrations.tables import RegistrationRow
 from app.signing.tables import ServiceKey, SigningKey
 from app.studies.tables import ExperimentRow, Report
@@ -20,6 +21,7 @@ from app.webhooks.tables import Delivery, Webhook
 __all__ = [
     "Account",
     "ApiKey",
+    "Backup",
     "Base",
     "Case",
     "Delivery",
@@ -27,6 +29,7 @@ __all__ = [
     "ExperimentRow",
     "Filing",
     "Head",
+    "Installation",
     "Job",
     "LogEntry",
     "Node",
@@ -35,6 +38,7 @@ __all__ = [
     "RegistrationRow",
     "Reply",
     "Report",
+    "Restore",
     "RulingRow",
     "ServiceKey",
     "Session",

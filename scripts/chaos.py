@@ -151,7 +151,9 @@ def run(jobs: int) -> bool:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         servers, inbox = stack.enter_context(running_servers()), stack.enter_context(_receiving())
-        chosen = SELF_CONTAINED | servers.new_installation() | _SETTINGS
+        chosen = (
+            SELF_CONTAINED | servers.new_installation() | _SETTINGS | {"state": folder / "state"}
+        )
         settings = load_settings(folder / "data", **chosen)
         resources = stack.enter_context(open_resources(settings, sets_up=True))
         cluster = stack.enter_context(running_cluster(settings.data, chosen))

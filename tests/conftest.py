@@ -31,6 +31,15 @@ def pytest_ignore_collect(collection_path, config):
     return None
 
 
+@pytest.fixture(scope="session", autouse=True)
+def state_home(tmp_path_factory):
+    """Keeps services' keys out of the tester's home. Subprocesses inherit it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.delenv("FLARE_STATE", raising=False)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of other people's agents and test vectors, which the project does not hold."""

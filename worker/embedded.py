@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 
-import filelock
-
 from app.api import create_api
 from app.health import require_blobs
-from app.resources import Resources, open_resources, prepare_folder
+from app.resources import Resources, open_resources, prepare_folder, sole_server
 from app.serving import answering, listen, url_of
 from app.settings import Settings
 from core.errors import FlareError
@@ -53,17 +51,3 @@ def serving(settings: Settings, *, host: str = LOOPBACK, port: int = 0) -> Itera
             api = create_api(resources)
         stack.enter_context(answering(api, listener))
         yield Service(url_of(host, listener), resources)
-
-
-@contextmanager
-def sole_server(settings: Settings) -> Iterator[None]:
-    """Keep every other server off the data folder."""
-    lock = filelock.FileLock(settings.data / "server.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise FlareError(f"Another server is using {settings.data}. Stop it first.") from error
-    try:
-        yield
-    finally:
-        lock.release()

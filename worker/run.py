@@ -75,7 +75,7 @@ class _Attempt:
             job = get_row(db, Job, self._lease.job_id)
             task = KINDS[job.kind].plan(db, self._resources, job)
         if job.lane is Lane.TRAINING:
-            scratch_of(self._settings, job.id).mkdir(exist_ok=True)
+            scratch_of(self._settings, job.id).mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._children.borrow() as child:
             self._log.info("job started", kind=job.kind, pid=child.pid)
             child.start(Order(job_id=job.id, seed=int(job.seed), task=task))

@@ -32,7 +32,7 @@ def sweep(resources: Resources, *, alone: bool = False) -> None:
         forget_old_sessions(db)
     reclaim(resources, unexpired_too=alone)
     finish_erasures(resources)
-    with_scratch = {folder.name for folder in settings.scratch_folder.iterdir()}
+    with_scratch = {folder.name for folder in settings.scratch_folder.glob("*")}
     for job_id in resources.blobs.staging_jobs(before=before) | with_scratch:
         clear_leftovers(resources, job_id)
 

@@ -9,6 +9,7 @@ from app.accounts.tables import Account, ApiKey
 from app.database import Db
 from app.errors import ConflictError, UnauthenticatedError
 from app.records import get_row, new_id
+from app.recovery.tables import Restore
 
 
 def create_key(db: Db, wanted: KeyIn) -> NewKeyOut:
@@ -28,6 +29,7 @@ def all_keys(db: Db) -> Sequence[ApiKey]:
 def revoke_key(db: Db, key_id: str) -> ApiKey:
     key = get_row(db, ApiKey, key_id)
     key.revoked_at = key.revoked_at or db.now
+    db.is_irreversible = True
     return key
 
 
@@ -36,6 +38,11 @@ def authenticate(db: Db, secret: str) -> ApiKey:
     if key is None:
         raise UnauthenticatedError("This server does not know that API key.")
     if key.revoked_at is not None:
+        if db.get(Restore, key.revoked_at):
+            raise UnauthenticatedError(
+                f"Every API key was revoked on {key.revoked_at:%F}, when the service was restored "
+                f"from a backup. Ask an admin for a new key for the account {key.account_id}."
+            )
         raise UnauthenticatedError("That API key was revoked. Ask an admin for a new one.")
     return key
 

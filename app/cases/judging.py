@@ -143,10 +143,12 @@ def _before(db: Db, case_id: str, judge: Account) -> Case:
 
 
 def _require_counter_claim_heard(case: Case, outcome: Outcome) -> None:
-    """A test that failed lets the claim be upheld, or a broken policy could block the ruling."""
+    """The accused must not block a ruling with a policy that is broken, or that they leave held."""
     if case.counter_set is None:
         if outcome is Outcome.COUNTER_CLAIM_UPHELD:
             raise ConflictError("There is no counter-claim to uphold.")
+    elif outcome is Outcome.UPHELD and case.counter_set.policy.held_at:
+        return
     elif outcome is not Outcome.DISMISSED:
         ends = {JobState.SUCCEEDED, *([JobState.FAILED] if outcome is Outcome.UPHELD else [])}
         tested = {t.direction for t in case.trials if t.verification.job.state in ends}

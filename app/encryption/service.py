@@ -1,21 +1,43 @@
-"""Opening the key ring at a start, and rotating it."""
+"""Finding the key ring at a start, moving it, rotating it, and dropping its retired keys."""
 
 import os
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
 
-from sqlalchemy import select, text
+from sqlalchemy import delete, select, text
 
 from app.blobs import open_blobs
 from app.database import Database, Db
 from app.engines import APPLICATION
 from app.log.tables import Head
+from app.recovery.tables import Backup
+from app.recovery.watermark import installation_of
 from app.settings import Settings
 from app.signing.tables import ServiceKey
 from app.stores import naming_the_store, open_store, paths_in
 from app.webhooks.service import reseal_secrets
+from app.webhooks.tables import Webhook
 from core.errors import FlareError
 from core.evidence.errors import SealError
-from core.evidence.files import replace_secret_file
+from core.evidence.files import create_secret_file, replace_secret_file
 from core.evidence.sealing import KeyRing, create_key_ring, load_key_ring
+from core.files import sync
+
+
+@dataclass(frozen=True)
+class Retired:
+    """The ring's retired keys, and the backups that need them."""
+
+    keys: int
+    before: datetime
+    backups: list[Backup]
+
+
+def key_file(settings: Settings, installation_id: str) -> Path:
+    if settings.encryption_key_file is None and settings.key_in_data_folder.exists():
+        return settings.key_in_data_folder
+    return _place_outside(settings, installation_id)
 
 
 def open_ring(db: Db, settings: Settings) -> KeyRing:
@@ -26,9 +48,13 @@ def open_ring(db: Db, settings: Settings) -> KeyRing:
             return create_key_ring(file)
         raise SealError(
             f"The encryption key {file} is missing, and the service holds encrypted data. "
-            "Restore the file, or point FLARE_ENCRYPTION_KEY_FILE at it. A new key could not read "
-            "the data, so none was made."
+            "Put the service's key there, or point FLARE_ENCRYPTION_KEY_FILE at it. A new key "
+            "could not read the data, so none was made."
         )
+    return checked_ring(db, file)
+
+
+def checked_ring(db: Db, file: Path) -> KeyRing:
     ring = load_key_ring(file)
     try:
         for key in db.scalars(select(ServiceKey)):
@@ -38,27 +64,83 @@ def open_ring(db: Db, settings: Settings) -> KeyRing:
     return ring
 
 
+def install_ring(ring: KeyRing, file: Path) -> None:
+    if not file.exists():
+        create_secret_file(file, ring.to_text().encode())
+    elif not set(ring.keys) <= set(load_key_ring(file).keys):
+        raise FlareError(f"{file} holds another encryption key. Move it away first.")
+
+
+def move_ring(database: Database, settings: Settings) -> Path:
+    """Take the key out of the data folder, and return its new place. No server may run.
+
+    The copy is on the disk before the original goes, so a move that is cut short loses nothing.
+    """
+    _require_alone(database, settings)
+    with database.reading() as db:
+        target = _place_outside(settings, installation_of(db).id)
+    if not (inside := settings.key_in_data_folder).exists():
+        raise FlareError(f"There is no key in {settings.data}. The service's key is {target}.")
+    if target.resolve().is_relative_to(settings.data.resolve()):
+        raise FlareError("FLARE_ENCRYPTION_KEY_FILE points into the data folder. Unset it.")
+    install_ring(load_key_ring(inside), target)
+    inside.unlink()
+    sync(settings.data)
+    return target
+
+
 def rotate_ring(database: Database, settings: Settings) -> int:
     """Encrypt everything under a new key, and return the number of blobs. No server may run.
 
-    The file holds the old keys until the last step, so a rotation that is cut short loses nothing.
+    The retired keys stay in the file, for older backups and for a rotation that is cut short.
     """
     _require_alone(database, settings)
-    ring = load_key_ring(settings.key_ring_file).rotated()
-    replace_secret_file(settings.key_ring_file, ring.to_text().encode())
+    with database.reading() as db:
+        file = key_file(settings, installation_of(db).id)
+    ring = load_key_ring(file).rotated()
+    replace_secret_file(file, ring.to_text().encode())
     count = open_blobs(settings, ring).reseal()
     with database.writing() as db:
         for key in db.scalars(select(ServiceKey)):
             key.sealed = ring.reseal(key.sealed, context=key.context)
         reseal_secrets(db, ring)
-    # The blob store does not flush, and after a power cut old blobs would need the old key.
-    os.sync()
-    replace_secret_file(settings.key_ring_file, ring.without_old_keys().to_text().encode())
+        installation_of(db).rotated_at = db.now
     return count
 
 
+def retired_keys(database: Database, settings: Settings) -> Retired:
+    """Raise FlareError if the service itself still needs one of them."""
+    _require_alone(database, settings)
+    ring = load_key_ring(settings.key_ring_file)
+    with database.reading() as db:
+        columns = ServiceKey.sealed, Webhook.sealed_secret, Webhook.sealed_old_secret
+        sealed = [value for column in columns for value in db.scalars(select(column)) if value]
+        before = installation_of(db).rotated_at or db.now
+        backups = db.scalars(select(Backup).where(Backup.time < before).order_by(Backup.time)).all()
+    if any(map(ring.needs_retired_key, sealed)) or open_blobs(settings, ring).need_retired_keys():
+        raise FlareError(
+            "Some of the service's data is still under a retired key, as after a restore or a "
+            "rotation that was cut short. Run `flare encryption rotate` first."
+        )
+    return Retired(len(ring.keys) - 1, before, list(backups))
+
+
+def drop_retired_keys(database: Database, settings: Settings) -> None:
+    before = retired_keys(database, settings).before
+    # After a power cut, a blob that had not reached the disk would need the old key.
+    os.sync()
+    ring = load_key_ring(settings.key_ring_file).without_old_keys()
+    replace_secret_file(settings.key_ring_file, ring.to_text().encode())
+    with database.writing() as db:
+        db.execute(delete(Backup).where(Backup.time < before))
+
+
+def _place_outside(settings: Settings, installation_id: str) -> Path:
+    return settings.encryption_key_file or settings.key_folder / f"{installation_id}.key"
+
+
 def _require_alone(database: Database, settings: Settings) -> None:
-    """A process that holds the old ring would go on writing what the new one cannot read."""
+    """A running process would go on with the ring, and the file, that it started with."""
     if settings.database_url is None:
         return  # The caller holds the data folder's lock.
     others = text(

@@ -20,7 +20,9 @@ class SetOut(RecordOut):
     policy_id: Id
     method: Method
     made_by: Literal["service", "owner"]
-    generation: int = Field(description="0 for a key's first set.", examples=[0])
+    generation: int = Field(
+        description="0 for a key's first set. Each later one has a higher number.", examples=[0]
+    )
     registration_id: Id | None = Field(
         description="Null until the owner has signed for it. A verification needs one.",
         examples=["reg_6ce10m2v7tq1b8s5"],

@@ -14,6 +14,7 @@ from app.log.service import service_of
 from app.policies.service import get_playing_policy, require_present
 from app.policies.tables import PolicyRow
 from app.records import get_owned, get_row, new_id
+from app.recovery.tables import Restore
 from core.evidence.commitment import Opening, commit
 from core.fingerprint.results import Method
 from core.fingerprint.sets import KEY_BYTES
@@ -52,6 +53,9 @@ def unexposed_set(db: Db, wanted: SetRow) -> SetRow:
 def _next_set(db: Db, earlier: SetRow) -> SetRow:
     latest = select(func.max(SetRow.generation)).filter_by(registration_id=earlier.registration_id)
     generation = db.execute(latest).scalar_one() + 1
+    if restored_at := db.scalar(select(func.max(Restore.time))):
+        # The lost state may have spent any number of sets, but not one each millisecond.
+        generation = max(generation, int(restored_at.timestamp() * 1000))
     fingerprints = new_set(db, JobKind.FINGERPRINT, earlier.policy, earlier.method)
     fingerprints.key_sha256, fingerprints.generation = earlier.key_sha256, generation
     fingerprints.registration_id = earlier.registration_id

@@ -5,6 +5,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.errors import DamagedError
 from app.jobs.tables import MadeByJob
+from app.log.tables import Position
 from app.policies.tables import PolicyRow
 from app.records import Json, Owned
 from app.registrations.tables import RegistrationRow
@@ -21,7 +22,7 @@ class SetRow(MadeByJob, Owned):
     policy_id: Mapped[str] = mapped_column(ForeignKey("policies.id"), index=True)
     method: Mapped[Method]
     made_by: Mapped[str] = mapped_column(String(32))
-    generation: Mapped[int]
+    generation: Mapped[int] = mapped_column(Position)
     registration_id: Mapped[str | None] = mapped_column(ForeignKey("registrations.id"), index=True)
     commitment: Mapped[str | None] = mapped_column(String(64), index=True)
     """Only for a first set that the service made: every other begins with a registration."""

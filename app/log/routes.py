@@ -9,8 +9,17 @@ from sqlalchemy import select
 from app.database import Db
 from app.http.callers import Shared
 from app.log import service
-from app.log.schemas import EntriesOut, EntryOut, InclusionOut, Index, KeyEventsOut, LogOut
+from app.log.schemas import (
+    EntriesOut,
+    EntryOut,
+    InclusionOut,
+    Index,
+    KeyEventsOut,
+    LogOut,
+    RestoreOut,
+)
 from app.log.tables import LogEntry
+from app.recovery.tables import Restore
 from core.evidence.checkpoint import ConsistencyProof, verifier_key
 from core.evidence.errors import ProofError
 from core.evidence.keys import public_pem
@@ -23,16 +32,18 @@ _MAX_ENTRIES = 1000
 
 @router.get("")
 def get_log(shared: Shared) -> LogOut:
-    """The service's identity, its current key and the log's size."""
+    """The service's identity, its current key, the log's size, and any restores."""
     with shared.database.reading() as db:
         size = service.log_size(db)
         keys = service.service_keys(db)
+        restores = db.scalars(select(Restore).order_by(Restore.time)).all()
     key = keys.key_at(size)
     return LogOut(
         service=keys.service,
         size=size,
         public_key=public_pem(key).decode(),
         verifier_key=verifier_key(keys.service, key),
+        restores=[RestoreOut(time=row.time, size=row.size) for row in restores],
     )
 
 

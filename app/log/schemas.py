@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Annotated
 
 from pydantic import BaseModel, Field
@@ -10,11 +11,19 @@ from core.evidence.records import Bytes32
 Index = Annotated[int, Field(ge=0, le=MAX_INTEGER, examples=[2])]
 
 
+class RestoreOut(BaseModel):
+    time: datetime
+    size: Index = Field(description="The entries that were kept. Any later ones were lost.")
+
+
 class LogOut(BaseModel):
     service: str = Field(description="The service's identity, which every statement names.")
     size: Index
     public_key: str = Field(description="The service's current key, in PEM.")
     verifier_key: str = Field(description="The same key, in the form that C2SP witnesses take.")
+    restores: list[RestoreOut] = Field(
+        description="Each time that the service went on from an earlier state, oldest first."
+    )
 
 
 class EntryOut(BaseModel):

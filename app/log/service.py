@@ -125,6 +125,7 @@ def stamp_of(db: Db, index: int) -> bytes | None:
 
 
 def _write(db: Db, logged: Logged, *, key_holder: str | None) -> None:
+    db.is_irreversible = True
     entry = entry_for(logged.envelope)
     nodes = append_leaf(Nodes(db), entry.leaf_hash(), index=logged.index)
     db.execute(insert(Node), [{"id": node, "hash": digest} for node, digest in nodes.items()])

@@ -10,6 +10,7 @@ from app.policies import service
 from app.policies.schemas import PolicyOut
 from app.policies.tables import PolicyRow
 from app.records import get_owned
+from app.recovery.holds import confirm
 from app.uploads.erasure import erase_policy, finish_erasures
 from app.uploads.schemas import UploadIn
 from app.uploads.service import FILE_BODY, accept_upload
@@ -42,6 +43,12 @@ def get_policy(caller: Caller, policy_id: Id, shared: Shared) -> PolicyOut:
     """A policy, with its mean return beside a random player's."""
     with shared.database.reading() as db:
         return PolicyOut.model_validate(get_owned(db, PolicyRow, policy_id, account_id=caller.id))
+
+
+@router.post("/{policy_id}/confirm")
+def confirm_policy(caller: Caller, policy_id: Id, once: Once) -> PolicyOut:
+    """Keep a policy that a restore of the service put on hold."""
+    return once.write(PolicyOut, lambda db: confirm(db, PolicyRow, policy_id, account_id=caller.id))
 
 
 @router.delete("/{policy_id}", status_code=204)

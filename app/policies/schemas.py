@@ -22,3 +22,8 @@ class PolicyOut(FileOut):
     )
     job: JobOut = Field(description="The play check.")
     erased_at: datetime | None = Field(examples=[None])
+    held_at: datetime | None = Field(
+        default=None,
+        description="Set by a restore. It cannot be used until you confirm it.",
+        examples=[None],
+    )

@@ -5,6 +5,7 @@ from app.jobs.service import require_success, submit
 from app.jobs.tables import JobKind
 from app.policies.tables import PolicyRow
 from app.records import get_owned, new_id
+from app.recovery.holds import require_not_held
 from app.uploads.schemas import Upload
 from core.envs.ability import PlayCheck
 from core.envs.profile import Profile
@@ -24,6 +25,7 @@ def add_policy(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> Poli
 def require_present(policy: PolicyRow) -> None:
     if policy.erased_at:
         raise ConflictError(f"The policy {policy.id} has been erased, with its fingerprint sets.")
+    require_not_held(policy)
 
 
 def get_playing_policy(db: Db, policy_id: str, *, account_id: str) -> PolicyRow:

@@ -15,6 +15,8 @@ class PolicyRow(FileColumns, MadeByJob, Owned):
 
     play: Mapped[Json | None]
     erased_at: Mapped[datetime | None]
+    held_at: Mapped[datetime | None]
+    """Set by a restore, until its owner confirms it."""
 
 
 class DoomedBlob(Base):

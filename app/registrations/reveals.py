@@ -1,5 +1,7 @@
 """Opening the commitment to a set that its owner made. A job then inspects the set itself."""
 
+import shlex
+
 from sqlalchemy import select
 
 from app.blobs import Blobs
@@ -65,7 +67,7 @@ def _require_registered(policy: PolicyRow, signed: Registration) -> None:
     if signed.policy.reading != policy.digests.reading:
         raise CommitmentError(
             f"{policy.name} was read otherwise than registered. Upload it again with "
-            f"--read '{spelled(signed.policy.reading or {})}'."
+            f"--read {shlex.quote(spelled(signed.policy.reading or {}))}."
         )
 
 

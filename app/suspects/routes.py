@@ -7,6 +7,7 @@ from app.http.idempotency import Once
 from app.http.pages import Page, Paging, owned_page
 from app.http.schemas import Id
 from app.records import get_owned
+from app.recovery.holds import confirm
 from app.suspects import service
 from app.suspects.schemas import RemoteIn, SuspectOut
 from app.suspects.tables import Suspect
@@ -56,6 +57,12 @@ def get_suspect(caller: Caller, suspect_id: Id, shared: Shared) -> SuspectOut:
     """One suspect."""
     with shared.database.reading() as db:
         return SuspectOut.model_validate(get_owned(db, Suspect, suspect_id, account_id=caller.id))
+
+
+@router.post("/{suspect_id}/confirm")
+def confirm_suspect(caller: Caller, suspect_id: Id, once: Once) -> SuspectOut:
+    """Keep a suspect that a restore of the service put on hold."""
+    return once.write(SuspectOut, lambda db: confirm(db, Suspect, suspect_id, account_id=caller.id))
 
 
 @router.delete("/{suspect_id}", status_code=204)

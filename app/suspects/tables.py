@@ -34,6 +34,8 @@ class Suspect(Owned):
     endpoint: Mapped[Json | None]
     credentials_sha256: Mapped[str | None] = mapped_column(String(64))
     erased_at: Mapped[datetime | None]
+    held_at: Mapped[datetime | None]
+    """Set by a restore, until its owner confirms it."""
 
     supplier: Mapped[Account] = relationship()
 

@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from app.blobs import kept_path
 from app.database import Database
 from app.log.service import checkpoint
+from app.recovery.tables import Backup
 from app.resources import Resources, open_database
 from app.settings import SELF_CONTAINED, Settings, load_settings
 from app.stores import open_store, paths_in
@@ -49,10 +50,14 @@ def make_backup(resources: Resources, folder: Path) -> Manifest:
     except FileExistsError as error:
         raise FlareError(f"{folder} exists. Name a new folder for each backup.") from error
     try:
-        return _fill(resources, load_settings(folder, **SELF_CONTAINED))
+        manifest = _fill(resources, load_settings(folder, **SELF_CONTAINED))
     except BaseException:
         shutil.rmtree(folder)
         raise
+    with resources.database.writing() as db:
+        # A name need not be UTF-8, and the database takes nothing else.
+        db.add(Backup(time=manifest.time, folder=bytes(folder.absolute()).decode(errors="replace")))
+    return manifest
 
 
 def file_sha256(file: Path) -> str:
@@ -79,7 +84,8 @@ def _fill(resources: Resources, saved: Settings) -> Manifest:
                 break
         # Something was erased since the snapshot, which still names its blobs.
         saved.database_file.unlink()
-    saved.scratch_folder.rmdir()
+    for part in saved.data.rglob("*"):
+        part.chmod(0o700 if part.is_dir() else 0o600)
     manifest = Manifest(
         software=software_version(),
         time=time,
@@ -90,7 +96,8 @@ def _fill(resources: Resources, saved: Settings) -> Manifest:
         missing_blobs=sorted(missing),
     )
     os.sync()
-    write_atomically(saved.data / MANIFEST, manifest.model_dump_json(indent=2).encode())
+    content = manifest.model_dump_json(indent=2).encode()
+    write_atomically(saved.data / MANIFEST, content, secret=True)
     return manifest
 
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from obstore.store import LocalStore
@@ -10,31 +11,32 @@ from pydantic import ValidationError
 from sqlalchemy import delete, select
 
 from app.database import Database, Db, known_revisions
-from app.encryption.service import open_ring
+from app.encryption.service import checked_ring, install_ring, key_file
 from app.jobs import leases
 from app.jobs.tables import JobKind, JobState
-from app.resources import naming_the_database, open_database
+from app.recovery.service import Recovery, assume_the_worst
+from app.recovery.watermark import Watermark
+from app.resources import naming_the_database, open_database, prepare_state
 from app.settings import SELF_CONTAINED, Settings, load_settings
 from app.stores import open_store, paths_in
-from app.tables import Head, Job
+from app.tables import Head, Installation, Job
 from app.upkeep.backup import MANIFEST, Manifest, file_sha256
 from app.upkeep.copying import copy_blobs, copy_rows
 from core.errors import FlareError
-from core.evidence.files import create_secret_file
-from core.evidence.sealing import load_key_ring
+from core.evidence.errors import SealError
+from core.evidence.sealing import KeyRing
 
 
-def restore_backup(folder: Path, settings: Settings, *, key: Path | None = None) -> Manifest:
+def restore_backup(
+    folder: Path, settings: Settings, *, key: Path | None = None, unchanged: bool = False
+) -> tuple[Manifest, Recovery | None]:
     """The rows come last, in one transaction, so one that is cut short can be run again.
 
-    `key` is copied to where the settings look for the encryption key.
+    `key` is copied to the new installation's place for it. `unchanged` says that the source never
+    ran after the backup, so that nothing need be withdrawn.
     """
-    manifest, key = _read_manifest(folder), key or settings.key_ring_file
-    if not key.exists():
-        raise FlareError(
-            f"There is no encryption key at {key}. A backup does not hold it: give the service's "
-            "own with --key."
-        )
+    manifest = _read_manifest(folder)
+    prepare_state(settings)
     saved = load_settings(folder, **SELF_CONTAINED)
     saved_blobs = LocalStore(saved.blob_folder, mkdir=True)
     paths = list(paths_in(saved_blobs))
@@ -48,18 +50,28 @@ def restore_backup(folder: Path, settings: Settings, *, key: Path | None = None)
         tempfile.TemporaryDirectory(dir=settings.data) as workplace,
     ):
         _require_empty(target, settings)
-        copy = load_settings(Path(workplace), **SELF_CONTAINED | {"encryption_key_file": key})
+        copy = load_settings(Path(workplace), **SELF_CONTAINED)
         shutil.copyfile(saved.database_file, copy.database_file)
         with open_database(copy) as source:
-            _prepare(source, copy, manifest)
-            _install_key(key, settings.key_ring_file)
+            if source.revision() not in known_revisions():
+                raise FlareError(
+                    f"The backup is from a later version, {manifest.software}. Upgrade."
+                )
+            source.migrate()
+            with source.writing() as db:
+                ring = _find_ring(db, settings, key)
+                installation = _new_installation(db, settings, unchanged=unchanged)
+                _free_jobs(db)
+                recovery = None if unchanged else assume_the_worst(db, ring)
+            install_ring(ring, key_file(settings, installation.id))
             copy_blobs(saved_blobs, open_store(settings), paths)
             os.sync()
             target.migrate()
             with target.writing() as db, source.reading() as rows:
                 _require_no_log(db, settings)
+                db.execute(delete(Installation))
                 copy_rows(rows, db)
-    return manifest
+    return manifest, recovery
 
 
 def _read_manifest(folder: Path) -> Manifest:
@@ -85,21 +97,38 @@ def _require_no_log(db: Db, settings: Settings) -> None:
         )
 
 
-def _prepare(source: Database, copy: Settings, manifest: Manifest) -> None:
-    """Bring the copy up to date, check the key on it, and free the jobs that were under way."""
-    if source.revision() not in known_revisions():
-        raise FlareError(f"The backup is from a later version, {manifest.software}. Upgrade.")
-    source.migrate()
-    with source.writing() as db:
-        open_ring(db, copy)
-        db.execute(delete(Job).filter_by(kind=JobKind.READ_UPLOAD))
-        for row in db.execute(select(Job.id, Job.attempt).filter_by(state=JobState.RUNNING)).all():
-            leases.release(db, leases.Lease(*row))
+def _find_ring(db: Db, settings: Settings, key: Path | None) -> KeyRing:
+    """The one that is named or in place, or else one of this user's that opens the backup."""
+    if (file := key or settings.key_ring_file).exists():
+        return checked_ring(db, file)
+    if key is None:
+        found = []
+        for own in sorted(settings.key_folder.glob("*.key")):
+            with suppress(SealError):
+                found.append(checked_ring(db, own))
+        if found:
+            return max(found, key=lambda ring: len(ring.keys))
+    raise FlareError(
+        f"There is no encryption key for this backup at {key or settings.key_folder}. A backup "
+        "does not hold it: give the service's own with --key."
+    )
 
 
-def _install_key(key: Path, place: Path) -> None:
-    ring = load_key_ring(key)
-    if not place.exists():
-        create_secret_file(place, ring.to_text().encode())
-    elif load_key_ring(place) != ring:
-        raise FlareError(f"{place} holds another encryption key. Move it away first.")
+def _new_installation(db: Db, settings: Settings, *, unchanged: bool) -> Installation:
+    """With a key file and a watermark of its own, a trial restore cannot disturb its source."""
+    new = Installation.new(db.now)
+    if old := db.scalar(select(Installation)):
+        if unchanged and Watermark(settings, old.id).is_ahead_of(old):
+            raise FlareError(
+                "The service changed after this backup. Make a new one, or leave out --unchanged."
+            )
+        new.rotated_at = old.rotated_at
+        db.delete(old)
+    db.add(new)
+    return new
+
+
+def _free_jobs(db: Db) -> None:
+    db.execute(delete(Job).filter_by(kind=JobKind.READ_UPLOAD))
+    for row in db.execute(select(Job.id, Job.attempt).filter_by(state=JobState.RUNNING)).all():
+        leases.release(db, leases.Lease(*row))

@@ -72,6 +72,7 @@ def shred(db: Db, blobs: Blobs) -> None:
 
 
 def _doom(db: Db, digests: set[str | None]) -> None:
+    db.is_irreversible = True
     for sha256 in digests - {None}:
         db.merge(DoomedBlob(sha256=sha256))
 

@@ -1,6 +1,5 @@
 from fastapi import APIRouter
 
-from app.errors import ConflictError
 from app.http.callers import Caller, Owner, Shared
 from app.http.idempotency import Once
 from app.http.pages import Page, Paging, owned_page
@@ -54,7 +53,5 @@ def get_bundle(caller: Caller, verification_id: Id, shared: Shared) -> ExactJson
 def get_transcript(caller: Caller, verification_id: Id, shared: Shared) -> ExactJson:
     """All that the verdict was computed from. It holds the masks' targets: show only a judge."""
     with shared.database.reading() as db:
-        found = service.get_finished_verification(db, verification_id, account_id=caller.id)
-    if found.transcript_sha256 is None:
-        raise ConflictError("The transcript has been erased, with a policy that it concerns.")
-    return ExactJson(shared.blobs.read(found.transcript_sha256))
+        sha256 = service.get_transcript_sha256(db, verification_id, account_id=caller.id)
+    return ExactJson(shared.blobs.read(sha256))

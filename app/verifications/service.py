@@ -8,6 +8,7 @@ from app.jobs.tables import JobKind, Lane
 from app.policies.service import require_present
 from app.policies.tables import PolicyRow
 from app.records import get_owned, get_row, new_id
+from app.recovery.holds import require_not_held
 from app.suspects.service import require_same_profile
 from app.suspects.tables import Suspect
 from app.verifications.evidence import log_acceptance
@@ -29,6 +30,8 @@ def require_testable(db: Db, fingerprints: SetRow, suspect: Suspect) -> None:
     require_same_profile(fingerprints.policy, suspect)
     if suspect.erased_at:
         raise ConflictError(f"The suspect {suspect.id} has been erased. Add it again.")
+    require_not_held(fingerprints.policy)
+    require_not_held(suspect)
     if suspect.policy_id:
         require_present(get_row(db, PolicyRow, suspect.policy_id))
     if suspect.endpoint and fingerprints.method is not Method.KEYED:
@@ -75,6 +78,15 @@ def accept(
 
 def get_finished_verification(db: Db, verification_id: str, *, account_id: str) -> Verification:
     return require_finished(get_owned(db, Verification, verification_id, account_id=account_id))
+
+
+def get_transcript_sha256(db: Db, verification_id: str, *, account_id: str) -> str:
+    found = get_finished_verification(db, verification_id, account_id=account_id)
+    if found.transcript_sha256 is None:
+        raise ConflictError("The transcript has been erased, with a policy that it concerns.")
+    for policy_id in filter(None, (found.fingerprints.policy_id, found.suspect.policy_id)):
+        require_not_held(get_row(db, PolicyRow, policy_id))
+    return found.transcript_sha256
 
 
 def require_finished(verification: Verification) -> Verification:

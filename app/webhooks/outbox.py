@@ -65,16 +65,22 @@ def take_next(db: Db, ring: KeyRing, *, hold_seconds: float) -> Parcel | None:
     if (delivery := next_due(db)) is None:
         return None
     delivery.due_at, webhook = db.now + timedelta(seconds=hold_seconds), delivery.webhook
+
+    def fail(fault: str) -> None:
+        """Left due, it would stay first in line, and hold up every other delivery."""
+        failed = Attempt(time=db.now, status=None, fault=fault)
+        settle(db, delivery.id, failed, first_pause_seconds=hold_seconds)
+
+    if webhook.held_at:
+        fail("The service was restored from a backup. Rotate the webhook's secret to resume.")
+        return None
     sealed = [webhook.sealed_secret]
     if webhook.sealed_old_secret and (webhook.old_secret_ends_at or db.now) > db.now:
         sealed.append(webhook.sealed_old_secret)
     try:
         signers = [Signer(ring.unseal(one, context=webhook.context).decode()) for one in sealed]
     except SealError:
-        # Left due, it would stay first in line, and hold up every other delivery.
-        fault = "The webhook's secret is damaged. Remove the webhook, and add it again."
-        failed = Attempt(time=db.now, status=None, fault=fault)
-        settle(db, delivery.id, failed, first_pause_seconds=hold_seconds)
+        fail("The webhook's secret is damaged. Remove the webhook, and add it again.")
         return None
     headers = {
         "webhook-id": delivery.id,

@@ -36,7 +36,10 @@ def add_webhook(db: Db, ring: KeyRing, wanted: WebhookIn, *, account_id: str) ->
 def rotate_secret(db: Db, ring: KeyRing, webhook_id: str, *, account_id: str) -> SecretOut:
     """Both secrets sign for a while, so that the receiver can change over without a gap."""
     webhook = get_owned(db, Webhook, webhook_id, account_id=account_id)
-    webhook.sealed_old_secret, webhook.old_secret_ends_at = webhook.sealed_secret, db.now + _OVERLAP
+    # The secret of a held webhook may be one that its owner had replaced for a leak.
+    old = (None, None) if webhook.held_at else (webhook.sealed_secret, db.now + _OVERLAP)
+    webhook.sealed_old_secret, webhook.old_secret_ends_at = old
+    webhook.held_at, db.is_irreversible = None, True
     return _with_new_secret(webhook, ring)
 
 
@@ -44,6 +47,7 @@ def remove_webhook(db: Db, webhook_id: str, *, account_id: str) -> None:
     webhook = get_owned(db, Webhook, webhook_id, account_id=account_id)
     db.execute(delete(Delivery).filter_by(webhook_id=webhook.id))
     db.delete(webhook)
+    db.is_irreversible = True
 
 
 def send_test(db: Db, webhook_id: str, *, account_id: str) -> Delivery:

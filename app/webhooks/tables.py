@@ -34,6 +34,8 @@ class Webhook(Owned):
     sealed_secret: Mapped[bytes]
     sealed_old_secret: Mapped[bytes | None]
     old_secret_ends_at: Mapped[datetime | None]
+    held_at: Mapped[datetime | None]
+    """Set by a restore, until its owner rotates its secret."""
 
     @property
     def context(self) -> str:

@@ -47,9 +47,13 @@ def measure(servers: Servers, folder: Path) -> Iterator[Record]:
         with ExitStack() as stack:
             clients = []
             for size, chosen in zip(_SIZES, installations, strict=True):
-                given = SELF_CONTAINED | chosen[database] | {"redis_url": None}
+                given = (
+                    SELF_CONTAINED
+                    | chosen[database]
+                    | {"redis_url": None, "state": folder / "state"}
+                )
                 settings = load_settings(folder / f"{database}-{size}", **given)
-                restore_backup(folder / "saved", settings, key=key_file)
+                restore_backup(folder / "saved", settings, key=key_file, unchanged=True)
                 resources = stack.enter_context(open_resources(settings))
                 _fill(resources, size)
                 listener = stack.enter_context(listen(LOOPBACK, 0))

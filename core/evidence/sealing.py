@@ -17,7 +17,7 @@ from core.evidence.files import create_secret_file, read_file
 _MAGIC = b"FLS1"
 _KEY_BYTES, _ID_BYTES, _NONCE_BYTES, _TAG_BYTES = 32, 8, 12, 16
 _ID_END = len(_MAGIC) + _ID_BYTES
-_HEADER_BYTES = _ID_END + _NONCE_BYTES
+HEADER_BYTES = _ID_END + _NONCE_BYTES
 _MAX_DATA_BYTES = 2**31 - 1
 
 
@@ -75,6 +75,10 @@ class KeyRing:
         """For use once everything has been resealed."""
         return KeyRing(self.keys[:1])
 
+    def needs_retired_key(self, sealed: bytes) -> bool:
+        """The first `HEADER_BYTES` are enough."""
+        return sealed.startswith(tuple(_MAGIC + _key_id(key) for key in self.keys[1:]))
+
     def seal(self, data: bytes, *, context: str) -> bytes:
         """`context` names the data, so that sealed values cannot be swapped for one another."""
         sealer = self.sealer(context=context)
@@ -84,9 +88,9 @@ class KeyRing:
         return Sealer(self.keys[0], context)
 
     def unseal(self, sealed: bytes, *, context: str) -> bytes:
-        if not sealed.startswith(_MAGIC) or len(sealed) < _HEADER_BYTES + _TAG_BYTES:
+        if not sealed.startswith(_MAGIC) or len(sealed) < HEADER_BYTES + _TAG_BYTES:
             raise SealError(f"{context} is not encrypted data, or was cut short.")
-        header, body = sealed[:_HEADER_BYTES], memoryview(sealed)[_HEADER_BYTES:]
+        header, body = sealed[:HEADER_BYTES], memoryview(sealed)[HEADER_BYTES:]
         wanted = header[len(_MAGIC) : _ID_END]
         key = next((key for key in self.keys if _key_id(key) == wanted), None)
         if key is None:

@@ -4,12 +4,13 @@ import secrets
 import pytest
 
 from app.blobs import Blobs
-from app.encryption.service import rotate_ring
+from app.encryption.service import drop_retired_keys, rotate_ring
 from app.errors import DamagedError
 from app.log.service import checkpoint
 from app.resources import open_resources
 from app.settings import load_settings
 from app.tables import ServiceKey, SetRow
+from core.errors import FlareError
 from core.evidence.errors import SealError
 from core.evidence.keys import private_pem
 from core.evidence.sealing import KeyRing, load_key_ring
@@ -62,7 +63,7 @@ def test_missing_key_stops_the_start_and_none_is_made(resources, lost_database):
         resources.blobs.keep(resources.blobs.stage(b"weights", job_id="job_a"))
         settings.database_file.unlink()
     settings.key_ring_file.unlink()
-    with pytest.raises(SealError, match=r"encryption\.key is missing"):
+    with pytest.raises(SealError, match=r"\.key is missing"):
         start(settings)
     assert not settings.key_ring_file.exists()
 
@@ -90,7 +91,7 @@ def test_key_can_live_outside_the_data_folder(tmp_path):
         start(load_settings(tmp_path / "data"))
 
 
-def test_rotation_survives_a_crash_and_then_retires_the_old_key(resources, monkeypatch):
+def test_rotation_survives_a_crash_and_only_then_can_old_keys_be_dropped(resources, monkeypatch):
     settings, blobs, before = resources.settings, resources.blobs, start(resources.settings)
     staged = blobs.stage(b"weights", job_id="job_a")
     kept, reseal = blobs.keep(staged), Blobs.reseal
@@ -109,7 +110,11 @@ def test_rotation_survives_a_crash_and_then_retires_the_old_key(resources, monke
         with pytest.raises(KeyboardInterrupt):
             rotate_ring(resources.database, settings)
     assert read() == (b"weights", b"weights", before)
+    with pytest.raises(FlareError, match="still under a retired key"):
+        drop_retired_keys(resources.database, settings)
     assert rotate_ring(resources.database, settings) == 2
+    assert len(load_key_ring(settings.key_ring_file).keys) == 3
+    drop_retired_keys(resources.database, settings)
     assert read() == (b"weights", b"weights", before)
     (new,) = load_key_ring(settings.key_ring_file).keys
     assert new not in resources.ring.keys

@@ -1,3 +1,4 @@
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -5,15 +6,17 @@ import pytest
 from typer.testing import CliRunner
 
 from core.evidence.commitment import Opening
+from core.evidence.encoding import sha256_hex
 from core.evidence.envelope import Envelope
 from core.evidence.keys import parse_public_key
 from core.evidence.kit import Kit
+from core.evidence.statements import PolicyDigests
 from core.evidence.verifier import verify_bundle
 from core.fingerprint.sets import FingerprintSet
 from flare.cli.main import app
 from flare.client import ApiError, JobError
 from tests.app.harness import COPY, ENV, GOOD, assert_problem, stored_files
-from tests.app.notaries import Signatory
+from tests.app.notaries import Signatory, blank_kit
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +120,14 @@ def test_bytes_that_are_no_set_fail_with_the_cause(claim, dispute, kit):
     _, reveal = dispute(holding(kit, b"\xff" * 100))
     with pytest.raises(JobError, match="not a fingerprint set"):
         claim[0].client.wait(reveal()["job"]["id"])
+
+
+def test_suggested_reading_is_one_shell_word(owner):
+    signatory, reading = Signatory(owner), {"head": "it's $(id)"}
+    kit = blank_kit(policy=PolicyDigests(file=sha256_hex(GOOD), weights=None, reading=reading))
+    registration = signatory.register(kit).json()
+    policy = owner.client.add_policy(GOOD, env=ENV)
+    owner.client.wait(policy["job"]["id"])
+    path = f"/v1/registrations/{registration['id']}/reveal?policy_id={policy['id']}"
+    detail = owner.http.post(path, content=kit.to_bytes()).json()["detail"]
+    assert shlex.split(detail.partition("--read")[2].removesuffix(".")) == ["head=it's $(id)"]

@@ -48,6 +48,7 @@ def site(compose, servers, tmp_path_factory):
     (folder / "sitecustomize.py").write_text("import sys; sys.modules['torch'] = None")
     chosen = servers.new_installation() | {
         "encryption_key_file": folder / "keys" / "encryption.key",
+        "state": folder / "state",
         "allowed_networks": "127.0.0.1",
         "lease_seconds": 5,
         "max_attempts": 2,

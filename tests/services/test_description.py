@@ -52,10 +52,10 @@ def target(backend, tmp_path):
     with open_resources(load_settings(old.data)) as source:
         make_backup(source, tmp_path / "saved")
     settings = load_settings(tmp_path / "data", requests_per_minute=10**6, **chosen)
-    restore_backup(tmp_path / "saved", settings, key=old.key_file)
+    restore_backup(tmp_path / "saved", settings, key=old.key_file, unchanged=True)
     guard = Guard([ip_network("127.0.0.1")], resolve=lambda _host: ["127.0.0.1"])
-    children, stopping = Children(settings), threading.Event()
     with open_resources(settings) as opened, listen("127.0.0.1", 0) as listener:
+        children, stopping = Children(opened.settings), threading.Event()
         resources = replace(opened, outbound=replace(opened.outbound, guard=guard, transport=None))
 
         def read_uploads():

@@ -104,7 +104,7 @@ def test_sweeper_clears_only_what_no_job_needs(world):
     for job_id in world.job_id, "job_abandoned":
         resources.blobs.stage(b"weights", job_id=job_id)
     scratch = scratch_of(resources.settings, world.job_id)
-    scratch.mkdir()
+    scratch.mkdir(parents=True)
     (scratch / "checkpoint").touch()
     world.sweep_after(minutes=10)
     assert len(stored_files(resources.settings)) == 3

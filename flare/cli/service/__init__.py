@@ -36,6 +36,7 @@ for _command in (
     operations.migrate,
     operations.backup,
     operations.restore,
+    operations.recover,
     operations.doctor,
 ):
     app.command(rich_help_panel="For operators")(_command)

@@ -1,7 +1,8 @@
 """For the commands that work on an installation itself, and not through its API."""
 
+import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,15 +30,51 @@ def existing_settings(data: Path) -> "Settings":
 
 
 @contextmanager
-def opened(data: Path) -> Iterator["Resources"]:
-    """Without migrating: an older server may be running on it."""
-    from app.resources import naming_the_database, open_resources
+def opened(
+    data: Path, *, may_be_new: bool = False, alone: bool = False, may_be_rolled_back: bool = False
+) -> Iterator["Resources"]:
+    """With `alone`, no server may use the folder meanwhile.
+
+    SQLite is migrated only while no server has the folder, since that could be an older one.
+    """
+    from app.database import known_revisions
+    from app.errors import ConflictError
+    from app.resources import naming_the_database, open_database, open_resources, sole_server
+    from app.settings import load_settings
     from app.stores import naming_the_store
 
-    settings = existing_settings(data)
-    with (
-        naming_the_database(settings),
-        naming_the_store(settings),
-        open_resources(settings, sets_up=False) as resources,
-    ):
-        yield resources
+    settings = load_settings(data) if may_be_new else existing_settings(data)
+    with naming_the_database(settings), naming_the_store(settings), ExitStack() as stack:
+        sets_up, is_old = False, False
+        if settings.database_url is None:
+            with open_database(settings) as database:
+                revision = database.revision()
+            sets_up = may_be_new and revision is None
+            is_old = revision in known_revisions()[1:]
+        if is_old:
+            with suppress(ConflictError), sole_server(settings), open_database(settings) as old:
+                old.migrate()
+        if alone:
+            stack.enter_context(sole_server(settings))
+        yield stack.enter_context(
+            open_resources(settings, sets_up=sets_up, may_be_rolled_back=may_be_rolled_back)
+        )
+
+
+def key_advice(resources: "Resources") -> str | None:
+    """What an operator must hear about the encryption key at a start."""
+    settings = resources.settings
+    if settings.key_in_data_folder.exists():
+        command = shlex.join(["flare", "encryption", "move", "--data", str(settings.data)])
+        return (
+            "The encryption key lies in the data folder, so a copy of the folder exposes every "
+            f"secret. Stop the service, and run `{command}`."
+        )
+    return key_place(settings.key_ring_file) if resources.is_new else None
+
+
+def key_place(file: Path) -> str:
+    return (
+        f"The encryption key is {file}. Nothing can be read without it, and no backup of the data "
+        "holds it, so back it up separately."
+    )

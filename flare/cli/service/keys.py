@@ -20,7 +20,7 @@ from flare.cli.service.connection import (
     show_many,
     show_one,
 )
-from flare.cli.service.folder import opened
+from flare.cli.service.folder import key_advice, opened
 from flare.cli.terminal import say, show_fields, warn
 
 if TYPE_CHECKING:
@@ -123,12 +123,11 @@ def _create_locally(data: Path, fields: Record) -> Record:
 
 @contextmanager
 def _transaction(data: Path, *, may_be_new: bool = False) -> Iterator["Db"]:
-    from app.resources import open_resources
-    from app.settings import load_settings
-
-    opening = open_resources(load_settings(data)) if may_be_new else opened(data)
-    with opening as resources, resources.database.writing() as db:
-        yield db
+    with opened(data, may_be_new=may_be_new) as resources:
+        if advice := key_advice(resources):
+            warn(advice)
+        with resources.database.writing() as db:
+            yield db
 
 
 def _show_key(key: Record) -> None:

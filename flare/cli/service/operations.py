@@ -1,14 +1,18 @@
 """Setting up, saving and checking an installation."""
 
+import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from flare.cli.options import Json
-from flare.cli.service.folder import DEFAULT_DATA, Data, opened
+from flare.cli.service.folder import DEFAULT_DATA, Data, key_advice, key_place, opened
 from flare.cli.terminal import json_line, say, warn
+
+if TYPE_CHECKING:
+    from app.recovery.service import Recovery
 
 _SHOWN_FAULTS = 10
 
@@ -23,7 +27,7 @@ def migrate(data: Data = DEFAULT_DATA) -> None:
     with open_resources(settings, sets_up=True) as resources:
         require_blobs(resources)
         say(f"The database is at revision {resources.database.revision()}.")
-    say(f"Every server and worker needs the encryption key, {settings.key_ring_file}. Back it up.")
+    say(key_advice(resources) or key_place(resources.settings.key_ring_file))
 
 
 def backup(
@@ -46,20 +50,72 @@ def backup(
 def restore(
     folder: Annotated[Path, typer.Argument(help="From `flare backup`.")],
     key: Annotated[
-        Path | None, typer.Option(help="The service's encryption key, unless it is in place.")
+        Path | None, typer.Option(help="The service's encryption key, unless this user has it.")
     ] = None,
+    unchanged: Annotated[
+        bool,
+        typer.Option(
+            "--unchanged",
+            help="The source was stopped before the backup and never ran again, as in a move. "
+            "Nothing is revoked or put on hold.",
+        ),
+    ] = False,
     data: Data = DEFAULT_DATA,
 ) -> None:
-    """Fill an empty installation from a backup, and check it. This also moves one to PostgreSQL."""
+    """Fill an empty installation from a backup. Keys are revoked, and policies put on hold."""
     from app.settings import load_settings
     from app.stores import naming_the_store
     from app.upkeep.restore import restore_backup
 
     settings = load_settings(data)
     with naming_the_store(settings):
-        manifest = restore_backup(folder, settings, key=key)
+        manifest, recovery = restore_backup(folder, settings, key=key, unchanged=unchanged)
     say(f"Restored the service as of {manifest.time:%Y-%m-%d %H:%M:%S} UTC.")
+    with opened(data) as resources:
+        say(key_place(resources.settings.key_ring_file))
+    if recovery:
+        _show_recovery(recovery, data)
     doctor(data)
+
+
+def recover(
+    data: Data = DEFAULT_DATA,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if this machine has no sign of the rollback.")
+    ] = False,
+) -> None:
+    """Go on with a database that was rolled back. Keys are revoked, and policies put on hold."""
+    from app.recovery import service
+
+    with (
+        opened(data, alone=True, may_be_rolled_back=True) as resources,
+        resources.database.writing() as db,
+    ):
+        recovery = service.recover(db, resources.ring, resources.settings, force=force)
+    _show_recovery(recovery, data)
+    doctor(data)
+
+
+def _show_recovery(done: "Recovery", data: Path) -> None:
+    folder = shlex.join(["--data", str(data)])
+    say("The service cannot know what happened since, so it assumes the worst:")
+    for line in (
+        f"API keys revoked: {done.api_keys}. See the accounts with `flare keys list {folder}`, and "
+        f"give each a new key with `flare keys create {folder} --account ID --role ROLE --name "
+        "NAME`. Leave out those that you had shut out.",
+        f"Owners' signing keys revoked: {done.signing_keys}. Each owner adds a new one.",
+        "The service's signing key is replaced and revoked. Publish the new one, from "
+        "`flare log key`. Earlier evidence still verifies.",
+        f"Invitations voided: {done.invitations}. Judges invite again.",
+        f"Webhooks paused: {done.webhooks}. Each resumes when its owner rotates its secret.",
+        f"Policies on hold: {done.policies}. Suspects on hold: {done.suspects}. Their owners "
+        "confirm or erase each.",
+        f"Verifications and reports cancelled: {done.jobs}. Ask for them again.",
+        f"Fingerprint sets marked as exposed: {done.sets}. Fresh ones are made when needed.",
+        f"The log kept {done.log_size} entries, and /v1/log shows the restore. Later "
+        "registrations, rulings and changes to cases and pools must be made again.",
+    ):
+        say(f"- {line}")
 
 
 def doctor(data: Data = DEFAULT_DATA, as_json: Json = False) -> None:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from flare.cli.options import Json
+from flare.cli.options import Json, Yes
 from flare.cli.service.connection import Columns, show_many
-from flare.cli.service.folder import Data, existing_settings, opened
+from flare.cli.service.folder import Data, existing_settings, key_place, opened
 from flare.cli.service.views import key_state
 from flare.cli.terminal import say
 
@@ -52,14 +52,45 @@ def revoke_key(
     say(f"Revoked {key_id}.")
 
 
+@encryption.command("move")
+def move_encryption_key(data: Data) -> None:
+    """Move a key that lies in the data folder out of it. Stop the server first."""
+    from app.encryption.service import move_ring
+
+    with opened(data, alone=True) as resources:
+        say(key_place(move_ring(resources.database, existing_settings(data))))
+    say(
+        "Earlier copies of the data folder still hold the key. If one may be in other hands, run "
+        "`flare encryption rotate` and `flare service-keys rotate`."
+    )
+
+
 @encryption.command("rotate")
 def rotate_encryption(data: Data) -> None:
-    """Encrypt everything under a new key, and drop the old one. Stop the server first."""
+    """Encrypt everything under a new key. Older backups still restore. Stop the server first."""
     from app.encryption.service import rotate_ring
-    from worker.embedded import sole_server
 
-    settings = existing_settings(data)
-    with sole_server(settings), opened(data) as resources:
-        count = rotate_ring(resources.database, settings)
-    say(f"{count} blobs and the signing key are under the new key in {settings.key_ring_file}.")
-    say("Back that file up. Earlier backups of the data still need the old key.")
+    with opened(data, alone=True) as resources:
+        count = rotate_ring(resources.database, resources.settings)
+    file = resources.settings.key_ring_file
+    say(f"{count} blobs and the signing key are under the new key in {file}. Back that file up.")
+    say("It keeps the retired keys for older backups, until you run `flare encryption drop`.")
+
+
+@encryption.command("drop")
+def drop_encryption_keys(data: Data, yes: Yes = False) -> None:
+    """Delete the retired keys, which ends the backups that need them. Stop the server first."""
+    from app.encryption.service import drop_retired_keys, retired_keys
+
+    with opened(data, alone=True) as resources:
+        retired = retired_keys(resources.database, resources.settings)
+        if not retired.keys:
+            say("There are no retired keys.")
+            return
+        say(f"This ends any backup or copy made before {retired.before:%F %T} UTC.")
+        for backup in retired.backups:
+            say(f"  {backup.folder}, made at {backup.time:%F %T} UTC")
+        if not yes:
+            typer.confirm("Delete the retired keys for good?", abort=True)
+        drop_retired_keys(resources.database, resources.settings)
+    say("The retired keys are gone. Make a new backup, and replace your copies of the key file.")

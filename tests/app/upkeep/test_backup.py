@@ -46,6 +46,10 @@ def saved(source, tmp_path):
     return tmp_path / "backup"
 
 
+def service_rows(resources):
+    return all_rows(resources) | {"installation": None, "backups": None}
+
+
 def faults(resources):
     return [fault for check in examine(resources) for fault in check.faults]
 
@@ -54,9 +58,9 @@ def test_restored_service_verifies_old_bundles_and_goes_on_with_its_log(
     old, source, saved, backend, tmp_path
 ):
     chosen, data = backend(), tmp_path / "new"
-    restore_backup(saved, load_settings(data, **chosen), key=old.key_file)
+    restore_backup(saved, load_settings(data, **chosen), key=old.key_file, unchanged=True)
     with open_resources(load_settings(data, **chosen)) as restored:
-        assert all_rows(restored) == all_rows(source)
+        assert service_rows(restored) == service_rows(source)
     with own_server(data, **chosen) as (running, owner), Client(running.url, old.api_key) as client:
         assert Signatory(owner).register().status_code == 201
         found = client.audit_log(state=old.audit)
@@ -72,9 +76,10 @@ def test_restored_service_verifies_old_bundles_and_goes_on_with_its_log(
 
         make_backup(running.resources, tmp_path / "again")
         back = load_settings(tmp_path / "back")
-        restore_backup(tmp_path / "again", back, key=old.key_file)
+        restore_backup(tmp_path / "again", back, unchanged=True)
         with open_resources(back) as embedded:
-            assert (all_rows(embedded), faults(embedded)) == (all_rows(running.resources), [])
+            assert service_rows(embedded) == service_rows(running.resources)
+            assert faults(embedded) == []
 
 
 def test_migrations_keep_an_old_installations_data(old, backend, tmp_path):
@@ -103,7 +108,7 @@ def test_migrations_keep_an_old_installations_data(old, backend, tmp_path):
 
 def test_backup_is_private_and_holds_no_key(old, saved):
     files = [file for file in saved.rglob("*") if file.is_file()]
-    assert saved.stat().st_mode & 0o077 == 0
+    assert {part.stat().st_mode & 0o077 for part in (saved, *saved.rglob("*"))} == {0}
     assert not any(old.key_file.read_bytes().strip() in file.read_bytes() for file in files)
 
 
@@ -164,7 +169,8 @@ def test_bad_backup_is_refused_before_anything_is_written(old, saved, tmp_path, 
     spoil(saved, old.key_file)
     with pytest.raises(FlareError, match=words):
         restore_backup(saved, load_settings(tmp_path / "new"), key=old.key_file)
-    assert not any(file.is_file() and file.stat().st_size for file in tmp_path.glob("new/**/*"))
+    written = [file for file in tmp_path.glob("new/**/*") if file.is_file() and file.stat().st_size]
+    assert {file.name for file in written} <= {".gitignore"}
 
 
 def test_restore_never_replaces_a_service(old, saved, resources):

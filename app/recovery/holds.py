@@ -1,0 +1,28 @@
+"""After a restore, a policy or a suspect is held, since its owner may have erased it."""
+
+from typing import TypeVar
+
+from app.database import Db
+from app.errors import ConflictError
+from app.policies.tables import PolicyRow
+from app.records import get_owned
+from app.suspects.tables import Suspect
+
+_Row = TypeVar("_Row", PolicyRow, Suspect)
+
+
+def require_not_held(row: PolicyRow | Suspect) -> None:
+    if row.held_at and not row.erased_at:
+        raise ConflictError(
+            f"The {row.noun} {row.id} is on hold: the service was restored from a backup, and "
+            "cannot know whether it had been erased since. Its owner must erase it, or keep it "
+            f"with POST /v1/{row.__tablename__}/{row.id}/confirm."
+        )
+
+
+def confirm(db: Db, table: type[_Row], row_id: str, *, account_id: str) -> _Row:
+    row = get_owned(db, table, row_id, account_id=account_id)
+    if row.erased_at:
+        raise ConflictError(f"The {row.noun} {row.id} has been erased. Add it again.")
+    row.held_at = None
+    return row
