@@ -19,9 +19,11 @@ from core.evidence import timestamps
 from core.evidence.encoding import encode_base64
 from core.evidence.errors import EvidenceError, TimestampError
 from core.evidence.files import read_file
+from core.networks import Networks
 from core.wire import NoReplyError
 
-_ANYWHERE = Outbound(Guard((IPv4Network("0.0.0.0/0"), IPv6Network("::/0"))), seconds=10)
+_ANYWHERE = (IPv4Network("0.0.0.0/0"), IPv6Network("::/0"))
+_SECONDS = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,6 +32,7 @@ class Authority:
 
     url: str
     roots: list[Certificate]
+    allowed_networks: Networks = ()
 
     @classmethod
     def configured(cls, settings: Settings) -> Self | None:
@@ -38,21 +41,27 @@ class Authority:
         if settings.tsa_url is None or settings.tsa_root is None:
             raise FlareError("Set both FLARE_TSA_URL and FLARE_TSA_ROOT, or neither.")
         try:
-            return cls(str(settings.tsa_url), timestamps.parse_roots(read_file(settings.tsa_root)))
+            roots = timestamps.parse_roots(read_file(settings.tsa_root))
         except EvidenceError as error:
             raise FlareError(f"FLARE_TSA_ROOT: {error}") from error
+        return cls(str(settings.tsa_url), roots, settings.allowed_networks)
 
     def ask(self, query: bytes) -> bytes:
-        """The operator chose the address, so it may be on any network."""
+        """The operator chose the address, so it may be on any network.
+
+        A query holds only a digest and the reply is signed, so only a password needs TLS.
+        """
         url, headers = httpx.URL(self.url), {"Content-Type": timestamps.REQUEST_MEDIA_TYPE}
         if url.userinfo:
             secret = encode_base64(f"{url.username}:{url.password}".encode())
             headers["Authorization"] = f"Basic {secret}"
+        guard = Guard(self.allowed_networks if url.userinfo else _ANYWHERE, reaches_private=True)
+        outbound = Outbound(guard, _SECONDS)
         try:
-            with _ANYWHERE.open(str(url.copy_with(userinfo=b"", fragment=None)), headers) as line:
+            with outbound.open(str(url.copy_with(userinfo=b"", fragment=None)), headers) as line:
                 reply = line.post(query)
         except AddressError as error:
-            raise TimestampError("The authority's host has no address.") from error
+            raise TimestampError(f"FLARE_TSA_URL: {error}") from error
         except NoReplyError as error:
             raise TimestampError(f"The authority {error}.") from error
         if not reply.is_success:

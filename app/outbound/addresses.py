@@ -1,17 +1,12 @@
 """Which addresses a user may send the service to."""
 
-import socket
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 
 import httpx
 
-from core.errors import FlareError
-
-Address = IPv4Address | IPv6Address
-Resolver = Callable[[str], Sequence[str]]
-"""A host's addresses. Raises OSError."""
+from core.networks import Address, Networks, Resolver, check_plain_http, system_resolver
+from core.networks import AddressError as AddressError
 
 _NAT64 = IPv6Network("64:ff9b::/96")
 _UNICAST = IPv6Network("2000::/3")
@@ -22,14 +17,6 @@ _SPECIAL = (
     IPv6Network("2001::/23"),  # Teredo and other tunnels.
 )
 """`is_global` passes some of these, depending on Python's version."""
-
-
-class AddressError(FlareError):
-    """The address is malformed, unknown or not allowed."""
-
-
-def system_resolver(host: str) -> list[str]:
-    return [str(found[4][0]) for found in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
 
 
 def parse_url(text: str) -> httpx.URL:
@@ -48,8 +35,10 @@ def parse_url(text: str) -> httpx.URL:
 
 @dataclass(frozen=True)
 class Guard:
-    allowed: Sequence[IPv4Network | IPv6Network] = ()
+    allowed: Networks = ()
     resolve: Resolver = system_resolver
+    reaches_private: bool = False
+    """For an address that the operator chose. The rule for plain HTTP still holds."""
 
     def addresses(self, url: httpx.URL) -> list[Address]:
         """Connect to these, and never to the name: it may resolve to something else next time."""
@@ -62,11 +51,13 @@ class Guard:
                 f"The host {url.host} is not on the public internet. The operator can allow its "
                 "network with FLARE_ALLOWED_NETWORKS."
             )
+        if url.scheme == "http":
+            check_plain_http(url.host, found, self.allowed)
         return list(dict.fromkeys(found))
 
     def _permits(self, address: Address) -> bool:
         address = _innermost(address)
-        if any(address in network for network in self.allowed):
+        if self.reaches_private or any(address in network for network in self.allowed):
             return True
         if isinstance(address, IPv6Address) and address not in _UNICAST:
             return False

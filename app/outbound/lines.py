@@ -8,8 +8,9 @@ from functools import cache
 
 import httpx
 
-from app.outbound.addresses import Address, Guard, parse_url
+from app.outbound.addresses import Guard, parse_url
 from app.settings import Settings
+from core.networks import Address
 from core.wire import NoReplyError, Reply, retry_after_seconds
 
 MAX_REPLY_BYTES = 2**20

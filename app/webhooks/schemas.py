@@ -7,7 +7,11 @@ from app.webhooks.tables import DeliveryState, Event
 
 
 class WebhookIn(RequestBody):
-    url: str = Field(max_length=2000, examples=["https://hooks.example/flare"])
+    url: str = Field(
+        max_length=2000,
+        description="`https://`, unless the operator allows its network.",
+        examples=["https://hooks.example/flare"],
+    )
     events: list[Event] = Field(
         default=[event for event in Event if event is not Event.TEST],
         min_length=1,

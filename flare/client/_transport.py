@@ -12,6 +12,7 @@ from core.errors import FlareError
 from core.progress import Progress, silent
 from core.wire import retry_after_seconds
 from flare.client._errors import ApiError, UnreachableError
+from flare.client._plain_http import PlainHttp
 
 Json = dict[str, Any]
 
@@ -33,8 +34,9 @@ class Transport:
             base_url=url,
             headers={} if api_key is None else {"Authorization": f"Bearer {api_key}"},
             timeout=_TIMEOUT,
-            # A proxy from the environment would see the key, and could not reach our loopback.
-            trust_env=url.host not in _LOOPBACK,
+            transport=PlainHttp(url) if url.scheme == "http" else None,
+            # A proxy from the environment could not reach our loopback.
+            trust_env=url.scheme == "https" and url.host not in _LOOPBACK,
         )
 
     def close(self) -> None:
@@ -150,12 +152,15 @@ def _media_type(response: httpx.Response) -> str:
 
 
 def _parse(server: str) -> httpx.URL:
-    refusal = FlareError(f"{server!r} is not a server's address, such as http://127.0.0.1:8000.")
+    """No message quotes it, since it may hold a password, or be a key given in its place."""
+    refusal = FlareError(
+        "The server's address must be a URL with no password, such as http://127.0.0.1:8000."
+    )
     try:
         url = httpx.URL(server)
     except httpx.InvalidURL as error:
         raise refusal from error
-    if url.scheme not in ("http", "https") or not url.host:
+    if url.scheme not in ("http", "https") or not url.host or url.userinfo:
         raise refusal
     return url
 

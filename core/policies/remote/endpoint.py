@@ -12,7 +12,8 @@ class Endpoint(BaseModel):
 
     url: str = Field(
         max_length=2000,
-        description="For `oip`, the model's address, without `/infer`.",
+        description="`https://`, unless the operator allows its network. For `oip`, the model's "
+        "address, without `/infer`.",
         examples=["https://agents.example/v2/models/pong"],
     )
     protocol: Literal["oip", "json"] = Field(

@@ -16,9 +16,11 @@ from app.outbound.lines import MAX_REPLY_BYTES, Outbound
 from app.settings import load_settings
 from app.tables import Delivery, Suspect, Webhook
 from core.errors import FlareError
+from core.evidence.errors import TimestampError
 from core.wire import NoReplyError
 from tests.app.harness import ENV, assert_problem, make_key
 from worker.courier import deliver_next
+from worker.stamper import Authority
 
 URL = "https://agent.test:8443/v2/models/a"
 PUBLIC, OTHER_PUBLIC = "93.184.216.34", "2606:2800:220:1::1"
@@ -171,3 +173,59 @@ def test_api_refuses_both_kinds_and_each_delivery_is_checked_again(resources):
     with resources.database.reading() as db:
         assert "not on the public" in db.get(Delivery, queued["id"]).attempts[0]["fault"]
     assert not sent
+
+
+def test_plain_http_goes_only_to_an_allowed_network():
+    plain, allowed = URL.replace("https", "http"), ["10.1.0.0/16"]
+    assert post(fake(["10.1.0.7"], allowed=allowed)[0], plain).is_success
+    for addresses in [PUBLIC], [OTHER_PUBLIC], ["10.1.0.7", PUBLIC], ["64:ff9b::10.1.0.7"]:
+        outbound, sent = fake(addresses, allowed=allowed)
+        with pytest.raises(AddressError, match=r"agent\.test is not encrypted"):
+            post(outbound, plain)
+        assert not sent
+
+
+def test_api_refuses_plain_http_and_sends_nothing_to_a_webhook_stored_with_it(resources):
+    plain, (outbound, sent) = URL.replace("https", "http"), fake([PUBLIC])
+    resources = replace(resources, outbound=outbound)
+    headers = {"Authorization": f"Bearer {make_key(resources).secret}"}
+    http = TestClient(create_api(resources), headers=headers)
+    remote = {"env": ENV, "endpoint": {"url": plain}}
+    assert_problem(http.post("/v1/suspects/remote", json=remote), 422, "not encrypted")
+    assert_problem(http.post("/v1/webhooks", json={"url": plain}), 422, "not encrypted")
+
+    hook = http.post("/v1/webhooks", json={"url": URL}).json()
+    queued = http.post(f"/v1/webhooks/{hook['id']}/test").json()
+    with resources.database.writing() as db:
+        db.get(Webhook, hook["id"]).url = plain
+    assert deliver_next(resources)
+    with resources.database.reading() as db:
+        assert "not encrypted" in db.get(Delivery, queued["id"]).attempts[0]["fault"]
+    assert not sent
+
+
+@pytest.mark.parametrize(
+    ("start", "address", "is_sent"),
+    [
+        ("http://me:hunter2@", PUBLIC, False),
+        ("http://me:hunter2@", "10.2.0.7", False),
+        ("http://me:hunter2@", "10.1.0.7", True),
+        ("http://me:hunter2@", "127.0.0.1", True),
+        ("https://me:hunter2@", "10.2.0.7", True),
+        ("http://", PUBLIC, True),
+    ],
+)
+def test_authoritys_password_never_travels_in_the_clear(monkeypatch, start, address, is_sent):
+    faked, sent = fake([address])
+
+    def outbound(guard, _seconds):
+        return replace(faked, guard=replace(guard, resolve=faked.guard.resolve))
+
+    monkeypatch.setattr("worker.stamper.Outbound", outbound)
+    authority = Authority(f"{start}stamps.test/", [], [ip_network("10.1.0.0/16")])
+    if is_sent:
+        assert authority.ask(b"query") == b"ok"
+    else:
+        with pytest.raises(TimestampError, match="not encrypted") as caught:
+            authority.ask(b"query")
+        assert ("hunter2" in str(caught.value), sent) == (False, [])
