@@ -1,20 +1,37 @@
-"""The routes that orchestrators and Prometheus poll. They need no key."""
+"""The routes that orchestrators and Prometheus poll."""
 
+import secrets
+import threading
+import time
 from collections.abc import Callable
-from typing import Literal
+from ipaddress import ip_address
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, FastAPI, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
-from app.errors import UnavailableError
+from app.accounts.tables import AccountRole
+from app.errors import ForbiddenError, UnauthenticatedError, UnavailableError
 from app.health import storage_state
+from app.http.callers import Shared, current_account
 from app.http.problems import PROBLEM_RESPONSES, handle_problems
+from app.http.rates import Rates
 from app.metrics import exposition
 from app.resources import Resources
+from core.networks import is_local
 
 QueueCheck = Callable[[], bool]
+
+_READINESS_SECONDS = 5
+_bearer = HTTPBearer(
+    scheme_name="MetricsToken",
+    auto_error=False,
+    description="FLARE_METRICS_TOKEN, or an admin's key.",
+)
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 
 
 class Health(BaseModel):
@@ -27,8 +44,51 @@ class Readiness(BaseModel):
     )
 
 
-def monitoring_routes(resources: Resources, has_queue: QueueCheck) -> APIRouter:
+class _ReadinessCheck:
+    """Anyone may ask, and a check writes to storage, so its result is used for a few seconds."""
+
+    def __init__(self, resources: Resources, has_queue: QueueCheck) -> None:
+        self._resources, self._has_queue = resources, has_queue
+        self._lock, self._due_at = threading.Lock(), time.monotonic()
+        self._down: list[str] = []
+        self._is_degraded = False
+
+    def result(self) -> Readiness:
+        with self._lock:
+            if time.monotonic() >= self._due_at:
+                self._down = [part for part, up in storage_state(self._resources).items() if not up]
+                self._is_degraded = not (self._down or self._has_queue())
+                self._due_at = time.monotonic() + _READINESS_SECONDS
+            if self._down:
+                raise UnavailableError(f"Not ready: {', '.join(self._down)}.")
+            return Readiness(status="degraded" if self._is_degraded else "ok")
+
+
+def _require_operator(request: Request, shared: Shared, bearer: _Bearer) -> None:
+    """The token needs no database, so it also works during an outage."""
+    wanted, token = "FLARE_METRICS_TOKEN or an admin's API key", shared.settings.metrics_token
+    if bearer and token and secrets.compare_digest(bearer.credentials.encode(), token.encode()):
+        return
+    try:
+        account = current_account(request, shared, bearer)
+    except UnauthenticatedError as error:
+        raise UnauthenticatedError(f"Send {wanted}, as a bearer token.") from error
+    if account.role is not AccountRole.ADMIN:
+        raise ForbiddenError(f"The metrics need {wanted}.")
+
+
+def _require_operator_beyond_loopback(request: Request, shared: Shared, bearer: _Bearer) -> None:
+    """Not for the API, whose public proxy connects to loopback too."""
+    own_address, _ = request.scope["server"]
+    if not is_local(ip_address(own_address)):
+        _require_operator(request, shared, bearer)
+
+
+def monitoring_routes(
+    resources: Resources, has_queue: QueueCheck, *, guard: Callable[..., None] = _require_operator
+) -> APIRouter:
     router = APIRouter(tags=["health"], responses=PROBLEM_RESPONSES)
+    readiness = _ReadinessCheck(resources, has_queue)
 
     @router.get("/healthz")
     async def get_health() -> Health:
@@ -37,12 +97,13 @@ def monitoring_routes(resources: Resources, has_queue: QueueCheck) -> APIRouter:
 
     @router.get("/readyz")
     def get_readiness() -> Readiness:
-        """503 unless the database answers, and the blob store and the disk take a write."""
-        if down := [part for part, works in storage_state(resources).items() if not works]:
-            raise UnavailableError(f"Not ready: {', '.join(down)}.")
-        return Readiness(status="ok" if has_queue() else "degraded")
+        """503 unless the database answers, and the blob store and the disk take a write.
 
-    @router.get("/metrics", response_class=PlainTextResponse)
+        The answer may be 5 seconds old.
+        """
+        return readiness.result()
+
+    @router.get("/metrics", response_class=PlainTextResponse, dependencies=[Depends(guard)])
     def get_metrics() -> Response:
         """Counts and times, in Prometheus's text format."""
         return Response(exposition(resources.database), media_type=CONTENT_TYPE_PLAIN_0_0_4)
@@ -53,6 +114,8 @@ def monitoring_routes(resources: Resources, has_queue: QueueCheck) -> APIRouter:
 def create_monitor(resources: Resources, has_queue: QueueCheck) -> FastAPI:
     """For a worker, which has no other routes."""
     monitor = FastAPI(openapi_url=None)
+    monitor.state.resources, monitor.state.rates = resources, Rates(resources.settings)
     handle_problems(monitor)
-    monitor.include_router(monitoring_routes(resources, has_queue))
+    guard = _require_operator_beyond_loopback
+    monitor.include_router(monitoring_routes(resources, has_queue, guard=guard))
     return monitor

@@ -81,7 +81,7 @@ def test_nobody_reads_or_changes_anothers_objects(service, court, party):
     before = snapshot(service)
     with httpx.Client(base_url=service.url, trust_env=False) as nobody, Visitor(service) as guest:
         for method, path, operation in api_routes:
-            is_public = path in ("/healthz", "/readyz", "/metrics") or path.startswith("/v1/log")
+            is_public = path in ("/healthz", "/readyz") or path.startswith("/v1/log")
             assert (call(nobody, method, path, operation).status_code != 401) == is_public, path
         for method, path in pages:
             for url in expand(path, ids):

@@ -9,8 +9,8 @@ import pytest
 from app.api import create_api
 from tests.app.harness import COPY, ENV, GOOD, assert_problem, stored_content
 
-PUBLIC = ("/healthz", "/readyz", "/metrics", "/v1/log")
-ADMIN_ONLY = ("/v1/keys", "/v1/pool")
+PUBLIC = ("/healthz", "/readyz", "/v1/log")
+ADMIN_ONLY = ("/metrics", "/v1/keys", "/v1/pool")
 
 
 def operations(service):

@@ -120,6 +120,7 @@ def test_sets_and_transcripts_count_as_storage(service, owner):
 def test_full_disk_is_unavailable_and_stores_nothing(api, resources, monkeypatch):
     owner = api(resources)
     before = all_rows(resources)
+    monkeypatch.setattr("app.monitoring._READINESS_SECONDS", 0)
     assert owner.get("/readyz").json() == {"status": "ok"}
     monkeypatch.setattr("tempfile.TemporaryFile", lambda **_: Path("/dev/full").open("w+b", 0))  # noqa: SIM115
     assert_problem(owner.post(f"/v1/policies?env={ENV}", content=GOOD), 503, "full")
@@ -133,7 +134,7 @@ def test_metrics_show_the_queue_and_name_nobody(api, resources):
     with resources.database.writing() as db:
         job = submit(db, JobKind.PLAY_CHECK, account_id=account_id)
     owner.get(f"/v1/jobs/{job.id}")
-    text = owner.get("/metrics").text
+    text = api(resources, "admin").get("/metrics").text
     found = {
         (sample.name, *sorted(sample.labels.values())): sample.value
         for family in text_string_to_metric_families(text)
