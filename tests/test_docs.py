@@ -17,6 +17,7 @@ from worker.embedded import serving
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+COMMAND = re.compile(r"(?:^|[(;|]) *(?:\w+=\S+ )*(flare [a-z][^\n|;#()]*)", re.MULTILINE)
 
 
 def commands(command, words):
@@ -37,7 +38,7 @@ def test_every_command_and_option_exists(page):
     blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
     spans = re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", text, flags=re.DOTALL))
     for code in [*blocks, *(" ".join(span.split()) for span in spans)]:
-        for line in re.findall(r"(?:^|[(;] *|^ +)(flare [a-z][^\n|;#()]*)", code, re.MULTILINE):
+        for line in COMMAND.findall(code):
             words = line.rstrip("\\").split()
             command = max(
                 (" ".join(words[:n]) for n in (1, 2, 3)),
@@ -59,6 +60,11 @@ def test_every_link_leads_somewhere(page):
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
         slugs = [re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings]
         assert not anchor or anchor in slugs, f"{file}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_example_gives_curl_a_secret_as_an_argument(page):
+    assert not re.findall(r"""(?:-H|--header) ["']Authorization.*""", page.read_text())
 
 
 def script(page, *headings):

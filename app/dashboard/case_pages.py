@@ -12,7 +12,7 @@ from app.cases.docket import docket
 from app.cases.schemas import CaseOut, CaseSummary, DocketIn, InvitationOut, TrialOut
 from app.cases.tables import Case, CaseState, Direction
 from app.cases.views import describe
-from app.dashboard.owner_pages import own_sets, own_suspects
+from app.dashboard.owner_pages import new_signing_keys, own_sets, own_suspects
 from app.dashboard.timeline import timeline
 from app.dashboard.visits import Visit, Visiting
 from app.database import Db
@@ -33,7 +33,10 @@ class _DocketForm(DocketIn):
 def docket_page(visit: Visiting, query: Annotated[_DocketForm, Query()]) -> Response:
     with visit.shared.database.reading() as db:
         page = docket(db, visit.account, query, state=query.state or None, search=query.search)
-    return visit.page("docket.html", page=page, query=query, states=list(CaseState))
+        new_keys = new_signing_keys(db, visit.account)
+    return visit.page(
+        "docket.html", page=page, query=query, states=list(CaseState), new_keys=new_keys
+    )
 
 
 @router.get("/{case_id}")

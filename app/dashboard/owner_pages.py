@@ -1,9 +1,10 @@
 """An owner's policies, sets and webhooks, and the form that opens a case."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from fastapi import APIRouter, Response
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from app.accounts.tables import Account, AccountRole
 from app.cases.filings import open_case
@@ -16,6 +17,8 @@ from app.http.pages import Paging, owned_page, page_of
 from app.http.schemas import Id
 from app.policies.schemas import PolicyOut
 from app.policies.tables import PolicyRow
+from app.signing.schemas import SigningKeyOut
+from app.signing.tables import SigningKey
 from app.suspects.tables import Suspect
 from app.webhooks import service as webhooks
 from app.webhooks.schemas import DeliveryOut
@@ -26,6 +29,7 @@ router = APIRouter()
 
 _CHOICES = 200
 """A form offers the newest. The API takes any."""
+_KEY_NOTICE = timedelta(days=30)
 
 
 @router.get("/policies")
@@ -35,7 +39,8 @@ def policies_page(visit: Visiting, paging: Paging) -> Response:
         page = owned_page(db, PolicyRow, paging, PolicyOut, account_id=owner.id)
         theirs = select(SetRow).where(SetRow.policy_id.in_([policy.id for policy in page.items]))
         sets = [SetOut.model_validate(row) for row in db.scalars(theirs.order_by(SetRow.id))]
-    return visit.page("policies.html", page=page, sets=sets)
+        new_keys = new_signing_keys(db, owner)
+    return visit.page("policies.html", page=page, sets=sets, new_keys=new_keys)
 
 
 @router.get("/new-case")
@@ -90,6 +95,18 @@ def own_sets(db: Db, owner: Account) -> Sequence[SetRow]:
 def own_suspects(db: Db, owner: Account) -> Sequence[Suspect]:
     supplied = select(Suspect).filter_by(account_id=owner.id, policy_id=None, erased_at=None)
     return db.scalars(supplied.order_by(Suspect.id.desc()).limit(_CHOICES)).all()
+
+
+def new_signing_keys(db: Db, account: Account) -> list[SigningKeyOut]:
+    """Those added lately and not revoked, apart from the account's first."""
+    first = select(func.min(SigningKey.added)).filter_by(account_id=account.id)
+    keys = select(SigningKey).filter_by(account_id=account.id, revoked=None)
+    new = (
+        SigningKey.added > first.correlate(None).scalar_subquery(),
+        SigningKey.created_at > db.now - _KEY_NOTICE,
+    )
+    rows = db.scalars(keys.where(*new).order_by(SigningKey.added.desc()))
+    return [SigningKeyOut.model_validate(row) for row in rows]
 
 
 def _case_form(visit: Visit, refusal: FlareError | None = None) -> Response:

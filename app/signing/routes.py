@@ -2,6 +2,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from app.database import Db
 from app.http.callers import Caller, Owner, Shared
 from app.http.idempotency import Once
 from app.http.pages import Page, Paging, owned_page
@@ -11,6 +12,8 @@ from app.log.service import service_of
 from app.signing import service
 from app.signing.schemas import SigningKeyOut
 from app.signing.tables import SigningKey
+from app.webhooks.outbox import emit
+from app.webhooks.tables import Event
 from core.evidence.statements import KeyEvent
 
 router = APIRouter(prefix="/signing-keys", tags=["signing keys"])
@@ -18,12 +21,19 @@ router = APIRouter(prefix="/signing-keys", tags=["signing keys"])
 
 @router.post("", status_code=201, openapi_extra=ENVELOPE_BODY)
 def add_signing_key(owner: Owner, envelope: Signed, once: Once, shared: Shared) -> SigningKeyOut:
-    """Add a key with a `key-event` that it signed, or rotate with one that both keys signed."""
-    return once.write(
-        SigningKeyOut,
-        lambda db: service.add_owner_key(db, shared.ring, envelope, owner=owner),
-        body=envelope.digest(),
-    )
+    """Add a key with a `key-event` that it signed, or rotate with one that both keys signed.
+
+    The account's webhooks get `signing_key.added`.
+    """
+
+    def add(db: Db) -> SigningKey:
+        key = service.add_owner_key(db, shared.ring, envelope, owner=owner)
+        replaces = KeyEvent.read(envelope).replaces
+        data = {"signing_key_id": key.id, "key_id": key.key_id, "replaces": replaces}
+        emit(db, Event.SIGNING_KEY_ADDED, data, to=[owner.id])
+        return key
+
+    return once.write(SigningKeyOut, add, body=envelope.digest())
 
 
 @router.get("")

@@ -2,7 +2,13 @@ import secrets
 from datetime import datetime
 from typing import Annotated
 
-from pydantic import BaseModel, Field, field_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
 
 from app.http.schemas import Name, ProfileIn, RecordOut, Sha256
 from core.envs.profile import Profile
@@ -24,9 +30,17 @@ class RemoteIn(ProfileIn):
         examples=[{"Authorization": "Bearer …"}],
     )
 
-    @field_validator("credentials")
+    @field_validator("credentials", mode="wrap")
     @classmethod
-    def _leaves_the_request_alone(cls, headers: dict[str, str]) -> dict[str, str]:
+    def _are_headers(cls, given: object, parse: ValidatorFunctionWrapHandler) -> dict[str, str]:
+        try:
+            headers: dict[str, str] = parse(given)
+        except ValidationError:
+            # Its place would quote the name, and a malformed name may be part of the secret.
+            raise ValueError(
+                "give at most 8 headers, each with a name of up to 64 letters, digits, - and _, "
+                "and a value of up to 8,192 ASCII characters on one line"
+            ) from None
         if taken := _OUR_HEADERS & {name.lower() for name in headers}:
             raise ValueError(f"the service sets {min(taken)} itself")
         return headers

@@ -1,7 +1,13 @@
 """Saving a bundle, and laying out its check for a person."""
 
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from core.errors import FlareError
 from core.evidence.records import format_time
 from core.evidence.report import Outcome, Report
 from core.files import write_atomically
@@ -10,15 +16,54 @@ from flare.cli.terminal import say, show_fields
 from flare.client import Client
 
 _STYLES = {Outcome.PASSED: "green", Outcome.FAILED: "bold red", Outcome.SKIPPED: "yellow"}
+_EVIDENCE_NAME = re.compile(r"service\.pub|(bundle|transcript|bundle-\d+|ruling-\d+)\.json")
+
+ReplaceEvidence = Annotated[
+    bool, typer.Option("--overwrite", help="First delete the evidence files that the folder holds.")
+]
 
 
-def save_evidence(client: Client, verification_id: str, folder: Path) -> dict[str, Path]:
+def save_evidence(
+    client: Client,
+    verification_id: str,
+    folder: Path,
+    *,
+    transcript: bool = False,
+    overwrite: bool = False,
+) -> dict[str, Path]:
     # The key comes first: a bundle verifies under older keys, but not by itself under newer ones.
     key = client.get_log()["public_key"].encode()
-    files = {"bundle": folder / "bundle.json", "key": folder / "service.pub"}
-    write_atomically(files["bundle"], client.get_bundle(verification_id))
-    write_atomically(files["key"], key)
-    return files
+    files = {"bundle.json": client.get_bundle(verification_id), "service.pub": key}
+    paths = {"bundle": folder / "bundle.json", "key": folder / "service.pub"}
+    if transcript:
+        files["transcript.json"] = client.get_transcript(verification_id)
+        paths["transcript"] = folder / "transcript.json"
+    write_evidence(folder, files, overwrite=overwrite)
+    return paths
+
+
+def write_evidence(folder: Path, files: Mapping[str, bytes], *, overwrite: bool) -> None:
+    """Leave no other evidence in the folder than `files`, which are by name."""
+    if not overwrite:
+        refuse_other_evidence(folder, files)
+    for old in _other_evidence(folder, files):
+        old.unlink()
+    for name, content in files.items():
+        write_atomically(folder / name, content, secret=name == "transcript.json")
+
+
+def refuse_other_evidence(folder: Path, files: Mapping[str, bytes]) -> None:
+    if others := _other_evidence(folder, files):
+        raise FlareError(
+            f"{folder} holds the evidence of another export: "
+            f"{', '.join(file.name for file in others)}. Choose another folder, or add "
+            "--overwrite to delete that evidence."
+        )
+
+
+def _other_evidence(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
+    held = sorted(file for file in folder.glob("*") if _EVIDENCE_NAME.fullmatch(file.name))
+    return [file for file in held if file.read_bytes() != files.get(file.name)]
 
 
 def show_report(report: Report) -> None:

@@ -10,7 +10,7 @@ from core.evidence.audit import MAX_AUDIT_BYTES, parse_trusted
 from core.evidence.checkpoint import ConsistencyProof
 from core.evidence.encoding import sha256_hex
 from core.evidence.errors import EvidenceError
-from core.evidence.files import read_file, replace_secret_file
+from core.evidence.files import read_file
 from core.evidence.keys import load_public_key
 from core.evidence.report import Established
 from core.evidence.rulings import verify_ruling
@@ -19,7 +19,7 @@ from core.evidence.verifier import verify_bundle
 from core.fingerprint.replay import differences
 from core.fingerprint.results import Finding
 from core.fingerprint.transcript import Transcript
-from flare.cli.bundles import save_evidence, show_report
+from flare.cli.bundles import ReplaceEvidence, save_evidence, show_report
 from flare.cli.findings import show_finding
 from flare.cli.options import Json
 from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect
@@ -38,16 +38,16 @@ def export(
     transcript: Annotated[
         bool, typer.Option("--transcript", help="Also transcript.json, which only a judge may see.")
     ] = False,
+    overwrite: ReplaceEvidence = False,
     server: Server = LOCAL_SERVER,
     api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Fetch a verdict's bundle, and the service's public key."""
     with connect(server, api_key) as client:
-        files = save_evidence(client, verification_id, out)
-        if transcript:
-            files["transcript"] = out / "transcript.json"
-            replace_secret_file(files["transcript"], client.get_transcript(verification_id))
+        files = save_evidence(
+            client, verification_id, out, transcript=transcript, overwrite=overwrite
+        )
     (json_line if as_json else show_fields)({name: str(file) for name, file in files.items()})
 
 

@@ -41,6 +41,11 @@ def warn(value: object, style: str = "") -> None:
     Console(stderr=True).print(plain(value, style), soft_wrap=True)
 
 
+def is_interactive() -> bool:
+    """Whether someone is there to see a question and answer it."""
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
 def json_line(record: Mapping[str, object]) -> None:
     sys.stdout.write(json.dumps(record, allow_nan=False) + "\n")
     sys.stdout.flush()

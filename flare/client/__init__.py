@@ -1,6 +1,6 @@
 """The Python client. It needs no torch, and gives the API's JSON objects as dictionaries."""
 
 from flare.client._client import Client
-from flare.client._errors import ApiError, AuditError, JobError, UnreachableError
+from flare.client._errors import ApiError, AuditError, JobError, NoSigningKeyError, UnreachableError
 
-__all__ = ["ApiError", "AuditError", "Client", "JobError", "UnreachableError"]
+__all__ = ["ApiError", "AuditError", "Client", "JobError", "NoSigningKeyError", "UnreachableError"]

@@ -25,8 +25,9 @@ class Client(StudyCalls):
     overrides how it is read, and `profile` holds the profile settings that depart from the
     default. Lists run from newest to oldest, and fetch pages as they go.
 
-    `home` holds the signing key, which is made on first use, and the receipts. The default is
-    `FLARE_HOME`, or else `~/.config/flare-notary`. Only the log can be read without `api_key`.
+    `home` holds the signing key and the receipts. The default is `FLARE_HOME`, or else
+    `~/.config/flare-notary`. The account's first signing key is made when it is needed, and any
+    further one by `add_signing_key`. Only the log can be read without `api_key`.
     """
 
     def close(self) -> None:

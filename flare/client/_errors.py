@@ -32,3 +32,7 @@ class AuditError(FlareError):
     def __init__(self, cause: str, state: Path) -> None:
         super().__init__(cause)
         self.state = state
+
+
+class NoSigningKeyError(FlareError):
+    """The account has had a signing key, and this machine holds none that is in use."""

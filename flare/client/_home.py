@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +51,16 @@ class Home:
         file = self._key_folder(service, owner) / f"{key_id(key)}.pem"
         create_secret_file(file, private_pem(key))
         return key
+
+    def note_key(self, key: str) -> bool:
+        """True for the id of a key that is neither held nor noted before."""
+        note = self.root / "seen-keys" / _name(key)
+        held = {file.stem for file in self.root.glob("keys/*/*.pem")}
+        if key in held or note in self.root.glob("seen-keys/*"):
+            return False
+        with suppress(FlareError):  # A home that cannot be written hears of the key each time.
+            self._write(note, b"")
+        return True
 
     def keep_receipt(self, service: str, kept: KeptReceipt) -> Path:
         """The first receipt for a registration is never replaced."""

@@ -1,5 +1,6 @@
 """An owner's signatures: choosing the key, signing, and checking and keeping the receipt."""
 
+import shlex
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -13,7 +14,7 @@ from core.evidence.kit import Kit
 from core.evidence.registration import verify_receipt
 from core.evidence.statements import Receipt, Registration
 from core.policies.reading import choices_of
-from flare.client._errors import ApiError
+from flare.client._errors import ApiError, NoSigningKeyError
 from flare.client._home import Home, KeptReceipt
 from flare.client._log import service_key_events
 from flare.client._transport import Json, Transport, segment
@@ -40,12 +41,18 @@ class Signer:
         return self._keep(self._transport.send("GET", registered))
 
     def register_kit(self, kit: Kit) -> Json:
-        key = self._key()
+        key = self._key(then="register the kit again")
         statement = kit.registration(service=self._service, owner=self._owner, key=key_id(key))
         return self._register(statement.sign(key))
 
+    def add(self) -> Json:
+        listed = self._listed()
+        if (key := self._usable_key(listed)) is None:
+            return self._add_key()[1]
+        return next(known for known in listed if known["key_id"] == key_id(key))
+
     def rotate(self) -> Json:
-        if (old := self._usable_key()) is None:
+        if (old := self._usable_key(self._listed())) is None:
             raise FlareError(f"{self._home.root} holds no signing key in use, so none to rotate.")
         new = self._home.new_key(self._service, self._owner)
         event = key_rotated(old, new, service=self._service, owner=self._owner, time=_now())
@@ -59,22 +66,35 @@ class Signer:
     def _owner(self) -> str:
         return str(self._transport.send("GET", "/account")["identity"])
 
-    def _usable_key(self) -> PrivateKey | None:
+    def _listed(self) -> list[Json]:
+        return list(self._transport.pages("/signing-keys"))
+
+    def _usable_key(self, listed: list[Json]) -> PrivateKey | None:
         held = self._home.keys(self._service, self._owner)
-        for known in self._transport.pages("/signing-keys"):
+        for known in listed:
             if known["key_id"] in held and known["replaced"] is None and known["revoked"] is None:
                 return held[known["key_id"]]
         return None
 
-    def _key(self) -> PrivateKey:
-        if (key := self._usable_key()) is None:
-            key = self._home.new_key(self._service, self._owner)
-            event = key_added(key, service=self._service, owner=self._owner, time=_now())
-            self._transport.send("POST", "/signing-keys", body=event.model_dump())
+    def _key(self, *, then: str) -> PrivateKey:
+        """Only the account's first key is made unasked. `then` is the step after a refusal."""
+        if not (listed := self._listed()):
+            return self._add_key()[0]
+        if (key := self._usable_key(listed)) is None:
+            raise NoSigningKeyError(
+                f"Nothing was signed: {self._home.root} holds no signing key that your account "
+                "uses. Set FLARE_HOME to the folder that holds one, or add a key with "
+                f"`flare signing-keys add` or `client.add_signing_key()`. Then {then}."
+            )
         return key
 
+    def _add_key(self) -> tuple[PrivateKey, Json]:
+        key = self._home.new_key(self._service, self._owner)
+        event = key_added(key, service=self._service, owner=self._owner, time=_now())
+        return key, self._transport.send("POST", "/signing-keys", body=event.model_dump())
+
     def _sign_draft(self, fingerprints: Json) -> Json:
-        key = self._key()
+        key = self._key(then=f"run `flare sets register {shlex.quote(fingerprints['id'])}`")
         query = {"set_id": fingerprints["id"], "key_id": key_id(key)}
         payload = self._transport.fetch("/registrations/statement", query=query)
         draft = Registration.read(Envelope(payload=payload, signatures=()))

@@ -48,6 +48,7 @@ def test_client_makes_a_key_once_and_keeps_each_receipt(service, owner, tmp_path
 
 def test_client_refuses_a_receipt_for_something_else(owner, tmp_path, monkeypatch):
     other = Envelope.from_json(Signatory(owner).register().json()["receipt"])
+    owner.client.add_signing_key()
     monkeypatch.setattr("app.registrations.service.issue_receipt", lambda *_, **__: other)
     (tmp_path / "kit").write_bytes(blank_kit().to_bytes())
     with pytest.raises(BindingError, match="another registration"):

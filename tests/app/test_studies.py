@@ -20,8 +20,8 @@ def uploaded(party, file, name=None):
 
 
 def flare(service, party, *words):
-    access = ["--server", service.url, "--api-key", party.key.secret]
-    result = CliRunner().invoke(app, [*map(str, words), *access], catch_exceptions=False)
+    access = {"FLARE_SERVER": service.url, "FLARE_API_KEY": party.key.secret}
+    result = CliRunner().invoke(app, [*map(str, words)], env=access, catch_exceptions=False)
     assert result.exit_code == 0
     return result.stdout
 
@@ -47,6 +47,7 @@ def test_an_owner_asks_in_the_browser_and_reads_the_report_everywhere(
         service, owner, "reports", "show", report["id"], "--plot", tmp_path / "p"
     )
     assert (tmp_path / "p").read_bytes().startswith(b"\x89PNG")
+    flare(service, owner, "reports", "show", report["id"], "--plot", tmp_path / "p", "--overwrite")
     for path in ("", "/plot"):
         assert_problem(party().http.get(f"/v1/robustness-reports/{report['id']}{path}"), 404)
 

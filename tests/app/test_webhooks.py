@@ -29,9 +29,10 @@ def test_library_accepts_sets_verdicts_and_failures_and_others_hear_nothing(owne
         suspect = owner.client.add_remote_suspect(agent.url, env=ENV, settings={"query_budget": 1})
         with pytest.raises(JobError):
             owner.verify(objects["fingerprint-sets"], suspect)
-        until(lambda: len(receiver.requests) == 3 and choosy.requests)
+        until(lambda: len(receiver.requests) == 4 and choosy.requests)
     data = {event["type"]: event["data"] for event in events(receiver, hook["secret"])}
     assert data["fingerprint_set.completed"]["set_id"] == objects["fingerprint-sets"]["id"]
+    assert data["signing_key.added"]["replaces"] is None
     assert data["verification.completed"]["verdict"] == "match"
     assert "query budget" in data["job.failed"]["error"]["detail"]
     assert [sent["event"] for sent in owner.client.list_deliveries(narrow["id"])] == ["job.failed"]

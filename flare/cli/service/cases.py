@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from core.files import write_atomically
+from core.errors import FlareError
+from flare.cli.bundles import ReplaceEvidence, write_evidence
 from flare.cli.options import Json
 from flare.cli.service.case_views import CASE_COLUMNS, show_case, show_summary
 from flare.cli.service.connection import (
@@ -18,6 +19,7 @@ from flare.cli.service.connection import (
     show_many,
     show_one,
 )
+from flare.cli.service.credentials import read_invitation
 from flare.cli.terminal import json_line, say, warn
 
 app = typer.Typer(name="cases", help="Take a dispute from a claim to a ruling.")
@@ -98,11 +100,24 @@ def invite(case_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None) 
     say(invitation["link"])
 
 
-@app.command()
+# The parser's own refusal of an argument would quote the link.
+@app.command(context_settings={"allow_extra_args": True})
 def join(
-    link: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+    context: typer.Context,
+    link_file: Annotated[
+        Path | None, typer.Option(help="A file with the link. Standard input by default.")
+    ] = None,
+    server: Server = LOCAL_SERVER,
+    api_key: ApiKey = None,
+    as_json: Json = False,
 ) -> None:
     """Join a case as the accused. Without an account, open the link in a browser."""
+    if context.args:
+        raise FlareError(
+            "Other users of this machine can see a command's arguments. Give the invitation's "
+            "link on standard input, or in --link-file."
+        )
+    link = read_invitation(link_file)
     with connect(server, api_key) as client:
         show_one(client.join_case(link), show_case, as_json=as_json)
 
@@ -210,6 +225,7 @@ def withdraw(
 def export(
     case_id: str,
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
+    overwrite: ReplaceEvidence = False,
     server: Server = LOCAL_SERVER,
     api_key: ApiKey = None,
     as_json: Json = False,
@@ -223,6 +239,6 @@ def export(
             files[f"bundle-{number}.json"] = client.get_case_bundle(case_id, verification["id"])
         for number, ruling in enumerate(case["rulings"], 1):
             files[f"ruling-{number}.json"] = client.get_ruling(case_id, ruling["id"])
-    for name, content in files.items():
-        write_atomically(out / name, content)
+    write_evidence(out, files, overwrite=overwrite)
+    for name in files:
         json_line({"file": str(out / name)}) if as_json else say(out / name)

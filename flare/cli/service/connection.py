@@ -1,8 +1,9 @@
 """What the commands that talk to a server share."""
 
+import shlex
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,8 +11,9 @@ import typer
 
 from core.errors import FlareError
 from core.progress import Progress, silent
-from flare.cli.terminal import json_line, progress_bar, say, show_table, warn
-from flare.client import Client
+from flare.cli.service.credentials import read_api_key
+from flare.cli.terminal import is_interactive, json_line, progress_bar, say, show_table, warn
+from flare.client import Client, NoSigningKeyError
 
 Record = dict[str, Any]
 Columns = Mapping[str, Callable[[Record], object]]
@@ -22,20 +24,42 @@ LOCAL_SERVER = f"http://127.0.0.1:{DEFAULT_PORT}"
 Server = Annotated[str, typer.Option(envvar="FLARE_SERVER", help="The server's address.")]
 ApiKey = Annotated[
     str | None,
-    typer.Option(envvar="FLARE_API_KEY", help="Prefer the variable: other users can see options."),
+    typer.Option(
+        "--api-key-file",
+        metavar="FILE",
+        callback=read_api_key,
+        help="A file with your API key. Without it, the key is read from FLARE_API_KEY.",
+    ),
 ]
+"""The command receives the key itself."""
 Wait = Annotated[bool, typer.Option(help="Follow the job to its end.")]
 File = Annotated[Path, typer.Argument(help="A policy, as its training run saved it.")]
 Name = Annotated[str | None, typer.Option(help="What to call it. The file's name by default.")]
 
 
-def connect(server: str, api_key: str | None) -> Client:
+@contextmanager
+def connect(server: str, api_key: str | None) -> Iterator[Client]:
     if not api_key:
         raise FlareError(
-            "No API key. Set FLARE_API_KEY, or give --api-key. The server's operator makes one "
-            "with `flare keys create --data DIR --role ROLE --name NAME`."
+            "No API key. Set FLARE_API_KEY, or give --api-key-file. The server's operator makes "
+            "one with `flare keys create --data DIR --role ROLE --name NAME`."
         )
-    return Client(server, api_key.strip())
+    with Client(server, api_key.strip()) as client:
+        for key in client.list_unseen_signing_keys():
+            warn(_key_notice(key), "yellow")
+        yield client
+
+
+def signing(client: Client, step: Callable[[], Record]) -> Record:
+    """Take a step that may sign. At a terminal, offer to add the key that this machine lacks."""
+    try:
+        return step()
+    except NoSigningKeyError:
+        question = "This machine holds no signing key that your account uses. Add a new one?"
+        if not (is_interactive() and typer.confirm(question, err=True)):
+            raise
+    client.add_signing_key()
+    return step()
 
 
 def upload_bar() -> AbstractContextManager[Progress]:
@@ -45,11 +69,16 @@ def upload_bar() -> AbstractContextManager[Progress]:
 
 def follow(client: Client, job_id: str, title: str) -> Record:
     """Wait for a job, under a progress bar."""
-    try:
+
+    def wait() -> Record:
         with progress_bar(title) as progress:
             return client.wait(job_id, progress=progress)
+
+    try:
+        return signing(client, wait)
     except KeyboardInterrupt:
-        warn(f"The job goes on. To stop it, run `flare jobs cancel {job_id}`.")
+        job = shlex.quote(job_id)
+        warn(f"The job goes on. Run `flare jobs watch {job}`, or `flare jobs cancel {job}`.")
         raise
 
 
@@ -65,3 +94,13 @@ def show_many(records: Iterable[Record], columns: Columns, *, as_json: bool, emp
         show_table(list(columns), rows)
     else:
         say(empty)
+
+
+def _key_notice(key: Record) -> str:
+    added = f"A signing key that this machine does not hold, {key['id']}, was added to your account"
+    if key["revoked"] is not None:
+        return f"{added} on {key['created_at'][:10]}. It has since been revoked."
+    return (
+        f"{added} on {key['created_at'][:10]}. If it is not yours, run `flare signing-keys revoke "
+        f"{shlex.quote(key['id'])}`, and ask an admin to replace your API key."
+    )

@@ -1,3 +1,4 @@
+import shlex
 import signal
 import tempfile
 import time
@@ -10,6 +11,7 @@ import typer
 from core.envs.profile import resolve_profile
 from core.errors import PoolError
 from core.pool.roster import MIN_CONTROLS, Member, Role, shipped_members
+from flare.cli.bundles import ReplaceEvidence, refuse_other_evidence
 from flare.cli.terminal import say, warn
 
 
@@ -18,6 +20,7 @@ def demo(
     out: Annotated[
         Path | None, typer.Option(help="Leave the theft's bundle.json and service.pub here.")
     ] = None,
+    overwrite: ReplaceEvidence = False,
     keep: Annotated[
         bool, typer.Option("--keep", help="Leave the server up, and say how to sign in.")
     ] = False,
@@ -30,12 +33,15 @@ def demo(
     original, stranger = _cast(env)
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)
+        if not overwrite:
+            refuse_other_evidence(out, {})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="flare-demo-") as folder, staged(Path(folder)) as stage:
         say(f"A server is running at {stage.service.url}, on a temporary folder.")
-        outcome, faults = Story(stage, env).tell(original, stranger, out or Path(folder))
+        story = Story(stage, env)
+        outcome, faults = story.tell(original, stranger, out or Path(folder), overwrite=overwrite)
         if out is not None:
-            bundle, key = out / "bundle.json", out / "service.pub"
+            bundle, key = (shlex.quote(str(out / name)) for name in ("bundle.json", "service.pub"))
             say(f"To check it again: flare evidence verify {bundle} --key {key}")
         say("")
         if faults:

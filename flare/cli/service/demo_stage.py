@@ -66,8 +66,9 @@ class Stage:
 @contextmanager
 def staged(folder: Path) -> Iterator[Stage]:
     configure_logs(level=logging.WARNING)
+    own = {"state": folder / "state", "encryption_key_file": folder / "encryption.key"}
     with (
-        serving(load_settings(folder / "data", **_SELF_CONTAINED)) as service,
+        serving(load_settings(folder / "data", **_SELF_CONTAINED | own)) as service,
         ExitStack() as stack,
     ):
         yield Stage(folder, service, stack)

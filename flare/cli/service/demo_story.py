@@ -29,7 +29,9 @@ class Story:
         self._owner, self._judge = stage.account(OWNER, "owner"), stage.account(JUDGE, "judge")
         self._admin = stage.account(ADMIN, "admin")
 
-    def tell(self, original: Member, stranger: Member, out: Path) -> tuple[str, list[str]]:
+    def tell(
+        self, original: Member, stranger: Member, out: Path, *, overwrite: bool
+    ) -> tuple[str, list[str]]:
         """Gives the two verdicts in a sentence, and whatever did not go as it should."""
         owner, stage = self._owner, self._stage
         address, inbox = stage.receiver()
@@ -58,7 +60,7 @@ class Story:
         on_stranger = Verdict(cleared["finding"]["verdict"])
 
         _step("7. A third person checks the evidence of the theft, with only the service's key.")
-        files = save_evidence(self._judge, theft["id"], out)
+        files = save_evidence(self._judge, theft["id"], out, overwrite=overwrite)
         report = verify_bundle(files["bundle"].read_bytes(), load_public_key(files["key"]))
         show_report(report)
 

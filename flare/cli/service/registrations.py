@@ -14,6 +14,7 @@ from flare.cli.service.connection import (
     follow,
     show_many,
     show_one,
+    signing,
 )
 from flare.cli.service.views import show_registration, show_set
 
@@ -34,7 +35,8 @@ def add(
 ) -> None:
     """Sign and register a commitment. The policy and the set stay on this machine."""
     with connect(server, api_key) as client:
-        show_one(client.register_kit(kit), show_registration, as_json=as_json)
+        registration = signing(client, lambda: client.register_kit(kit))
+    show_one(registration, show_registration, as_json=as_json)
 
 
 @app.command()

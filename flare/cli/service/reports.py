@@ -1,11 +1,11 @@
+import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from core.files import write_atomically
-from flare.cli.options import Json
-from flare.cli.outputs import show_robustness
+from flare.cli.options import Json, Overwrite
+from flare.cli.outputs import check_output, show_robustness, write_output
 from flare.cli.service.connection import (
     LOCAL_SERVER,
     ApiKey,
@@ -36,30 +36,36 @@ def create(
     policy_id: str,
     quick: Annotated[bool, typer.Option("--quick", help="Only the cheap attacks.")] = False,
     plot: _Plot = None,
+    overwrite: Overwrite = False,
     wait: Wait = True,
     server: Server = LOCAL_SERVER,
     api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Ask for a robustness report on one of your policies."""
+    if plot:
+        check_output(plot, overwrite=overwrite)
     with connect(server, api_key) as client:
         report = client.create_report(policy_id, size="quick" if quick else "standard")
         if wait:
             follow(client, report["job"]["id"], "Robustness")
-        _show(client, report["id"], plot, as_json=as_json)
+        _show(client, report["id"], plot, overwrite=overwrite, as_json=as_json)
 
 
 @app.command()
 def show(
     report_id: str,
     plot: _Plot = None,
+    overwrite: Overwrite = False,
     server: Server = LOCAL_SERVER,
     api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Show what each attack cost the thief, and its verdict."""
+    if plot:
+        check_output(plot, overwrite=overwrite)
     with connect(server, api_key) as client:
-        _show(client, report_id, plot, as_json=as_json)
+        _show(client, report_id, plot, overwrite=overwrite, as_json=as_json)
 
 
 @app.command("list")
@@ -71,7 +77,9 @@ def list_reports(
         show_many(client.list_reports(), _COLUMNS, as_json=as_json, empty="No reports.")
 
 
-def _show(client: Client, report_id: str, plot: Path | None, *, as_json: bool) -> None:
+def _show(
+    client: Client, report_id: str, plot: Path | None, *, overwrite: bool, as_json: bool
+) -> None:
     report = client.get_report(report_id)
     if as_json:
         json_line(report)
@@ -80,6 +88,7 @@ def _show(client: Client, report_id: str, plot: Path | None, *, as_json: bool) -
     else:
         show_robustness(report["outcomes"], report["conclusion"], as_json=False)
     if plot and report["outcomes"] is None:
-        warn(f"There is no plot yet. Later, run `flare reports show {report_id} --plot {plot}`.")
+        command = shlex.join(["flare", "reports", "show", report_id, "--plot", str(plot)])
+        warn(f"There is no plot yet. Later, run `{command}`.")
     elif plot:
-        write_atomically(plot, client.get_report_plot(report_id))
+        write_output(plot, client.get_report_plot(report_id), overwrite=overwrite)

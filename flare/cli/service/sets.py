@@ -14,6 +14,7 @@ from flare.cli.service.connection import (
     follow,
     show_many,
     show_one,
+    signing,
 )
 from flare.cli.service.views import job_state, show_registration, show_set
 
@@ -53,7 +54,8 @@ def register(
 ) -> None:
     """Sign for a set that was made with --no-wait, and keep its receipt."""
     with connect(server, api_key) as client:
-        show_one(client.register_set(set_id), show_registration, as_json=as_json)
+        registration = signing(client, lambda: client.register_set(set_id))
+    show_one(registration, show_registration, as_json=as_json)
 
 
 @app.command()

@@ -36,6 +36,13 @@ def list_signing_keys(
 
 
 @app.command()
+def add(server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False) -> None:
+    """Give this machine a key of its own, unless it holds one that is in use."""
+    with connect(server, api_key) as client:
+        show_one(client.add_signing_key(), _show, as_json=as_json)
+
+
+@app.command()
 def rotate(server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False) -> None:
     """Replace this machine's key with a new one."""
     with connect(server, api_key) as client:

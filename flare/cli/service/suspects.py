@@ -1,8 +1,8 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from core.errors import FlareError
 from core.overrides import pairs
 from core.policies.reading import parse_choices
 from flare.cli.options import Env, Json, ProfileSettings, Read, Yes
@@ -18,6 +18,7 @@ from flare.cli.service.connection import (
     show_one,
     upload_bar,
 )
+from flare.cli.service.credentials import read_headers
 from flare.cli.service.views import profile_name, show_suspect
 from flare.cli.terminal import say
 
@@ -61,11 +62,14 @@ def add_remote(
     env: Env,
     profile: ProfileSettings = None,
     name: Annotated[str | None, typer.Option(help="What to call it.")] = None,
-    header: Annotated[
-        list[str] | None, typer.Option(help="`Name: value`, stored encrypted. Repeatable.")
+    token_file: Annotated[
+        Path | None, typer.Option(help="A file with a bearer token to send to that address.")
     ] = None,
-    token: Annotated[
-        str | None, typer.Option(help="A bearer token to send to that address.")
+    token_env: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The variable that holds such a token.")
+    ] = None,
+    header_file: Annotated[
+        Path | None, typer.Option(help="A file of headers to send, one `Name: value` on each line.")
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -80,13 +84,8 @@ def add_remote(
     api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
-    """Add a suspect that answers at an address."""
-    credentials = {"Authorization": f"Bearer {token.strip()}"} if token else {}
-    for line in header or []:
-        key, colon, value = line.partition(":")
-        if not colon:
-            raise FlareError("--header takes `Name: value`.")
-        credentials[key.strip()] = value.strip()
+    """Add a suspect that answers at an address. Its token and headers are stored encrypted."""
+    credentials = read_headers(token_file=token_file, token_env=token_env, header_file=header_file)
     with connect(server, api_key) as client:
         suspect = client.add_remote_suspect(
             url,

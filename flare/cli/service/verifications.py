@@ -13,6 +13,7 @@ from flare.cli.service.connection import (
     connect,
     follow,
     show_many,
+    signing,
 )
 from flare.cli.service.views import job_state, show_verification
 from flare.cli.terminal import json_line
@@ -37,7 +38,7 @@ def verify(
 ) -> None:
     """Have the server test a suspect against a fingerprint set."""
     with connect(server, api_key) as client:
-        verification = client.create_verification(set_id, suspect_id)
+        verification = signing(client, lambda: client.create_verification(set_id, suspect_id))
         if wait:
             follow(client, verification["job"]["id"], "Verification")
             verification = client.get_verification(verification["id"])

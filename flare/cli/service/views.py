@@ -1,5 +1,7 @@
 """The API's objects, laid out for a terminal."""
 
+import shlex
+
 from core.envs.profile import Profile
 from core.fingerprint.results import Finding
 from core.policies.reading import CANNOT_PLAY, Reading
@@ -68,7 +70,7 @@ def show_set(fingerprints: Record) -> None:
             fields["References"] = len(summary["references"])
         if summary["note"]:
             fields["Note"] = summary["note"]
-        unsigned = f"none yet: run `flare sets register {fingerprints['id']}`"
+        unsigned = f"none yet: run `flare sets register {shlex.quote(fingerprints['id'])}`"
         fields["Registration"] = fingerprints["registration_id"] or unsigned
     if fingerprints["exposed_at"]:
         fields["Exposed"] = "to a remote suspect; later verifications use a fresh set"

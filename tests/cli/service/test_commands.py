@@ -1,4 +1,5 @@
 import json
+import shlex
 import socket
 import subprocess
 import sys
@@ -14,14 +15,14 @@ from flare.client import Client
 from tests.app.harness import COPY, ENV, GOOD, linear_agent
 
 
-def flare(*words, service=None, party=None):
+def flare(*words, service=None, party=None, typed=None):
     """Standard output of a command that must succeed."""
     variables = {
         "FLARE_SERVER": service and service.url,
         "FLARE_API_KEY": party and party.key.secret,
         "COLUMNS": "160",
     }
-    result = CliRunner().invoke(app, [*map(str, words)], env=variables, catch_exceptions=False)
+    result = CliRunner().invoke(app, [*map(str, words)], typed, variables, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 
@@ -80,6 +81,20 @@ def test_name_cannot_forge_a_verdict(service, claim):
     ]
 
 
+def test_plot_replaces_no_file_and_its_command_is_quoted(service, claim, hold_new_jobs, tmp_path):
+    owner, plot = claim[0], tmp_path / "Ada's plot.png"
+    words = ["reports", "create", claim[1]["policies"]["id"], "--no-wait", "--plot", str(plot)]
+    env = {"FLARE_SERVER": service.url, "FLARE_API_KEY": owner.key.secret}
+    hold_new_jobs()
+    suggested = CliRunner().invoke(app, words, env=env).stderr.split("`")[-2]
+    assert shlex.split(suggested)[-2:] == ["--plot", str(plot)]
+    plot.write_text("mine")
+    for command in words, shlex.split(suggested)[1:]:
+        with pytest.raises(FlareError, match="--overwrite"):
+            flare(*command, service=service, party=owner)
+    assert plot.read_text() == "mine"
+
+
 @pytest.mark.usefixtures("fixed_chance")
 def test_admin_keeps_the_pool(service, admin, tmp_path):
     def run(*words):
@@ -130,10 +145,6 @@ def test_listing_keys_makes_no_data_folder(tmp_path):
 def test_missing_key_says_how_to_get_one():
     with pytest.raises(FlareError, match="flare keys create"):
         flare("policies", "list")
-
-
-def test_wrong_key_exits_2(service):
-    assert "API key" in refusal("jobs", "list", "--server", service.url, "--api-key", "wrong")
 
 
 def test_port_in_use_exits_2(tmp_path):

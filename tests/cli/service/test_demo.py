@@ -1,6 +1,9 @@
+import shlex
+
 import pytest
 from typer.testing import CliRunner
 
+from core.errors import FlareError
 from core.evidence.keys import load_public_key
 from core.evidence.verifier import verify_bundle
 from flare.cli.main import app
@@ -10,14 +13,23 @@ pytestmark = pytest.mark.usefixtures("fixed_chance")
 
 
 def test_demo_finds_the_copy_and_clears_the_stranger(tmp_path):
-    words, out = ["demo", "--env", "Acrobot", "--out", str(tmp_path / "out")], tmp_path / "out"
-    homes = {name: str(tmp_path / "home") for name in ("HOME", "XDG_CONFIG_HOME", "FLARE_HOME")}
+    out = tmp_path / "Ada's out"
+    out.mkdir()
+    (out / "transcript.json").write_text("of another verdict")
+    words = ["demo", "--env", "Acrobot", "--out", str(out)]
+    with pytest.raises(FlareError, match="--overwrite"):
+        CliRunner().invoke(app, words, catch_exceptions=False)
+    words.append("--overwrite")
+    names = "HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "FLARE_HOME"
+    homes = dict.fromkeys(names, str(tmp_path / "home"))
     result = CliRunner().invoke(app, words, env=homes, catch_exceptions=False)
     assert "The copy: match. The stranger: no_match." in result.stdout
     assert "Received case.ruled (upheld). Its signature holds." in result.stdout
     assert "1,960 for the tests, 0 in play" in result.stdout
     assert result.exit_code == 0
-    assert {path.name for path in tmp_path.rglob("*")} == {"out", "bundle.json", "service.pub"}
+    assert {path.name for path in tmp_path.rglob("*")} == {out.name, "bundle.json", "service.pub"}
+    suggested = result.stdout.partition("To check it again: flare ")[2].splitlines()[0]
+    assert "The evidence holds." in CliRunner().invoke(app, shlex.split(suggested)).stdout
     report = verify_bundle((out / "bundle.json").read_bytes(), load_public_key(out / "service.pub"))
     assert report.established.verdict.finding["verdict"] == "match"
 

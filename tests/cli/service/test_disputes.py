@@ -1,7 +1,9 @@
 from functools import partial
 
+import pytest
 from typer.testing import CliRunner
 
+from core.errors import FlareError
 from flare.cli.main import app
 from tests.app.harness import COPY, ENV, until
 from tests.app.mocks import Agent, Receiver
@@ -12,18 +14,25 @@ def test_dispute_by_command_line(service, party, tmp_path):
     people = [party(role, f"[bold]{role}\x1b[2J") for role in ("owner", "owner", "judge", "admin")]
     owner, accused, judge, admin = (partial(flare, service=service, party=p) for p in people)
     ours, theirs = people[0].register(), people[1].register(COPY)
+    (tmp_path / "headers").write_text("X-Key: 1")
     with Agent() as agent, Receiver() as receiver:
         (hook,) = records(owner("webhooks", "add", receiver.url, "--event", "case.ruled", "--json"))
         options = "--env", ENV, "--set", "protocol=json", "--set", "max_batch=256"
         added = owner(
-            "suspects", "add-remote", agent.url, *options, "--header", "X-Key: 1", "--json"
+            "suspects",
+            "add-remote",
+            agent.url,
+            *options,
+            "--header-file",
+            tmp_path / "headers",
+            "--json",
         )
         suspect = records(added)[0]["id"]
         assert agent.url in owner("suspects", "show", suspect)
         opening = "--title", "A v. B", "--statement", "Ours.", "--json"
         case = records(owner("cases", "open", ours["id"], suspect, *opening))[0]["id"]
         assert "in review" in admin("cases", "assign", case, people[2].id)
-        accused("cases", "join", judge("cases", "invite", case))
+        accused("cases", "join", typed=judge("cases", "invite", case))
         accused("cases", "answer", case, "--statement", "No.\nVerdict  no_match")
         accused("cases", "counter-claim", case, theirs["id"], "--statement", "Ours.")
         judge("cases", "first-seen", case, "2020-02-02", "--basis", "A release.")
@@ -41,7 +50,11 @@ def test_dispute_by_command_line(service, party, tmp_path):
     assert "awaiting judge" in accused("cases", "appeal", case, "--grounds", "Unfair.")
     assert case in admin("cases", "list", "--search", "a v. b")
 
-    accused("cases", "export", case, "--out", tmp_path)
+    (tmp_path / "ruling-2.json").write_text("of another case")
+    with pytest.raises(FlareError, match=r"ruling-2\.json"):
+        accused("cases", "export", case, "--out", tmp_path)
+    accused("cases", "export", case, "--out", tmp_path, "--overwrite")
+    assert [file.name for file in tmp_path.glob("ruling*")] == ["ruling-1.json"]
     key, ruling = ("--key", tmp_path / "service.pub"), tmp_path / "ruling-1.json"
     assert "The evidence holds" in flare("evidence", "verify", tmp_path / "bundle-3.json", *key)
     assert "A copy." in flare("evidence", "ruling", ruling, *key)

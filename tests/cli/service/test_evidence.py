@@ -71,6 +71,31 @@ def test_bundle_is_checked_and_replayed_without_torch_or_a_socket(export):
     assert "follow from the transcript" in said
 
 
+def test_folder_never_mixes_two_exports(service, claim, export):
+    def again(verification, *options):
+        words = "evidence", "export", verification["id"], "--out", folder, *options
+        flare(*words, service=service, party=owner)
+
+    def held():
+        return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+    owner, objects = claim
+    second = owner.verify(objects["fingerprint-sets"], objects["suspects"])
+    folder = export()
+    assert (folder / "transcript.json").stat().st_mode & 0o777 == 0o600
+    (folder / "bundle-notes.json").write_text("mine")
+    before = held()
+    again(objects["verifications"], "--transcript")
+    with pytest.raises(FlareError, match=r"bundle\.json, transcript\.json.*--overwrite"):
+        again(second)
+    with pytest.raises(FlareError, match="no verification"):
+        again({"id": "ver_unknown"}, "--overwrite")
+    assert held() == before
+    again(second, "--overwrite")
+    assert set(held()) == {"bundle.json", "service.pub", "bundle-notes.json"}
+    assert held()["bundle.json"] != before["bundle.json"]
+
+
 def test_securesystemslib_accepts_the_services_verdict(export):
     folder = export()
     signed = json.loads((folder / "bundle.json").read_text())["contents"]["verdict"]["envelope"]

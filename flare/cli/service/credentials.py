@@ -1,0 +1,60 @@
+"""Secrets come from a file or a variable, since other users can see a command's arguments.
+
+No message quotes what an option was given: it may be the secret itself, put there by mistake.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import typer
+
+from core.errors import FlareError
+
+
+def read_api_key(file: str | None) -> str | None:
+    if file is None:
+        return os.environ.get("FLARE_API_KEY")
+    return _read(Path(file), "--api-key-file")
+
+
+def read_invitation(file: Path | None) -> str:
+    if file is not None:
+        return _read(file, "--link-file")
+    if sys.stdin.isatty():
+        return str(typer.prompt("The invitation's link", hide_input=True, err=True))
+    if not (link := sys.stdin.readline().strip()):
+        raise FlareError("Give the invitation's link on standard input, or in --link-file.")
+    return link
+
+
+def read_headers(
+    *, token_file: Path | None, token_env: str | None, header_file: Path | None
+) -> dict[str, str]:
+    """What a remote suspect's server wants with each request."""
+    headers = {}
+    if token_file is not None and token_env is not None:
+        raise FlareError("Give --token-file or --token-env, and not both.")
+    if token_file is not None:
+        headers["Authorization"] = f"Bearer {_read(token_file, '--token-file')}"
+    if token_env is not None:
+        if not (token := os.environ.get(token_env, "").strip()):
+            raise FlareError("--token-env must name an exported variable that holds the token.")
+        headers["Authorization"] = f"Bearer {token}"
+    lines = _read(header_file, "--header-file").splitlines() if header_file else []
+    for line in filter(str.strip, lines):
+        name, colon, value = line.partition(":")
+        if not colon:
+            raise FlareError("Each line of --header-file must read `Name: value`.")
+        headers[name.strip()] = value.strip()
+    return headers
+
+
+def _read(file: Path, option: str) -> str:
+    try:
+        text = file.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise FlareError(f"Cannot read the file that {option} names: {error.strerror}.") from None
+    if not text:
+        raise FlareError(f"The file that {option} names is empty.")
+    return text
