@@ -7,7 +7,7 @@ READY := $(VENV)/.ready
 PYTEST := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # What runs on PostgreSQL, S3 and Celery.
-SERVICE_TESTS ?= tests/services tests/worker/test_leases.py tests/worker/test_turns.py \
+SERVICE_TESTS ?= tests/released/test_data_folder.py tests/services tests/worker/test_leases.py tests/worker/test_turns.py \
 	tests/app/test_storage.py tests/app/upkeep/test_backup.py \
 	tests/app/test_cases.py::test_case_goes_from_a_claim_to_a_final_ruling \
 	tests/app/test_cases.py::test_search_takes_its_text_literally \
