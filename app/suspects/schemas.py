@@ -67,3 +67,8 @@ class SuspectOut(RecordOut):
     parameters: int | None = Field(examples=[4610])
     reading: Reading | None = Field(description="What the file does not say itself.")
     erased_at: datetime | None = Field(examples=[None])
+    held_at: datetime | None = Field(
+        default=None,
+        description="Set by a restore. It cannot be used until you confirm it.",
+        examples=[None],
+    )

@@ -69,6 +69,10 @@ class Client(StudyCalls):
         """Delete its file and its sets for good. Findings and the log's digests stay."""
         self._transport.send("DELETE", f"/policies/{segment(policy_id)}")
 
+    def confirm_policy(self, policy_id: str) -> Json:
+        """Keep one that a restore of the service put on hold."""
+        return self._transport.send("POST", f"/policies/{segment(policy_id)}/confirm")
+
     def create_set(self, policy_id: str, *, method: str = "keyed") -> Json:
         """Ask for a fingerprint set. Its `summary` is set once its `job` has succeeded."""
         body = {"policy_id": policy_id, "method": method}
@@ -126,6 +130,10 @@ class Client(StudyCalls):
     def erase_suspect(self, suspect_id: str) -> None:
         """Delete its file or credentials for good. Findings and their evidence stay."""
         self._transport.send("DELETE", f"/suspects/{segment(suspect_id)}")
+
+    def confirm_suspect(self, suspect_id: str) -> Json:
+        """Keep one that a restore of the service put on hold."""
+        return self._transport.send("POST", f"/suspects/{segment(suspect_id)}/confirm")
 
     def create_verification(self, set_id: str, suspect_id: str) -> Json:
         """Ask for a verdict. Its `finding` is set once its `job` has succeeded."""

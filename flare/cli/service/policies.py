@@ -17,7 +17,7 @@ from flare.cli.service.connection import (
     show_one,
     upload_bar,
 )
-from flare.cli.service.views import play_summary, profile_name, show_policy
+from flare.cli.service.views import play_summary, profile_name, show_policy, upload_state
 from flare.cli.terminal import say
 
 app = typer.Typer(name="policies", help="Upload and list your policies.")
@@ -27,6 +27,7 @@ _COLUMNS: Columns = {
     "Name": lambda policy: policy["name"],
     "Environment": lambda policy: profile_name(policy["profile"]),
     "Mean return": play_summary,
+    "State": upload_state,
 }
 
 
@@ -76,6 +77,15 @@ def show(
     """Show one policy."""
     with connect(server, api_key) as client:
         show_one(client.get_policy(policy_id), show_policy, as_json=as_json)
+
+
+@app.command()
+def confirm(
+    policy_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """Keep a policy that a restore of the service put on hold."""
+    with connect(server, api_key) as client:
+        show_one(client.confirm_policy(policy_id), show_policy, as_json=as_json)
 
 
 @app.command()

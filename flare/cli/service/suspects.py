@@ -19,7 +19,7 @@ from flare.cli.service.connection import (
     upload_bar,
 )
 from flare.cli.service.credentials import read_headers
-from flare.cli.service.views import profile_name, show_suspect
+from flare.cli.service.views import profile_name, show_suspect, upload_state
 from flare.cli.terminal import say
 
 app = typer.Typer(name="suspects", help="Add and list suspects: files, or agents behind an API.")
@@ -28,7 +28,7 @@ _COLUMNS: Columns = {
     "Suspect": lambda suspect: suspect["id"],
     "Name": lambda suspect: suspect["name"],
     "Environment": lambda suspect: profile_name(suspect["profile"]),
-    "State": lambda suspect: "erased" if suspect["erased_at"] else "kept",
+    "State": upload_state,
 }
 
 
@@ -115,6 +115,15 @@ def show(
     """Show one suspect."""
     with connect(server, api_key) as client:
         show_one(client.get_suspect(suspect_id), show_suspect, as_json=as_json)
+
+
+@app.command()
+def confirm(
+    suspect_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
+) -> None:
+    """Keep a suspect that a restore of the service put on hold."""
+    with connect(server, api_key) as client:
+        show_one(client.confirm_suspect(suspect_id), show_suspect, as_json=as_json)
 
 
 @app.command()

@@ -18,6 +18,11 @@ def job_state(job: Record) -> str:
     return f"running, {job['progress']:.0%}" if job["state"] == "running" else str(job["state"])
 
 
+def upload_state(upload: Record) -> str:
+    """Of a policy or a suspect."""
+    return "erased" if upload["erased_at"] else "on hold" if upload.get("held_at") else "kept"
+
+
 def play_summary(policy: Record) -> str:
     if policy["erased_at"]:
         return "erased"
@@ -34,7 +39,7 @@ def show_job(job: Record) -> None:
 
 def show_policy(policy: Record) -> None:
     fields = {"Policy": policy["id"], **_file_fields(policy), "Mean return": play_summary(policy)}
-    show_fields(fields | _unfinished(policy["job"]))
+    show_fields(fields | _hold(policy, "policies") | _unfinished(policy["job"]))
     if policy["play"] and not policy["play"]["can_play"]:
         say(
             f"It plays no better than chance, so it cannot be fingerprinted. {CANNOT_PLAY}",
@@ -54,7 +59,7 @@ def show_suspect(suspect: Record) -> None:
             f"{endpoint['play_budget']:,} for the play check",
         }
     erased = {"State": "erased"} if suspect["erased_at"] else {}
-    show_fields({"Suspect": suspect["id"], **erased, **fields})
+    show_fields({"Suspect": suspect["id"], **erased, **_hold(suspect, "suspects"), **fields})
 
 
 def show_set(fingerprints: Record) -> None:
@@ -118,6 +123,13 @@ def _file_fields(file: Record) -> Record:
         **reading.fields(),
         **({"Caution": reading.caution} if reading.caution else {}),
     }
+
+
+def _hold(upload: Record, group: str) -> Record:
+    if upload_state(upload) != "on hold":
+        return {}
+    command = shlex.join(["flare", group, "confirm", upload["id"]])
+    return {"State": f"on hold since the service was restored: erase it, or run `{command}`"}
 
 
 def _unfinished(job: Record) -> Record:

@@ -7,11 +7,13 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from app.tables import PolicyRow, Suspect
 from core.envs.profile import resolve_profile
 from core.errors import FlareError
 from core.pool.roster import shipped_members
 from flare.cli.main import app
 from flare.client import Client
+from tests.app.dashboard.browsing import Visitor
 from tests.app.harness import COPY, ENV, GOOD, linear_agent
 
 
@@ -93,6 +95,25 @@ def test_plot_replaces_no_file_and_its_command_is_quoted(service, claim, hold_ne
         with pytest.raises(FlareError, match="--overwrite"):
             flare(*command, service=service, party=owner)
     assert plot.read_text() == "mine"
+
+
+def test_what_is_on_hold_says_how_to_keep_it(service, owner):
+    def run(*words):
+        return flare(*words, service=service, party=owner)
+
+    ids = {
+        "policies": owner.client.add_policy(GOOD, env=ENV)["id"],
+        "suspects": owner.client.add_suspect(COPY, env=ENV)["id"],
+    }
+    with service.resources.database.writing() as db:
+        db.get(PolicyRow, ids["policies"]).held_at = db.now
+        db.get(Suspect, ids["suspects"]).held_at = db.now
+    with Visitor(service, owner) as browser:
+        assert f"flare policies confirm {ids['policies']}" in browser.get("/policies").text
+    for group, held in ids.items():
+        assert "on hold" in run(group, "list")
+        run(*shlex.split(run(group, "show", held).split("`")[1])[1:])
+        assert "on hold" not in run(group, "list")
 
 
 @pytest.mark.usefixtures("fixed_chance")
