@@ -115,6 +115,7 @@ def test_audit_catches_a_history_that_was_rebuilt_and_signed_again(story, tmp_pa
 def test_kept_receipt_exposes_a_dropped_registration_at_the_first_audit(story, tmp_path):
     running, signatory, _ = story
     (tmp_path / "kit").write_bytes(blank_kit().to_bytes())
+    signatory.client.add_signing_key()
     signatory.client.register_kit(tmp_path / "kit")
     tamper(running, cut_to(6))
     signatory.register()

@@ -50,6 +50,7 @@ def site(compose, servers, tmp_path_factory):
         "encryption_key_file": folder / "keys" / "encryption.key",
         "state": folder / "state",
         "allowed_networks": "127.0.0.1",
+        "metrics_token": secrets.token_hex(16),
         "lease_seconds": 5,
         "max_attempts": 2,
     }
@@ -140,7 +141,7 @@ def test_stalled_remote_suspect_and_webhook_hold_no_other_worker(site):
 def test_jobs_are_accepted_while_redis_is_down_and_run_later(site, servers):
     client = site.owner.client
     with servers.redis.down(signal.SIGKILL):
-        assert site.owner.http.get("/readyz").json() == {"status": "degraded"}
+        until(lambda: site.owner.http.get("/readyz").json() == {"status": "degraded"})
         suspect = client.add_suspect(GOOD, env=ENV)
         job_id = client.create_verification(site.set["id"], suspect["id"])["job"]["id"]
     assert client.wait(job_id)["attempt"] == 1
@@ -149,7 +150,9 @@ def test_jobs_are_accepted_while_redis_is_down_and_run_later(site, servers):
 def test_requests_get_503_while_the_database_is_down(site, servers):
     http, claim = site.owner.http, {"set_id": site.set["id"], "suspect_id": site.suspect["id"]}
     before = all_rows(site.resources), stored_files(site.resources.settings)
+    token = {"Authorization": f"Bearer {site.resources.settings.metrics_token}"}
     with servers.postgresql.down():
+        until(lambda: http.get("/readyz").status_code == 503)
         for response in (
             http.post("/v1/verifications", json=claim),
             http.post(f"/v1/policies?env={ENV}", content=GOOD),
@@ -160,7 +163,7 @@ def test_requests_get_503_while_the_database_is_down(site, servers):
             assert response.headers["Retry-After"]
         page = http.get("/dashboard/cases")
         assert (page.status_code, "busy, full or down" in page.text) == (503, True)
-        assert "flare_database_up 0.0" in http.get("/metrics").text
+        assert "flare_database_up 0.0" in http.get("/metrics", headers=token).text
         assert http.get("/healthz").is_success
     assert all_rows(site.resources) == before[0]
     assert stored_files(site.resources.settings) <= before[1]
