@@ -41,7 +41,7 @@ def test_start_names_what_is_wrong_and_no_password(backend, closed_port, tmp_pat
     chosen = backend()
     address = chosen["database_url"].rpartition("@")[2]
     for changes, sets_up, words in (
-        ({}, None, "Run `flare migrate`"),
+        ({}, None, "run `flare migrate`"),
         ({"database_url": f"postgresql://flare:hunter2@{address}"}, True, "authentication failed"),
         ({"database_url": f"postgresql://a:hunter2@127.0.0.1:{closed_port}/a"}, True, "refused"),
         ({"s3_endpoint": f"http://127.0.0.1:{closed_port}"}, True, "Cannot use the bucket"),
