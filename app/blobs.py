@@ -16,7 +16,7 @@ from obstore.store import ObjectStore
 from pydantic import BaseModel, ConfigDict
 
 from flare.app.errors import DamagedError
-from flare.app.sealing import KeyRing
+from flare.app.sealing import HEADER_BYTES, KeyRing
 from flare.app.settings import Settings
 from flare.app.stores import KEPT, STAGING, flush, open_store, paths_in
 from flare.evidence.errors import SealError
@@ -131,6 +131,13 @@ class Blobs:
             obstore.rename(self.store, fresh, path)
             flush(self.store, path)
         return len(paths)
+
+    def need_retired_keys(self) -> bool:
+        headers = (
+            obstore.get_range(self.store, path, start=0, length=HEADER_BYTES).to_bytes()
+            for path in paths_in(self.store)
+        )
+        return any(map(self._ring.needs_retired_key, headers))
 
     def discard(self, job_id: str) -> None:
         """Delete all that is staged for a job."""

@@ -8,8 +8,9 @@ from functools import cache
 
 import httpx
 
-from flare.app.outbound.addresses import Address, Guard, parse_url
+from flare.app.outbound.addresses import Guard, parse_url
 from flare.app.settings import Settings
+from flare.core.networks import Address
 from flare.transport import NoReplyError, Reply, retry_after_seconds
 
 MAX_REPLY_BYTES = 2**20

@@ -5,6 +5,7 @@ from flare.app.jobs.service import require_success, submit
 from flare.app.jobs.tables import JobKind
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned, new_id
+from flare.app.recovery.holds import require_not_held
 from flare.app.uploads.schemas import Upload
 from flare.formats.profile import Profile
 from flare.formats.results import PlayCheck
@@ -24,6 +25,7 @@ def add_policy(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> Poli
 def require_present(policy: PolicyRow) -> None:
     if policy.erased_at:
         raise ConflictError(f"The policy {policy.id} has been erased, with its fingerprint sets.")
+    require_not_held(policy)
 
 
 def get_playing_policy(db: Db, policy_id: str, *, account_id: str) -> PolicyRow:

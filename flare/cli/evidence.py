@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flare.cli.bundles import save_evidence, show_report
+from flare.cli.bundles import ReplaceEvidence, save_evidence, show_report
 from flare.cli.findings import show_finding
 from flare.cli.options import Json
 from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect
@@ -15,7 +15,7 @@ from flare.evidence.audit import MAX_AUDIT_BYTES, parse_trusted
 from flare.evidence.checkpoint import ConsistencyProof
 from flare.evidence.encoding import sha256_hex
 from flare.evidence.errors import EvidenceError
-from flare.evidence.files import read_file, replace_secret_file
+from flare.evidence.files import read_file
 from flare.evidence.keys import load_public_key
 from flare.evidence.rulings import verify_ruling
 from flare.evidence.timestamps import parse_roots
@@ -34,16 +34,16 @@ def export(
     transcript: Annotated[
         bool, typer.Option("--transcript", help="Also transcript.json, which only a judge may see.")
     ] = False,
+    overwrite: ReplaceEvidence = False,
     server: Server = LOCAL_SERVER,
     api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Fetch a verdict's bundle, and the service's public key."""
     with connect(server, api_key) as client:
-        files = save_evidence(client, verification_id, out)
-        if transcript:
-            files["transcript"] = out / "transcript.json"
-            replace_secret_file(files["transcript"], client.get_transcript(verification_id))
+        files = save_evidence(
+            client, verification_id, out, transcript=transcript, overwrite=overwrite
+        )
     (json_line if as_json else show_fields)({name: str(file) for name, file in files.items()})
 
 

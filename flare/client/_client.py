@@ -25,8 +25,9 @@ class Client(StudyCalls):
     overrides how it is read, and `profile` holds the profile settings that depart from the
     default. Lists run from newest to oldest, and fetch pages as they go.
 
-    `home` holds the signing key, which is made on first use, and the receipts. The default is
-    `FLARE_HOME`, or else `~/.config/flare-notary`. Only the log can be read without `api_key`.
+    `home` holds the signing key and the receipts. The default is `FLARE_HOME`, or else
+    `~/.config/flare-notary`. The account's first signing key is made when it is needed, and any
+    further one by `add_signing_key`. Only the log can be read without `api_key`.
     """
 
     def close(self) -> None:
@@ -67,6 +68,10 @@ class Client(StudyCalls):
     def erase_policy(self, policy_id: str) -> None:
         """Delete its file and its sets for good. Findings and the log's digests stay."""
         self._transport.send("DELETE", f"/policies/{segment(policy_id)}")
+
+    def confirm_policy(self, policy_id: str) -> Json:
+        """Keep one that a restore of the service put on hold."""
+        return self._transport.send("POST", f"/policies/{segment(policy_id)}/confirm")
 
     def create_set(self, policy_id: str, *, method: str = "keyed") -> Json:
         """Ask for a fingerprint set. Its `summary` is set once its `job` has succeeded."""
@@ -125,6 +130,10 @@ class Client(StudyCalls):
     def erase_suspect(self, suspect_id: str) -> None:
         """Delete its file or credentials for good. Findings and their evidence stay."""
         self._transport.send("DELETE", f"/suspects/{segment(suspect_id)}")
+
+    def confirm_suspect(self, suspect_id: str) -> Json:
+        """Keep one that a restore of the service put on hold."""
+        return self._transport.send("POST", f"/suspects/{segment(suspect_id)}/confirm")
 
     def create_verification(self, set_id: str, suspect_id: str) -> Json:
         """Ask for a verdict. Its `finding` is set once its `job` has succeeded."""

@@ -1,5 +1,7 @@
 """The API's objects, laid out for a terminal."""
 
+import shlex
+
 from flare.cli.findings import show_finding
 from flare.cli.service.connection import Record
 from flare.cli.terminal import say, show_fields
@@ -14,6 +16,11 @@ def profile_name(profile: Record) -> str:
 
 def job_state(job: Record) -> str:
     return f"running, {job['progress']:.0%}" if job["state"] == "running" else str(job["state"])
+
+
+def upload_state(upload: Record) -> str:
+    """Of a policy or a suspect."""
+    return "erased" if upload["erased_at"] else "on hold" if upload.get("held_at") else "kept"
 
 
 def play_summary(policy: Record) -> str:
@@ -32,7 +39,7 @@ def show_job(job: Record) -> None:
 
 def show_policy(policy: Record) -> None:
     fields = {"Policy": policy["id"], **_file_fields(policy), "Mean return": play_summary(policy)}
-    show_fields(fields | _unfinished(policy["job"]))
+    show_fields(fields | _hold(policy, "policies") | _unfinished(policy["job"]))
     if policy["play"] and not policy["play"]["can_play"]:
         say(
             f"It plays no better than chance, so it cannot be fingerprinted. {CANNOT_PLAY}",
@@ -52,7 +59,7 @@ def show_suspect(suspect: Record) -> None:
             f"{endpoint['play_budget']:,} for the play check",
         }
     erased = {"State": "erased"} if suspect["erased_at"] else {}
-    show_fields({"Suspect": suspect["id"], **erased, **fields})
+    show_fields({"Suspect": suspect["id"], **erased, **_hold(suspect, "suspects"), **fields})
 
 
 def show_set(fingerprints: Record) -> None:
@@ -68,7 +75,7 @@ def show_set(fingerprints: Record) -> None:
             fields["References"] = len(summary["references"])
         if summary["note"]:
             fields["Note"] = summary["note"]
-        unsigned = f"none yet: run `flare sets register {fingerprints['id']}`"
+        unsigned = f"none yet: run `flare sets register {shlex.quote(fingerprints['id'])}`"
         fields["Registration"] = fingerprints["registration_id"] or unsigned
     if fingerprints["exposed_at"]:
         fields["Exposed"] = "to a remote suspect; later verifications use a fresh set"
@@ -116,6 +123,13 @@ def _file_fields(file: Record) -> Record:
         **reading.fields(),
         **({"Caution": reading.caution} if reading.caution else {}),
     }
+
+
+def _hold(upload: Record, group: str) -> Record:
+    if upload_state(upload) != "on hold":
+        return {}
+    command = shlex.join(["flare", group, "confirm", upload["id"]])
+    return {"State": f"on hold since the service was restored: erase it, or run `{command}`"}
 
 
 def _unfinished(job: Record) -> Record:

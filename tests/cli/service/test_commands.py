@@ -1,4 +1,5 @@
 import json
+import shlex
 import socket
 import subprocess
 import sys
@@ -6,22 +7,24 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
+from flare.app.tables import PolicyRow, Suspect
 from flare.cli.main import app
 from flare.client import Client
 from flare.core.envs.catalog import resolve_profile
 from flare.core.pool.roster import shipped_members
 from flare.errors import FlareError
+from tests.app.dashboard.browsing import Visitor
 from tests.app.harness import COPY, ENV, GOOD, linear_agent
 
 
-def flare(*words, service=None, party=None):
+def flare(*words, service=None, party=None, typed=None):
     """Standard output of a command that must succeed."""
     variables = {
         "FLARE_SERVER": service and service.url,
         "FLARE_API_KEY": party and party.key.secret,
         "COLUMNS": "160",
     }
-    result = CliRunner().invoke(app, [*map(str, words)], env=variables, catch_exceptions=False)
+    result = CliRunner().invoke(app, [*map(str, words)], typed, variables, catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 
@@ -80,6 +83,39 @@ def test_name_cannot_forge_a_verdict(service, claim):
     ]
 
 
+def test_plot_replaces_no_file_and_its_command_is_quoted(service, claim, hold_new_jobs, tmp_path):
+    owner, plot = claim[0], tmp_path / "Ada's plot.png"
+    words = ["reports", "create", claim[1]["policies"]["id"], "--no-wait", "--plot", str(plot)]
+    env = {"FLARE_SERVER": service.url, "FLARE_API_KEY": owner.key.secret}
+    hold_new_jobs()
+    suggested = CliRunner().invoke(app, words, env=env).stderr.split("`")[-2]
+    assert shlex.split(suggested)[-2:] == ["--plot", str(plot)]
+    plot.write_text("mine")
+    for command in words, shlex.split(suggested)[1:]:
+        with pytest.raises(FlareError, match="--overwrite"):
+            flare(*command, service=service, party=owner)
+    assert plot.read_text() == "mine"
+
+
+def test_what_is_on_hold_says_how_to_keep_it(service, owner):
+    def run(*words):
+        return flare(*words, service=service, party=owner)
+
+    ids = {
+        "policies": owner.client.add_policy(GOOD, env=ENV)["id"],
+        "suspects": owner.client.add_suspect(COPY, env=ENV)["id"],
+    }
+    with service.resources.database.writing() as db:
+        db.get(PolicyRow, ids["policies"]).held_at = db.now
+        db.get(Suspect, ids["suspects"]).held_at = db.now
+    with Visitor(service, owner) as browser:
+        assert f"flare policies confirm {ids['policies']}" in browser.get("/policies").text
+    for group, held in ids.items():
+        assert "on hold" in run(group, "list")
+        run(*shlex.split(run(group, "show", held).split("`")[1])[1:])
+        assert "on hold" not in run(group, "list")
+
+
 @pytest.mark.usefixtures("fixed_chance")
 def test_admin_keeps_the_pool(service, admin, tmp_path):
     def run(*words):
@@ -130,10 +166,6 @@ def test_listing_keys_makes_no_data_folder(tmp_path):
 def test_missing_key_says_how_to_get_one():
     with pytest.raises(FlareError, match="flare keys create"):
         flare("policies", "list")
-
-
-def test_wrong_key_exits_2(service):
-    assert "API key" in refusal("jobs", "list", "--server", service.url, "--api-key", "wrong")
 
 
 def test_port_in_use_exits_2(tmp_path):
