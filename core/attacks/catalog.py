@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
+from math import prod
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -16,12 +17,14 @@ from flare.core.attacks.foresight import Foresighted
 from flare.core.attacks.frame_predictor import Schooling, check_predictable, train_predictor
 from flare.core.attacks.imitation import imitate
 from flare.core.attacks.radial import radial
+from flare.core.attacks.regression import distil_by_regression
 from flare.core.attacks.retraining import retrain
 from flare.core.attacks.steps import ATTACKS, Needs, Stage, Step, parse_steps, split_attacks
 from flare.core.attacks.tuning import GENTLE, HARD, finetune
-from flare.core.attacks.wrappers import Filtered, PartlyRandom, Remapped, Sampled
+from flare.core.attacks.wrappers import Filtered, PartlyRandom, Remapped, Sampled, WithActionNoise
 from flare.core.envs.games import spaces_of
 from flare.core.policies.graph import Graph
+from flare.core.policies.loading import fitted_network
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
 from flare.core.policies.noisy import SampledMode
@@ -55,8 +58,16 @@ class _Training(TypedDict):
 
 def check_attacks(steps: Sequence[str], profile: Profile, graph: Graph | None = None) -> None:
     """Raise FlareError for an unknown attack, a bad value, or one that does not fit."""
-    has = Needs.FRAMES if spaces_of(profile).has_frames else Needs.VECTORS
+    spaces = spaces_of(profile)
+    has = Needs.FRAMES if spaces.has_frames else Needs.VECTORS
     for step in parse_steps(steps):
+        if step.attack.actions not in (None, spaces.actions.kind):
+            raise FlareError(
+                f"The attack {step.name!r} needs {step.attack.actions} actions, "
+                f"but {profile} has {spaces.actions.kind} ones."
+            )
+        if max(step.features, default=0) >= (count := prod(spaces.shape)):
+            raise FlareError(f"The features of {profile} are numbered from 0 to {count - 1}.")
         if step.attack.needs and step.attack.needs is not has:
             raise FlareError(
                 f"The attack {step.name!r} needs {step.attack.needs.value}, "
@@ -79,6 +90,8 @@ def _check_network(steps: list[Step], graph: Graph) -> None:
             with_noisy_layers(graph)
         if step.name == "permute" and not is_distilled:
             weights.permute(graph, rng=stream(0, "trial"))
+        if step.name == "rescale" and not is_distilled:
+            weights.rescale(graph, rng=stream(0, "trial"))
         is_distilled = is_distilled or step.name == "distil"
         is_noisy = step.name == "noisy-dqn" or (is_noisy and step.name != "distil")
     if not is_noisy and any(step.name == "draw" for step in steps):
@@ -118,7 +131,7 @@ def apply_attacks(
         saved.append(checkpoint)
         changed = _change_weights(step, network, profile, rng, checkpoint, share)
         network = Network(changed, network.device)
-    thief = _Thief(network, profile, cache(lambda: watch(network, profile, stream(seed, "watch"))))
+    thief = _Thief(network, profile, cache(partial(_states_of, network, profile, seed)))
     policy: Policy = network
     for step, rng in at(Stage.CHOICE):
         policy = thief.choosing(step, rng)
@@ -128,6 +141,15 @@ def apply_attacks(
         policy = thief.with_other_actions(step, policy, rng)
     progress(1, "attacked")
     return Copy(network, policy, tuple(filter(None, saved)))
+
+
+def _states_of(network: Network, profile: Profile, seed: int) -> Observations:
+    """A recorded task has no simulator, so a stored copy plays in the one that it was made in."""
+    made_in = network.graph.origin.profile
+    if profile.recording and made_in and not made_in.recording:
+        profile = made_in
+        network = fitted_network(network.graph, profile, name=network.name, device=network.device)
+    return watch(network, profile, stream(seed, "watch"))
 
 
 def _change_weights(
@@ -147,6 +169,8 @@ def _change_weights(
             return weights.add_noise(network.graph, strength=float(step.value), rng=rng)
         case "permute":
             return weights.permute(network.graph, rng=rng)
+        case "rescale":
+            return weights.rescale(network.graph, rng=rng)
         case "finetune" | "regrow":
             return finetune(
                 network,
@@ -159,6 +183,8 @@ def _change_weights(
     steps, seed = int(step.value), draw_seed(rng)
     run = _Training(seed=seed, checkpoint=checkpoint, progress=progress)
     match step.name:
+        case "distil" if network.graph.continuous:
+            return distil_by_regression(network, profile, steps=steps, seed=seed, progress=progress)
         case "distil" | "informed":
             return imitate(network, profile, informed=step.name == "informed", steps=steps, **run)
         case "radial":
@@ -194,15 +220,22 @@ class _Thief:
             case "snap":
                 background = filters.background_of(self.states())
                 return partial(filters.snap, background=background, tolerance=int(step.value))
-            case _:
-                spread = self.states().std(axis=0)
-                return partial(filters.round_to_grid, steps=float(step.value) * spread)
+        states, value = self.states(), float(step.value)
+        chosen = np.full(states.shape[1:], not step.features)
+        chosen.flat[list(step.features)] = True
+        if step.name == "grid":
+            return partial(filters.round_to_grid, steps=value * states.std(axis=0) * chosen)
+        low, high = np.quantile(states, [value, 1 - value], axis=0)
+        low, high = np.where(chosen, low, -np.inf), np.where(chosen, high, np.inf)
+        return partial(filters.clip_features, low=low, high=high)
 
     def with_other_actions(self, step: Step, policy: Policy, rng: np.random.Generator) -> Policy:
+        actions = self.network.actions
         if step.name == "random":
-            return PartlyRandom(
-                policy, float(step.value), spaces_of(self.profile).actions.size, rng
-            )
+            return PartlyRandom(policy, float(step.value), actions, rng)
+        if step.name == "action-noise":
+            spread = self.network.act(self.states()).std(axis=0)
+            return WithActionNoise(policy, float(step.value) * spread, actions, rng)
         share = 0.5 if step.value == "random" else 1.0
         return Remapped(policy, _fire_table(step, self.profile), share, rng)
 

@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter
 
 from flare.policy import Observations
 
-__all__ = ["background_of", "blur", "round_levels", "round_to_grid", "snap"]
+__all__ = ["background_of", "blur", "clip_features", "round_levels", "round_to_grid", "snap"]
 
 
 def round_levels(frames: Observations, *, step: int) -> Observations:
@@ -21,6 +21,10 @@ def round_to_grid(vectors: Observations, *, steps: NDArray[Any]) -> Observations
     """Round each feature to a multiple of its own step. A step of 0 leaves it alone."""
     safe = np.where(steps > 0, steps, 1)
     return np.where(steps > 0, np.round(vectors / safe) * safe, vectors).astype(vectors.dtype)
+
+
+def clip_features(vectors: Observations, *, low: NDArray[Any], high: NDArray[Any]) -> Observations:
+    return np.asarray(np.clip(vectors, low, high), vectors.dtype)
 
 
 def blur(frames: Observations, *, sigma: float) -> Observations:

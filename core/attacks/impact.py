@@ -20,12 +20,12 @@ def impact(original: float, modified: float, worst: float) -> float | None:
 
 @dataclass(frozen=True)
 class WorstPlayer:
-    """Plays the action with the lowest score. The paper leaves R_min open; this is ours."""
+    """Plays the lowest score, or the opposite action. The paper leaves R_min open; this is ours."""
 
     network: Network
 
     def act(self, observations: Observations) -> Actions:
-        return scores_of(self.network, observations).argmin(1).numpy()
+        return self.network.actions_from(-scores_of(self.network, observations))
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
-"""Attacks as text: `name` or `name:value`. Needs no torch."""
+"""Attacks as text: `name`, `name:value` or `name:value@0,3`. Needs no torch."""
 
 import difflib
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from flare.errors import FlareError
+from flare.formats.profile import ActionKind
 
 __all__ = [
     "ATTACKS",
@@ -47,29 +49,37 @@ class Attack:
     """For a number, both ends included. Where the ends are integers, so is the value."""
     words: tuple[str, ...] = ()
     needs: Needs | None = None
+    actions: ActionKind | None = None
+    """The only kind that it works on, if so."""
 
 
-_PRESETS = ("gentle", "hard")
+_DISCRETE = ActionKind.DISCRETE
 
 
-def _training(summary: str) -> Attack:
-    return Attack(Stage.WEIGHTS, f"{summary}, for this many steps", "20000", (100, 100_000_000))
+def _training(summary: str, actions: ActionKind | None = _DISCRETE) -> Attack:
+    summary += ", for this many steps"
+    return Attack(Stage.WEIGHTS, summary, "20000", (100, 100_000_000), actions=actions)
+
+
+def _tuning(summary: str) -> Attack:
+    return Attack(Stage.WEIGHTS, summary, "gentle", words=("gentle", "hard"), actions=_DISCRETE)
 
 
 ATTACKS = {
-    "finetune": Attack(Stage.WEIGHTS, "PPO; pruned weights stay zero", "gentle", words=_PRESETS),
-    "regrow": Attack(Stage.WEIGHTS, "PPO; pruned weights may regrow", "gentle", words=_PRESETS),
+    "finetune": _tuning("PPO; pruned weights stay zero"),
+    "regrow": _tuning("PPO; pruned weights may regrow"),
     "ppo": _training("go on with PPO at 1/100 of its rate"),
     "a2c": _training("go on with A2C at 1/100 of its rate"),
     "dqn": _training("go on with DQN at 1/100 of its rate"),
     "noisy-dqn": _training("add weight noise, then tune with DQN"),
     "radial": _training("RADIAL-DQN, keeping the best agent"),
-    "distil": _training("teach a fresh network"),
+    "distil": _training("teach a fresh network", None),
     "informed": _training("train against both keyed tests"),
     "prune": Attack(Stage.WEIGHTS, "zero this share of the weights", "0.3", (0.0, 1.0)),
     "quantise": Attack(Stage.WEIGHTS, "round weights to this many bits", "8", (2, 16)),
     "noise": Attack(Stage.WEIGHTS, "weight noise, in standard deviations", "0.05", (0.0, 10.0)),
     "permute": Attack(Stage.WEIGHTS, "shuffle hidden units", ""),
+    "rescale": Attack(Stage.WEIGHTS, "scale ReLU units and flip tanh units", ""),
     "round": Attack(
         Stage.INPUT, "round pixels to multiples of this", "32", (1, 128), needs=Needs.FRAMES
     ),
@@ -79,12 +89,21 @@ ATTACKS = {
     ),
     "grid": Attack(
         Stage.INPUT,
-        "round features, in standard deviations",
+        "round features, in standard deviations; grid:0.1@0,3 rounds only those two",
         "0.1",
         (0.0, 10.0),
         needs=Needs.VECTORS,
     ),
-    "sample": Attack(Stage.CHOICE, "sample actions at this temperature", "1", (0.001, 1000.0)),
+    "clip": Attack(
+        Stage.INPUT,
+        "clip features, this share of states at each end; takes @ as grid does",
+        "0.01",
+        (0.0, 0.5),
+        needs=Needs.VECTORS,
+    ),
+    "sample": Attack(
+        Stage.CHOICE, "sample actions at this temperature", "1", (0.001, 1000.0), actions=_DISCRETE
+    ),
     "draw": Attack(Stage.CHOICE, "draw noisy layers' weights anew for each action", ""),
     "foresight": Attack(
         Stage.CHOICE,
@@ -92,12 +111,21 @@ ATTACKS = {
         "0",
         (0.0, 1.0),
         needs=Needs.FRAMES,
+        actions=_DISCRETE,
     ),
     "random": Attack(Stage.ACTION, "play this share of actions at random", "0.1", (0.0, 1.0)),
+    "action-noise": Attack(
+        Stage.ACTION,
+        "Gaussian noise on actions, in their standard deviations",
+        "0.1",
+        (0.0, 10.0),
+        actions=ActionKind.CONTINUOUS,
+    ),
     "fire": Attack(
         Stage.ACTION, "change the FIRE button", "flip", words=("flip", "hold", "release", "random")
     ),
 }
+_FEATURES = re.compile(r"\d{1,7}(,\d{1,7})*", re.ASCII)
 _ALIASES = {"int8": "quantise:8"}
 
 
@@ -105,6 +133,8 @@ _ALIASES = {"int8": "quantise:8"}
 class Step:
     name: str
     value: str
+    features: tuple[int, ...] = field(default=(), repr=False)
+    """The only ones that it changes, if any are listed."""
 
     @property
     def attack(self) -> Attack:
@@ -140,7 +170,8 @@ def split_attacks(steps: Sequence[str]) -> tuple[list[str], list[str]]:
 
 
 def _parse(text: str) -> Step:
-    name, colon, value = _ALIASES.get(text.strip(), text.strip()).partition(":")
+    step, at, features = text.strip().partition("@")
+    name, colon, value = _ALIASES.get(step, step).partition(":")
     if name not in ATTACKS:
         close = difflib.get_close_matches(name, ATTACKS, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
@@ -149,7 +180,12 @@ def _parse(text: str) -> Step:
     attack = ATTACKS[name]
     if colon and (wanted := _objection(attack, value)):
         raise FlareError(f"The attack {name!r} takes {wanted}, but got {value!r}.")
-    return Step(name, value or attack.default)
+    if at and (attack.needs is not Needs.VECTORS or not _FEATURES.fullmatch(features)):
+        raise FlareError(
+            f"Cannot read {text!r}. Only grid and clip take @, and then the numbers of features, "
+            "counted from 0, as in grid:0.1@0,3."
+        )
+    return Step(name, value or attack.default, tuple(map(int, features.split(","))) if at else ())
 
 
 def _objection(attack: Attack, value: str) -> str | None:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from flare.core.attacks.units import reorder_units
+from flare.core.attacks.units import reorder_units, rescale_units
 from flare.core.policies.graph import Graph, Origin
 from flare.errors import FlareError
 
-__all__ = ["add_noise", "derive", "descendant", "permute", "prune", "quantise"]
+__all__ = ["add_noise", "derive", "descendant", "permute", "prune", "quantise", "rescale"]
 
 
 def derive(graph: Graph, changed: Mapping[str, NDArray[Any]]) -> Graph:
@@ -62,6 +62,14 @@ def permute(graph: Graph, *, rng: np.random.Generator) -> Graph:
     if shuffled.digest == graph.digest:
         raise FlareError("This network has no hidden layer whose units can be reordered.")
     return descendant(shuffled, graph)
+
+
+def rescale(graph: Graph, *, rng: np.random.Generator) -> Graph:
+    """The same function, with other sizes or signs of its hidden units."""
+    scaled = rescale_units(graph, rng)
+    if scaled.digest == graph.digest:
+        raise FlareError("This network has no hidden ReLU or tanh layer that can be rescaled.")
+    return descendant(scaled, graph)
 
 
 def _layer_weights(graph: Graph) -> dict[str, NDArray[np.float32]]:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from flare.actions import Actions
+from flare.actions import Actions, ActionSpace
 from flare.core.policies.network import Network
-from flare.core.rl.states import scores_of
+from flare.core.rl.states import mixed, scores_of
 from flare.policy import Observations, Policy
 
-__all__ = ["Filtered", "PartlyRandom", "Remapped", "Sampled"]
+__all__ = ["Filtered", "PartlyRandom", "Remapped", "Sampled", "WithActionNoise"]
 
 
 @dataclass(frozen=True)
@@ -29,17 +30,30 @@ class Sampled:
 
 @dataclass(frozen=True)
 class PartlyRandom:
-    """With probability `share`, plays a uniform draw from all `actions` actions."""
+    """With probability `share`, plays a uniform draw from `actions`."""
 
     policy: Policy
     share: float
-    actions: int
+    actions: ActionSpace
     rng: np.random.Generator
 
     def act(self, observations: Observations) -> Actions:
         chosen = self.policy.act(observations)
-        random = self.rng.integers(self.actions, size=len(chosen))
-        return np.where(self.rng.random(len(chosen)) < self.share, random, chosen)
+        return mixed(chosen, self.actions.random(len(chosen), self.rng), self.share, self.rng)
+
+
+@dataclass(frozen=True)
+class WithActionNoise:
+    """Adds Gaussian noise of `deviations` to continuous actions, and clips them again."""
+
+    policy: Policy
+    deviations: NDArray[np.float64]
+    actions: ActionSpace
+    rng: np.random.Generator
+
+    def act(self, observations: Observations) -> Actions:
+        noisy = self.rng.normal(self.policy.act(observations), self.deviations)
+        return self.actions.from_outputs(noisy)
 
 
 @dataclass(frozen=True)
@@ -53,7 +67,7 @@ class Remapped:
 
     def act(self, observations: Observations) -> Actions:
         chosen = self.policy.act(observations)
-        return np.where(self.rng.random(len(chosen)) < self.share, self.table[chosen], chosen)
+        return mixed(chosen, self.table[chosen], self.share, self.rng)
 
 
 @dataclass(frozen=True)

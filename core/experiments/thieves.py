@@ -78,7 +78,7 @@ def evasion(lab: Lab) -> Iterator[Row]:
         return FramePredictor.from_bytes(data).to(desk.device)
 
     def random(share: float) -> Policy:
-        return PartlyRandom(network, share, actions, stream(desk.seed, "random actions"))
+        return PartlyRandom(network, share, network.actions, stream(desk.seed, "random actions"))
 
     def foresight(share: float) -> Policy:
         threshold, rng = float(predictor().threshold), stream(desk.seed, "second best")

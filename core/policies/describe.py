@@ -5,7 +5,7 @@ from itertools import groupby
 
 from flare.core.policies.graph import Graph, Node
 
-_ACTIVATIONS = {
+ACTIVATIONS = {
     "Celu": "CELU",
     "Elu": "ELU",
     "Erf": "GELU",
@@ -35,7 +35,7 @@ def architecture(graph: Graph) -> str:
             f"{kind} {', '.join(_size(graph, node) for _, node in run)}"
             for kind, run in groupby(layers, key=lambda layer: layer[0])
         )
-    activations = dict.fromkeys(_ACTIVATIONS[n.op] for n in graph.nodes if n.op in _ACTIVATIONS)
+    activations = dict.fromkeys(ACTIVATIONS[n.op] for n in graph.nodes if n.op in ACTIVATIONS)
     if graph.sigmas:
         activations["noisy"] = None
     return (text or "no layers") + (f" ({', '.join(activations)})" if activations else "")

@@ -59,9 +59,16 @@ class Network:
         return self.run(observations, (self.graph.output,), noise)[0]
 
     def run(
-        self, observations: Tensor, names: Sequence[str], noise: Noise | None = None
+        self,
+        observations: Tensor,
+        names: Sequence[str],
+        noise: Noise | None = None,
+        edits: Mapping[str, Callable[[Tensor], Tensor]] | None = None,
     ) -> list[Tensor]:
-        """The named values of the graph, each with the batch as its first axis."""
+        """The named values of the graph, each with the batch as its first axis.
+
+        `edits` replace the values that they name, before anything reads them.
+        """
         if observations.shape[1:] != self.graph.input_shape:
             raise ValueError(
                 f"Expected a batch of {self.graph.input_shape}, got {tuple(observations.shape)}."
@@ -71,6 +78,8 @@ class Network:
             values[output] = run(*[values[name] for name in inputs])
             if noise and output in noise:
                 values[output] = values[output] + noise[output](values[inputs[0]])
+            if edits and output in edits:
+                values[output] = edits[output](values[output])
             for name in spent:
                 del values[name]
         return [values[name] for name in names]

@@ -78,6 +78,7 @@ def _model(model: onnx.ModelProto, external: ExternalData) -> Model:
     tensors = _tensors(graph, external)
     source = _sole_input(graph, tensors)
     batch, shape = _split_batch(source)
+    outputs = graph.output[:-1] if any(_hands_on(n, graph) for n in graph.node) else graph.output
     return Model(
         nodes=tuple(_node(node) for node in graph.node if node.op_type != "Constant"),
         tensors=tensors,
@@ -85,7 +86,7 @@ def _model(model: onnx.ModelProto, external: ExternalData) -> Model:
         input_shape=shape,
         batch=batch,
         takes_integers=source.type.tensor_type.elem_type not in FLOAT_TYPES,
-        outputs=tuple(_text(output.name) for output in graph.output),
+        outputs=tuple(_text(output.name) for output in outputs),
         opset=opset,
         doubts=_doubts(model),
         is_ours=model.producer_name == ONNX_PRODUCER,
@@ -191,8 +192,14 @@ def _attribute(attribute: AttributeProto) -> Attribute:
     return _UNREADABLE
 
 
+def _hands_on(node: onnx.NodeProto, graph: onnx.GraphProto) -> bool:
+    """Godot RL Agents gives every policy a recurrent state, and returns it untouched."""
+    is_copy = node.op_type == "Identity" and len(graph.output) > 1 and len(graph.input) > 1
+    return is_copy and [*node.input, *node.output] == [graph.input[-1].name, graph.output[-1].name]
+
+
 def _sole_input(graph: onnx.GraphProto, tensors: dict[str, NDArray[Any]]) -> onnx.ValueInfoProto:
-    read = {name for node in graph.node for name in node.input}
+    read = {name for node in graph.node if not _hands_on(node, graph) for name in node.input}
     read -= tensors.keys()
     inputs: list[onnx.ValueInfoProto] = [entry for entry in graph.input if entry.name in read]
     if len(inputs) == 1:

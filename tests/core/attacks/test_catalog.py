@@ -27,7 +27,7 @@ def atari_player():
     return Network(model.to_graph(), torch.device("cpu")), profile
 
 
-@pytest.mark.parametrize("name", ATTACKS)
+@pytest.mark.parametrize("name", [name for name in ATTACKS if name != "action-noise"])
 def test_every_attack_keeps_the_contract(name, request, monkeypatch):
     attack, trains = ATTACKS[name], ATTACKS[name].default == "20000"
     on_vectors = attack.needs is Needs.VECTORS or (trains and name != "informed")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from flare.actions import Discrete
 from flare.core.attacks import filters
 from flare.core.attacks.impact import impact, measure_baseline
 from flare.core.attacks.wrappers import PartlyRandom, Sampled
@@ -16,7 +17,7 @@ rng = np.random.default_rng
 @pytest.mark.parametrize("share", [0, 0.6, 1])
 def test_random_actions_agree_as_the_formula_says(share):
     victim = SimpleNamespace(act=lambda seen: np.full(len(seen), 5))
-    actions = PartlyRandom(victim, share, 6, rng(0)).act(np.zeros((20_000, 1)))
+    actions = PartlyRandom(victim, share, Discrete(6), rng(0)).act(np.zeros((20_000, 1)))
     assert (actions == 5).mean() == pytest.approx(1 - share + share / 6, abs=0.015)
 
 

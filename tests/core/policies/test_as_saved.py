@@ -1,16 +1,24 @@
 """Other people's files, byte for byte as they saved them."""
 
+import io
+import json
 import pickle
+import zipfile
 
 import gymnasium
+import numpy as np
+import onnxruntime
 import pytest
+import torch
 from sb3_contrib import QRDQN
 from stable_baselines3 import A2C, DQN, PPO
+from stable_baselines3.common.save_util import json_to_data
 
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.play_check import check_play
 from flare.core.policies.inference.trial_play import audition, chance
-from flare.errors import PolicyFileError
+from flare.core.policies.loading import load_network, recorded_profile
+from flare.formats.profile import ActionKind
 from flare.formats.side_files import read_with_companions
 from tests.core.policies.checkpoints import load
 
@@ -77,6 +85,61 @@ def test_tianshou_ppo_plays_on_its_actor_and_is_seen_to_be_untrained(shared):
     assert check_play(loaded.network, profile, seed=0).can_play
 
 
-def test_continuous_actions_are_refused(shared):
-    with pytest.raises(PolicyFileError, match="continuous actions"):
-        load((shared / "agents/as-saved/pendulum/ppo-zoo.zip").read_bytes())
+@pytest.mark.parametrize("task", ["pendulum", "hopper", "halfcheetah", "bipedalwalker"])
+def test_continuous_zoo_agents_act_as_the_library_does_and_can_play(shared, task):
+    paths = sorted((shared / "agents/as-saved" / task).glob("*.zip"))
+    assert paths
+    for path in paths:
+        loaded, profile = opened(shared, f"{task}/{path.name}")
+        assert not loaded.reading.doubts
+        assert check_play(loaded.network, profile, seed=0, episodes=2).can_play, path.name
+        seen = states = chance(profile).states
+        if (statistics := path.with_name(f"{path.stem}-vecnormalize.pkl")).exists():
+            with statistics.open("rb") as file:
+                seen = WithoutGym(file).load().normalize_obs(states)
+        expected = library_policy(path, profile).predict(seen, deterministic=True)[0]
+        np.testing.assert_allclose(loaded.network.act(states), expected, atol=1e-3, err_msg=path)
+
+
+def library_policy(path, profile):
+    """Its own loader needs the old `gym`, so the policy is made again from the zip's settings."""
+    with zipfile.ZipFile(path) as archive:
+        data = json.loads(archive.read("data"))
+        weights = torch.load(io.BytesIO(archive.read("policy.pth")), "cpu", weights_only=True)
+    stored = json_to_data(json.dumps({key: data[key] for key in ("policy_class", "policy_kwargs")}))
+    kind, options, env = (
+        stored["policy_class"],
+        stored["policy_kwargs"],
+        gymnasium.make(profile.env),
+    )
+    options.pop("device", None)
+    if not path.name.startswith("ars"):
+        options["lr_schedule"] = lambda _: 0
+        options |= {"use_sde": True} if data["use_sde"] else {}
+    elif "action_net.weight" in weights:
+        weights = {"action_net.0.weight": weights["action_net.weight"]}
+    policy = kind(env.observation_space, env.action_space, **options)
+    policy.load_state_dict(weights)
+    return policy
+
+
+def test_exported_continuous_agents_give_onnxruntimes_actions(shared):
+    folders = [
+        f for t in ("pendulum", "hopper") for f in (shared / "agents/families" / t).iterdir()
+    ]
+    assert folders
+    for folder in folders:
+        data, states = (folder / "owner.onnx").read_bytes(), np.load(folder / "observations.npy")
+        expected = onnxruntime.InferenceSession(data).run(None, {"obs": states})[0]
+        ours = load(data, folder.parent.name).settled().network.act(states)
+        np.testing.assert_allclose(ours, expected, atol=1e-4)
+
+
+def test_state_that_godot_hands_on_is_no_input(shared):
+    data = (shared / "agents/as-saved/godot/ballchase.onnx").read_bytes()
+    states = np.random.default_rng(0).random((500, 21), dtype=np.float32)
+    profile = recorded_profile(data, states, name="agent", actions=ActionKind.CONTINUOUS)
+    inputs = {"obs": states, "state_ins": np.zeros(500, np.float32)}
+    expected = onnxruntime.InferenceSession(data).run(None, inputs)[0]
+    ours = load_network(data, profile, name="agent", device=torch.device("cpu")).act(states)
+    np.testing.assert_allclose(ours, expected, atol=1e-4)

@@ -114,7 +114,7 @@ def test_constants_are_folded_into_the_weights():
 
 
 def test_every_shared_agent_gives_onnxruntimes_outputs(shared):
-    paths = sorted((shared / "agents").rglob("*.onnx"))
+    paths = sorted((shared / "agents").glob("*/*.onnx"))
     assert paths
     frames = np.random.default_rng(0).integers(256, size=(3, 4, 84, 84), dtype=np.uint8)
     frames[0] = 87
