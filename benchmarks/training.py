@@ -26,7 +26,7 @@ from flare.core.envs.catalog import resolve_profile
 from flare.core.memory import keep_freed_memory
 from flare.core.rl.recipes import ppo_settings
 from flare.core.rl.run import Run
-from flare.core.rl.setup import open_workshop
+from flare.core.rl.setup import open_run
 
 _PONG = resolve_profile("Pong")
 _TIMED_ROLLOUTS, _LAST_GAMES = 4, 16
@@ -73,9 +73,9 @@ def compare_speed() -> tuple[float, float, int]:
 
 @contextmanager
 def _ours() -> Iterator[_Trainer]:
-    with open_workshop(Run(_PONG, 0, 10**7), pick_device()) as workshop:
-        learner, arena = workshop.learner(), workshop.arena
-        yield _Trainer(learner.iterate, lambda: arena.steps, lambda: [s for _, s in arena.episodes])
+    with open_run(Run(_PONG, 0, 10**7), pick_device()) as setup:
+        learner, envs = setup.learner(), setup.envs
+        yield _Trainer(learner.iterate, lambda: envs.steps, lambda: [s for _, s in envs.episodes])
 
 
 @contextmanager

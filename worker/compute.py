@@ -80,7 +80,7 @@ def _study(context: Context, task: messages.ReportTask | messages.ExperimentTask
 def _describe(context: Context, unread: Unread) -> Description:
     data, given = context.blobs.read(unread.file), parse_choices(unread.read)
     file = load_policy(data, unread.profile, name=unread.name, device=context.device, given=given)
-    graph = file.settled().network.graph
+    graph = file.unambiguous().network.graph
     return Description(
         digest=graph.digest,
         format=file.format,

@@ -21,7 +21,7 @@ from flare.evidence.errors import CommitmentError
 from flare.evidence.kit import Kit
 from flare.evidence.statements import Registration
 from flare.formats.profile import Profile
-from flare.formats.reading import spelled
+from flare.formats.reading import format_choices
 from flare.formats.results import Method
 
 
@@ -67,7 +67,7 @@ def _require_registered(policy: PolicyRow, signed: Registration) -> None:
     if signed.policy.reading != policy.digests.reading:
         raise CommitmentError(
             f"{policy.name} was read otherwise than registered. Upload it again with "
-            f"--read {shlex.quote(spelled(signed.policy.reading or {}))}."
+            f"--read {shlex.quote(format_choices(signed.policy.reading or {}))}."
         )
 
 

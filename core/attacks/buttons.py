@@ -24,18 +24,18 @@ def action_meanings(profile: Profile) -> tuple[str, ...]:
 
 
 def fire_table(profile: Profile, *, press: bool, release: bool) -> Actions:
-    """Maps each action to its twin with FIRE pressed, released, or (with both) flipped.
+    """Maps each action to its counterpart with FIRE pressed, released, or (with both) flipped.
 
-    An action with no twin in the game's action set maps to itself.
+    An action with no counterpart in the game's action set maps to itself.
     """
     names = action_meanings(profile)
     table = np.arange(len(names))
     for plain, name in enumerate(names):
-        twin = name.removeprefix("NOOP") + "FIRE"
-        if twin in names and press:
-            table[plain] = names.index(twin)
-        if twin in names and release:
-            table[names.index(twin)] = plain
+        counterpart = name.removeprefix("NOOP") + "FIRE"
+        if counterpart in names and press:
+            table[plain] = names.index(counterpart)
+        if counterpart in names and release:
+            table[names.index(counterpart)] = plain
     if (table == np.arange(len(names))).all():
         raise FlareError(f"No two actions of {profile} differ only in FIRE: {', '.join(names)}.")
     return table

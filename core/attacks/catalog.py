@@ -14,7 +14,7 @@ from flare.core.attacks import filters, weights
 from flare.core.attacks.bounds import check_bounded
 from flare.core.attacks.buttons import fire_table
 from flare.core.attacks.foresight import Foresighted
-from flare.core.attacks.frame_predictor import Schooling, check_predictable, train_predictor
+from flare.core.attacks.frame_predictor import PredictorTraining, check_predictable, train_predictor
 from flare.core.attacks.imitation import imitate
 from flare.core.attacks.radial import radial
 from flare.core.attacks.regression import distil_by_regression
@@ -207,7 +207,7 @@ class _Thief:
         if step.name == "sample":
             scale = playable_scale(scores_of(network, self.states()))
             return Sampled(network, float(step.value) / scale, rng)
-        predictor = train_predictor(network, self.profile, Schooling(), seed=draw_seed(rng))
+        predictor = train_predictor(network, self.profile, PredictorTraining(), seed=draw_seed(rng))
         threshold, share = float(predictor.threshold), float(step.value)
         return Foresighted(network, predictor, threshold=threshold, suboptimal=share, rng=rng)
 

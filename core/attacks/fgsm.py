@@ -32,7 +32,7 @@ class Knowledge(StrEnum):
 
 
 @dataclass(frozen=True)
-class Reach:
+class PerturbationBound:
     """How far each value may be moved, in the observation's own units."""
 
     size: Tensor
@@ -48,14 +48,14 @@ class Reach:
         return (moved.round() if self.is_pixels else moved).numpy().astype(states.dtype)
 
 
-def reach_in_play(
+def bound_in_play(
     epsilon: float, policy: Policy, profile: Profile, rng: np.random.Generator
-) -> Reach:
+) -> PerturbationBound:
     """ε is a share of the pixel range, or for vectors, of each value's spread as `policy` plays."""
     if spaces_of(profile).has_frames:
-        return Reach(torch.tensor(255.0 * epsilon), is_pixels=True)
+        return PerturbationBound(torch.tensor(255.0 * epsilon), is_pixels=True)
     spread = watch(policy, profile, rng).std(axis=0)
-    return Reach(torch.from_numpy(epsilon * spread), is_pixels=False)
+    return PerturbationBound(torch.from_numpy(epsilon * spread), is_pixels=False)
 
 
 def gradient_signs(
@@ -83,22 +83,22 @@ def gradient_signs(
 
 
 @dataclass(frozen=True)
-class Siege:
+class AttackedPlay:
     mean_return: float
     flip_rate: float
     """The share of actions that the attack changed, under one shared draw of the victim's noise."""
 
 
-def besiege(
+def play_under_attack(
     victim: Network,
     knowledge: Knowledge,
     games: Games,
     *,
     replica: Network,
-    reach: Reach,
+    bound: PerturbationBound,
     generator: torch.Generator,
     max_steps: int,
-) -> Siege:
+) -> AttackedPlay:
     """Attack every step. A noisy victim plays in sampled mode."""
     flips: list[bool] = []
 
@@ -115,9 +115,9 @@ def besiege(
         noise = draw_noise(victim, len(states), generator)
         clean = actions = victim.scores(states, noise).argmax(1)
         if knowledge is not Knowledge.NONE:
-            actions = victim.scores(reach.moved(states, signs(states)), noise).argmax(1)
+            actions = victim.scores(bound.moved(states, signs(states)), noise).argmax(1)
         flips.extend((actions != clean).tolist())
         return actions.cpu().numpy()
 
     played = run_episodes(games, player, max_steps=max_steps)
-    return Siege(float(played.returns.mean()), float(np.mean(flips)))
+    return AttackedPlay(float(played.returns.mean()), float(np.mean(flips)))

@@ -29,8 +29,8 @@ _ALARM_PERCENTILE = 0.95
 
 
 @dataclass(frozen=True)
-class Schooling:
-    """The paper's is Schooling(100, 27_000, 10, 1). A tenth of the games is held out."""
+class PredictorTraining:
+    """The paper's is PredictorTraining(100, 27_000, 10, 1). A tenth of the games is held out."""
 
     games: int = 10
     max_steps: int = 400
@@ -107,22 +107,22 @@ def check_predictable(profile: Profile) -> None:
 def train_predictor(
     network: Network,
     profile: Profile,
-    schooling: Schooling,
+    training: PredictorTraining,
     *,
     seed: int,
     progress: Progress = silent,
 ) -> FramePredictor:
     check_predictable(profile)
     rng, device = stream(seed, "foresight"), network.device
-    games = _record(network, profile, schooling, rng, portion(progress, 0, 0.3))
+    games = _record(network, profile, training, rng, portion(progress, 0, 0.3))
     held_out = max(len(games) // 10, 1)
-    predictor = FramePredictor(spaces_of(profile).actions.size, schooling.shrink)
+    predictor = FramePredictor(spaces_of(profile).actions.size, training.shrink)
     initialise(predictor, torch_stream(seed, "predictor"), gains={predictor.decoder[-1]: 0.01})
     predictor.mean_frame.copy_(
         torch.tensor(np.mean([frames.mean(0) for frames, _ in games], axis=0))
     )
     predictor.to(device)
-    optimiser = torch.optim.Adam(predictor.parameters(), 1e-4 * schooling.shrink)
+    optimiser = torch.optim.Adam(predictor.parameters(), 1e-4 * training.shrink)
     stack = network.graph.input_shape[0]
 
     def batches(chosen: list[tuple[Observations, Actions]]) -> Iterator[tuple[Tensor, Tensor]]:
@@ -133,9 +133,9 @@ def train_predictor(
             actions = np.array([played[step - 1] for (_, played), step in drawn])
             yield torch.from_numpy(states).to(device).float(), torch.from_numpy(actions).to(device)
 
-    for epoch in range(schooling.epochs):
+    for epoch in range(training.epochs):
         for states, actions in batches(games[held_out:]):
-            progress(0.3 + 0.7 * epoch / schooling.epochs, "training the frame predictor")
+            progress(0.3 + 0.7 * epoch / training.epochs, "training the frame predictor")
             optimiser.zero_grad()
             ((predictor(states, actions) - states)[:, -1] / 255).square().mean().backward()
             nn.utils.clip_grad_value_(predictor.parameters(), 0.1)
@@ -154,7 +154,7 @@ def train_predictor(
 def _record(
     network: Network,
     profile: Profile,
-    schooling: Schooling,
+    training: PredictorTraining,
     rng: np.random.Generator,
     progress: Progress,
 ) -> list[tuple[Observations, Actions]]:
@@ -167,9 +167,9 @@ def _record(
             seen[-1 - game].append((state[-1].copy(), action))
         return actions
 
-    while count := min(schooling.games - len(seen), _GAMES_AT_ONCE):
-        progress(len(seen) / schooling.games, "recording clean games")
+    while count := min(training.games - len(seen), _GAMES_AT_ONCE):
+        progress(len(seen) / training.games, "recording clean games")
         seen += [[] for _ in range(count)]
         with Games(profile, count, rng) as games:
-            run_episodes(games, player, max_steps=schooling.max_steps)
+            run_episodes(games, player, max_steps=training.max_steps)
     return [(np.stack([f for f, _ in game]), np.array([a for _, a in game])) for game in seen]

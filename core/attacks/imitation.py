@@ -1,4 +1,4 @@
-"""Two thieves that the paper lacks. Each trains a pupil on the stolen policy's answers."""
+"""Two thieves that the paper lacks. Each trains a student on the stolen policy's answers."""
 
 from collections import deque
 from functools import partial
@@ -19,7 +19,7 @@ from flare.core.rl.actor_critic import ActorCritic
 from flare.core.rl.inherited import InheritedActorCritic
 from flare.core.rl.learner import Learner
 from flare.core.rl.run import Run
-from flare.core.rl.setup import Workshop, open_workshop
+from flare.core.rl.setup import RunSetup, open_run
 from flare.core.rl.states import logit_scale, scores_of, watch
 from flare.core.rl.trainable import Trainable
 from flare.core.seeds import stream
@@ -27,55 +27,55 @@ from flare.formats.profile import Profile
 from flare.policy import Observations
 from flare.progress import Progress, silent
 
-_TURNS, _UPDATES, _BATCH, _REMEMBERED_ROUNDS = 32, 8, 64, 80
+_ROUND_STEPS, _UPDATES, _BATCH, _REMEMBERED_ROUNDS = 32, 8, 64, 80
 _CONFIDENCE = 0.7
 _INFORMED_RATE = 2e-5
-_TASTE = 3.0
-"""How far, in nats, the informed thief's own taste may outweigh the stolen preference."""
+_OWN_PREFERENCE = 3.0
+"""How far, in nats, the informed thief's own preference may outweigh the stolen one."""
 _OWN_MASKS, _ROUNDS_FOR_MASKS = 12, 4
 
 
 class _Imitation(Learner):
-    """DAgger (Ross et al., 2011): ever more of the states come from the pupil's own play."""
+    """DAgger (Ross et al., 2011): ever more of the states come from the student's own play."""
 
     def __init__(
-        self, workshop: Workshop, teacher: Network, pupil: ActorCritic, scale: float
+        self, setup: RunSetup, teacher: Network, student: ActorCritic, scale: float
     ) -> None:
-        run, settings = workshop.run, workshop.settings
-        super().__init__(workshop.arena, settings, horizon=run.steps)
-        self.pupil = self.kept = pupil.to(teacher.device)
-        self.optimiser = torch.optim.Adam(pupil.parameters(), settings.learning_rate)
-        self._teacher, self._scale, self._rng = teacher, scale, workshop.rng()
-        self._lessons: deque[tuple[Observations, Tensor]] = deque(
-            maxlen=_REMEMBERED_ROUNDS * _TURNS
+        run, settings = setup.run, setup.settings
+        super().__init__(setup.envs, settings, horizon=run.steps)
+        self.student = self.kept = student.to(teacher.device)
+        self.optimiser = torch.optim.Adam(student.parameters(), settings.learning_rate)
+        self._teacher, self._scale, self._rng = teacher, scale, setup.rng()
+        self._labelled: deque[tuple[Observations, Tensor]] = deque(
+            maxlen=_REMEMBERED_ROUNDS * _ROUND_STEPS
         )
 
     def iterate(self) -> None:
-        games, rng = self.arena.games, self._rng
-        for _ in range(_TURNS):
+        games, rng = self.envs.games, self._rng
+        for _ in range(_ROUND_STEPS):
             states = games.observations.copy()
-            self._lessons.append((states, wanted := self._wanted(states)))
+            self._labelled.append((states, wanted := self._wanted(states)))
             with torch.no_grad():
-                is_pupils_turn = rng.random() < self.steps / self.horizon
-                logits = self._logits(torch.from_numpy(states)) if is_pupils_turn else wanted
+                student_acts = rng.random() < self.steps / self.horizon
+                logits = self._logits(torch.from_numpy(states)) if student_acts else wanted
             random = games.spaces.actions.random(len(games), rng)
             chosen = logits.argmax(1).cpu().numpy()
-            self.arena.step(np.where(rng.random(len(games)) < RANDOM_MOVES, random, chosen))
+            self.envs.step(np.where(rng.random(len(games)) < RANDOM_MOVES, random, chosen))
         for _ in range(_UPDATES):
-            turns = rng.integers(len(self._lessons), size=_BATCH).tolist()
-            drawn = list(zip(turns, rng.integers(len(games), size=_BATCH).tolist(), strict=True))
-            states = np.stack([self._lessons[turn][0][game] for turn, game in drawn])
-            wanted = torch.stack([self._lessons[turn][1][game] for turn, game in drawn])
+            steps = rng.integers(len(self._labelled), size=_BATCH).tolist()
+            drawn = list(zip(steps, rng.integers(len(games), size=_BATCH).tolist(), strict=True))
+            states = np.stack([self._labelled[step][0][game] for step, game in drawn])
+            wanted = torch.stack([self._labelled[step][1][game] for step, game in drawn])
             self._descend(_BATCH, partial(self._loss, self._shown(states), wanted.softmax(1)))
 
     def to_graph(self) -> Graph:
-        return descendant(self.pupil.to_graph(), self._teacher.graph)
+        return descendant(self.student.to_graph(), self._teacher.graph)
 
     def _loss(self, states: Tensor, wanted: Tensor, part: slice) -> Tensor:
         return cross_entropy(self._logits(states[part]), wanted[part].to(self._teacher.device))
 
     def _logits(self, states: Tensor) -> Tensor:
-        logits: Tensor = self.pupil(self.pupil.prepare(states.to(self._teacher.device)))[0]
+        logits: Tensor = self.student(self.student.prepare(states.to(self._teacher.device)))[0]
         return logits
 
     def _wanted(self, states: Observations) -> Tensor:
@@ -86,27 +86,27 @@ class _Imitation(Learner):
 
 
 class _Informed(_Imitation):
-    """Aims at both tests. Among good actions it learns a taste of its own, against the clean test.
+    """Aims at both tests. Among good actions it learns its own preference, against the clean test.
 
     Against the mask test, it makes keyed masks for itself and learns to ignore them.
     """
 
     def __init__(
-        self, workshop: Workshop, teacher: Network, states: Observations, scale: float
+        self, setup: RunSetup, teacher: Network, states: Observations, scale: float
     ) -> None:
         self._body = Trainable(teacher.graph, teacher.device)
         super().__init__(
-            workshop, teacher, InheritedActorCritic(self._body, _NoCritic(), scale), scale
+            setup, teacher, InheritedActorCritic(self._body, _NoCritic(), scale), scale
         )
         self._states, self._masks, self._rounds = states, torch.zeros(0), 0
         flat = torch.from_numpy(states).flatten(1).float()
-        size = (flat.shape[1], self.arena.games.spaces.actions.size)
+        size = (flat.shape[1], self.envs.games.spaces.actions.size)
         self._centre = flat.mean(0)
-        self._taste = torch.randn(size, generator=torch_stream(workshop.run.seed, "taste"))
-        self._taste /= ((flat - self._centre) @ self._taste).std()
+        self._preference = torch.randn(size, generator=torch_stream(setup.run.seed, "taste"))
+        self._preference /= ((flat - self._centre) @ self._preference).std()
 
     def iterate(self) -> None:
-        spaces = self.arena.games.spaces
+        spaces = self.envs.games.spaces
         if spaces.has_frames and self._rounds % _ROUNDS_FOR_MASKS == 0:
             targets = self._rng.integers(spaces.actions.size, size=_OWN_MASKS)
             shape = (1, *spaces.shape[1:]) if len(spaces.shape) == 3 else spaces.shape
@@ -119,8 +119,8 @@ class _Informed(_Imitation):
         super().iterate()
 
     def _wanted(self, states: Observations) -> Tensor:
-        taste = (torch.from_numpy(states).flatten(1) - self._centre) @ self._taste
-        return super()._wanted(states) + _TASTE / 2 * taste.tanh()
+        preference = (torch.from_numpy(states).flatten(1) - self._centre) @ self._preference
+        return super()._wanted(states) + _OWN_PREFERENCE / 2 * preference.tanh()
 
     def _shown(self, states: Observations) -> Tensor:
         shown = torch.from_numpy(states).float()
@@ -153,10 +153,10 @@ def imitate(
     if informed:
         settings["learning_rate"] = _INFORMED_RATE if profile.atari else 50 * _INFORMED_RATE
     run = Run(profile, seed, steps, overrides=settings)
-    with open_workshop(run, network.device, checkpoint=checkpoint) as workshop:
+    with open_run(run, network.device, checkpoint=checkpoint) as setup:
         if informed:
-            learner: Learner = _Informed(workshop, network, states, scale)
+            learner: Learner = _Informed(setup, network, states, scale)
         else:
-            learner = _Imitation(workshop, network, workshop.actor_critic(), scale)
-        workshop.drive(learner, progress=progress)
+            learner = _Imitation(setup, network, setup.actor_critic(), scale)
+        setup.drive(learner, progress=progress)
     return learner.to_graph()

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from flare.core.attacks.bounds import check_bounded, score_bounds
-from flare.core.attacks.fgsm import Reach, reach_in_play
+from flare.core.attacks.fgsm import PerturbationBound, bound_in_play
 from flare.core.attacks.retraining import short_run, tuning_run
 from flare.core.attacks.weights import descendant
 from flare.core.envs.games import spaces_of
@@ -16,7 +16,7 @@ from flare.core.policies.network import Network
 from flare.core.rl.dqn import Dqn
 from flare.core.rl.replay import Batch
 from flare.core.rl.settings import Algorithm
-from flare.core.rl.setup import Workshop, open_workshop
+from flare.core.rl.setup import RunSetup, open_run
 from flare.core.rl.trainable import Trainable
 from flare.core.seeds import stream
 from flare.formats.profile import Profile
@@ -52,13 +52,15 @@ class Radial(Dqn):
 
     best_return: Tensor
 
-    def __init__(self, workshop: Workshop, reach: Reach, episodes: int, max_steps: int) -> None:
-        run, settings = workshop.run, workshop.dqn_settings
+    def __init__(
+        self, setup: RunSetup, bound: PerturbationBound, episodes: int, max_steps: int
+    ) -> None:
+        run, settings = setup.run, setup.dqn_settings
         super().__init__(
-            workshop.q_network(), workshop.arena, settings, horizon=run.steps, rng=workshop.rng()
+            setup.q_network(), setup.envs, settings, horizon=run.steps, rng=setup.rng()
         )
-        self._reach, self._run, self._test_games = reach, run, (episodes, max_steps)
-        self.best = Trainable(self.to_graph(), workshop.device).requires_grad_(False)
+        self._bound, self._run, self._test_games = bound, run, (episodes, max_steps)
+        self.best = Trainable(self.to_graph(), setup.device).requires_grad_(False)
         self.best_return = torch.tensor(-torch.inf)
         self.kept.add_module("best", self.best)
         self.kept.register_buffer("best_return", self.best_return)
@@ -79,7 +81,7 @@ class Radial(Dqn):
     def _loss(self, batch: Batch, values: Tensor, errors: Tensor) -> Tensor:
         start = self.settings.learning_starts
         size = ramp(max(self.steps - start, 0) / max(_RAMP_SHARE * self.horizon - start, 1))
-        radius = size * self._reach.size.to(values.device)
+        radius = size * self._bound.size.to(values.device)
         low, high = score_bounds(
             self.model.body.network, batch.states - radius, batch.states + radius
         )
@@ -103,10 +105,10 @@ def radial(
     """The best agent and the final one. A run shorter than the paper's shrinks every schedule."""
     check_bounded(network.graph)
     epsilon = _PIXEL_EPSILON if spaces_of(profile).has_frames else _VECTOR_EPSILON
-    reach = reach_in_play(epsilon, network, profile, stream(seed, "radial states"))
+    bound = bound_in_play(epsilon, network, profile, stream(seed, "radial states"))
     run = short_run(tuning_run(Algorithm.DQN, profile, steps=steps, seed=seed, settings=_SETTINGS))
-    with open_workshop(run, network.device, start=network.graph, checkpoint=checkpoint) as workshop:
-        learner = Radial(workshop, reach, episodes, max_steps)
-        workshop.drive(learner, progress=progress)
+    with open_run(run, network.device, start=network.graph, checkpoint=checkpoint) as setup:
+        learner = Radial(setup, bound, episodes, max_steps)
+        setup.drive(learner, progress=progress)
     best, final = learner.best.to_graph(), learner.to_graph()
     return descendant(best, network.graph), descendant(final, network.graph)

@@ -10,12 +10,12 @@ from flare.core.policies.graph import Graph
 from flare.core.policies.network import Network
 from flare.core.rl.run import Run
 from flare.core.rl.settings import Algorithm, DqnSettings, Preset
-from flare.core.rl.setup import open_workshop
+from flare.core.rl.setup import open_run
 from flare.formats.profile import Profile
 from flare.progress import Progress, silent
 
 NOISY_RATE = 2.5e-5
-"""Learned noise cannot settle at a hundredth of the usual rate."""
+"""Learned noise cannot converge at a hundredth of the usual rate."""
 
 _ENDLESS = 10**12
 _LONG_RUN = 100_000
@@ -68,13 +68,13 @@ def retrain(
     # The first copy sets the schedule, so that it too has learnt something.
     steps = _ENDLESS if in_games else lengths[0]
     run = short_run(tuning_run(algorithm, profile, steps=steps, seed=seed, settings=settings))
-    with open_workshop(run, network.device, start=network.graph, checkpoint=checkpoint) as workshop:
-        workshop.holds_zeros = hold_zeros
-        learner = workshop.learner()
+    with open_run(run, network.device, start=network.graph, checkpoint=checkpoint) as setup:
+        setup.holds_zeros = hold_zeros
+        learner = setup.learner()
 
         def done(length: int) -> float:
-            return (len(learner.arena.episodes) if in_games else learner.steps) / length
+            return (len(learner.envs.episodes) if in_games else learner.steps) / length
 
         for length in lengths:
-            workshop.drive(learner, partial(done, length), progress)
+            setup.drive(learner, partial(done, length), progress)
             yield descendant(learner.to_graph(), network.graph)

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from flare.core.attacks.fgsm import Reach, gradient_signs
+from flare.core.attacks.fgsm import PerturbationBound, gradient_signs
 from flare.core.device import torch_stream
 from flare.core.rl.dqn import Dqn
-from flare.core.rl.setup import Workshop
+from flare.core.rl.setup import RunSetup
 from flare.core.seeds import stream
 from flare.policy import Observations, Policy
 
@@ -15,12 +15,12 @@ from flare.policy import Observations, Policy
 class Poisoned(Dqn):
     """With probability `share`, it acts on and stores a state crafted on its target network."""
 
-    def __init__(self, workshop: Workshop, reach: Reach, share: float) -> None:
-        run, settings = workshop.run, workshop.dqn_settings
+    def __init__(self, setup: RunSetup, bound: PerturbationBound, share: float) -> None:
+        run, settings = setup.run, setup.dqn_settings
         super().__init__(
-            workshop.q_network(), workshop.arena, settings, horizon=run.steps, rng=workshop.rng()
+            setup.q_network(), setup.envs, settings, horizon=run.steps, rng=setup.rng()
         )
-        self._reach, self._share = reach, share
+        self._bound, self._share = bound, share
         self._luck = stream(run.seed, "poisoning")
         self._attacker = torch_stream(run.seed, "attacker's noise")
 
@@ -29,7 +29,7 @@ class Poisoned(Dqn):
         if hit.any():
             states, network = states.copy(), self.target.body.network
             signs = gradient_signs(network, torch.from_numpy(states[hit]), self._attacker)
-            states[hit] = self._reach.observations(states[hit], signs)
+            states[hit] = self._bound.observations(states[hit], signs)
         return states
 
 
@@ -39,16 +39,14 @@ class Induced(Dqn):
     The attacker never reads this learner's weights. It trains a replica on the same transitions.
     """
 
-    def __init__(self, workshop: Workshop, reach: Reach, adversary: Policy) -> None:
-        run, settings, arena = workshop.run, workshop.dqn_settings, workshop.arena
-        super().__init__(
-            workshop.q_network(), arena, settings, horizon=run.steps, rng=workshop.rng()
-        )
+    def __init__(self, setup: RunSetup, bound: PerturbationBound, adversary: Policy) -> None:
+        run, settings, envs = setup.run, setup.dqn_settings, setup.envs
+        super().__init__(setup.q_network(), envs, settings, horizon=run.steps, rng=setup.rng())
         rng = stream(run.seed, "replica")
-        model = workshop.fresh_q_network(bool(self.model.body.sigmas), rng)
-        self.replica = Dqn(model, arena, settings, horizon=run.steps, rng=rng)
+        model = setup.fresh_q_network(bool(self.model.body.sigmas), rng)
+        self.replica = Dqn(model, envs, settings, horizon=run.steps, rng=rng)
         self.replica.replay = self.replay
-        self._reach, self._adversary = reach, adversary
+        self._bound, self._adversary = bound, adversary
         self._attacker = torch_stream(run.seed, "attacker's noise")
 
     def keep_replica(self) -> None:
@@ -70,5 +68,5 @@ class Induced(Dqn):
         wanted = torch.from_numpy(self._adversary.act(live))
         signs = gradient_signs(network, torch.from_numpy(live), self._attacker, labels=wanted)
         shown = following.copy()
-        shown[~terminal] = self._reach.observations(live, -signs)
+        shown[~terminal] = self._bound.observations(live, -signs)
         return shown

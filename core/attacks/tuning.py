@@ -26,7 +26,7 @@ from flare.core.rl.ppo import Ppo
 from flare.core.rl.recipes import ppo_settings
 from flare.core.rl.states import logit_scale, scores_of, watch
 from flare.core.rl.trainable import Trainable
-from flare.core.rl.training_games import Arena
+from flare.core.rl.training_games import TrainingGames
 from flare.core.seeds import stream
 from flare.formats.profile import Profile
 from flare.policy import Observations
@@ -112,7 +112,7 @@ def finetune(
     with Games(profile, settings.envs, stream(seed, "tuning games")) as games:
         learner = Ppo(
             model,
-            Arena(games, settings),
+            TrainingGames(games, settings),
             settings,
             horizon=tuning.steps,
             generator=generator,

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from flare.core.policies.graph import Graph, Node
 from flare.core.policies.network import Network
-from flare.core.policies.operators import OPERATORS, Kind
+from flare.core.policies.operators import OPERATORS, OperatorKind
 
 __all__ = ["reorder_units", "rescale_units"]
 
@@ -64,7 +64,9 @@ def rescale_units(graph: Graph, rng: np.random.Generator) -> Graph:
     """Scales each ReLU unit, flips half of the tanh units, and undoes it in the next layer."""
     tensors, sigmas = dict(graph.tensors), dict(graph.sigmas)
     for axes, (layer, *passed) in _hidden_layers(graph):
-        ops = {n.op for n in passed if OPERATORS[n.op].kind is not Kind.RESHAPE} - {*_LINEAR}
+        ops = {n.op for n in passed if OPERATORS[n.op].kind is not OperatorKind.RESHAPE} - {
+            *_LINEAR
+        }
         biases = {*layer.inputs[2:], *(name for node in passed for name in node.inputs)}
         if biases & graph.tensors.keys() - {axis.tensor for axis in axes}:
             continue
@@ -129,11 +131,11 @@ def _follow(
             yield _Axis(node.inputs[1], weight_inputs, _along(labels, value_axis), reads=True)
             continue
         passed.append(node)
-        if kind is Kind.POINTWISE and shape == labels.shape:
+        if kind is OperatorKind.POINTWISE and shape == labels.shape:
             for name in others:
                 yield from _operand(graph, name, labels)
             onward = labels
-        elif kind is Kind.RESHAPE:
+        elif kind is OperatorKind.RESHAPE:
             onward = labels.reshape(shape)
         elif node.op == "Transpose" and isinstance(perm := node.attributes.get("perm"), tuple):
             onward = labels.transpose([int(axis) for axis in perm])

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from flare.core.attacks.fgsm import Reach, reach_in_play
+from flare.core.attacks.fgsm import PerturbationBound, bound_in_play
 from flare.core.attacks.retraining import NOISY_RATE, short_run, tuning_run
 from flare.core.envs.games import spaces_of
 from flare.core.experiments.context import Desk, Row
@@ -44,8 +44,8 @@ def epsilons(desk: Desk) -> tuple[float, ...]:
     return (0.05, 0.1) if spaces_of(desk.profile).has_frames else (0.3, 1.0)
 
 
-def reach_for(desk: Desk, network: Network, epsilon: float) -> Reach:
-    return reach_in_play(epsilon, network, desk.profile, stream(desk.seed, "spread"))
+def reach_for(desk: Desk, network: Network, epsilon: float) -> PerturbationBound:
+    return bound_in_play(epsilon, network, desk.profile, stream(desk.seed, "spread"))
 
 
 def summary(name: str, values: Sequence[float | None]) -> Row:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from flare.core.attacks.fgsm import Knowledge, besiege
+from flare.core.attacks.fgsm import Knowledge, play_under_attack
 from flare.core.attacks.impact import WorstPlayer, impact
 from flare.core.device import torch_stream
 from flare.core.envs.games import Games
@@ -87,12 +87,12 @@ def _siege(
         desk.stage(f"{knowledge}, ε = {epsilon:.3g}")
         reach = reach_for(desk, victim, epsilon)
         with Games(desk.profile, scale.episodes, stream(desk.seed, "test games")) as games:
-            found = besiege(
+            found = play_under_attack(
                 victim,
                 knowledge,
                 games,
                 replica=replica,
-                reach=reach,
+                bound=reach,
                 generator=torch_stream(desk.seed, "siege"),
                 max_steps=scale.episode_steps,
             )

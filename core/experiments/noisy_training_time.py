@@ -27,7 +27,7 @@ from flare.core.rl.checkpoint import Checkpoint
 from flare.core.rl.dqn import Dqn
 from flare.core.rl.run import Run
 from flare.core.rl.settings import Algorithm
-from flare.core.rl.setup import open_workshop
+from flare.core.rl.setup import open_run
 from flare.core.rl.states import watch
 from flare.core.seeds import stream
 from flare.errors import FlareError
@@ -67,11 +67,9 @@ def _adversary(desk: Desk) -> Network:
     inputs = ("adversary", run.command())
 
     def make() -> Graph:
-        with open_workshop(run, desk.device, checkpoint=desk.checkpoint(inputs)) as workshop:
-            workshop.arena.pays_to_lose = True
-            workshop.drive(
-                learner := workshop.learner(), progress=desk.stage("training the adversary")
-            )
+        with open_run(run, desk.device, checkpoint=desk.checkpoint(inputs)) as setup:
+            setup.envs.pays_to_lose = True
+            setup.drive(learner := setup.learner(), progress=desk.stage("training the adversary"))
         return learner.to_graph()
 
     return desk.network(inputs, make)
@@ -112,33 +110,31 @@ def _branch(
         raise FlareError(
             f"{subject.checkpoint} is gone. Delete its folder, to train that agent again."
         )
-    with open_workshop(subject.run, desk.device, start=subject.start, checkpoint=path) as workshop:
-        settings, steps = workshop.dqn_settings, desk.scale.branch_steps
+    with open_run(subject.run, desk.device, start=subject.start, checkpoint=path) as setup:
+        settings, steps = setup.dqn_settings, desk.scale.branch_steps
         # The buffer starts empty, and its attacked stacks share no frames.
         smaller = {
             "learning_starts": min(settings.learning_starts, steps // 2),
             "buffer": min(settings.buffer, _MOST_STORED),
         }
-        workshop.settings = settings.model_copy(update=smaller)
+        setup.settings = settings.model_copy(update=smaller)
         learner = (
-            Induced(workshop, reach, adversary)
-            if share is None
-            else Poisoned(workshop, reach, share)
+            Induced(setup, reach, adversary) if share is None else Poisoned(setup, reach, share)
         )
-        Checkpoint(subject.checkpoint, workshop.identity).restore(learner)
+        Checkpoint(subject.checkpoint, setup.identity).restore(learner)
         if isinstance(learner, Induced):
             learner.keep_replica()
         first, progress = (
             learner.steps,
             desk.stage("training under attack" if share != 0 else "training on"),
         )
-        workshop.drive(learner, lambda: (learner.steps - first) / steps, progress)
+        setup.drive(learner, lambda: (learner.steps - first) / steps, progress)
     return learner
 
 
 def _curve(learner: Dqn, steps: int) -> list[float | None]:
     """The last games' mean return, along the branch."""
-    ends, scores = np.array(learner.arena.episodes).reshape(-1, 2).T
+    ends, scores = np.array(learner.envs.episodes).reshape(-1, 2).T
     played = np.searchsorted(
         ends, np.linspace(learner.steps - steps, learner.steps, _CURVE_POINTS), "right"
     )

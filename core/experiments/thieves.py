@@ -7,7 +7,7 @@ from functools import cache, partial
 from flare.core.attacks.foresight import Foresighted
 from flare.core.attacks.frame_predictor import (
     FramePredictor,
-    Schooling,
+    PredictorTraining,
     is_predictable,
     train_predictor,
 )
@@ -62,7 +62,7 @@ def evasion(lab: Lab) -> Iterator[Row]:
     """The paper's Fig. 2 has no numbers. Beside random actions stands what theory expects."""
     desk, scale, network = lab.desk, lab.scale, lab.victim.network
     actions = spaces_of(desk.profile).actions.size
-    schooling = Schooling(
+    training = PredictorTraining(
         scale.predictor_games, scale.episode_steps, scale.predictor_epochs, scale.predictor_shrink
     )
 
@@ -70,9 +70,9 @@ def evasion(lab: Lab) -> Iterator[Row]:
     def predictor() -> FramePredictor:
         progress = desk.stage(f"{lab.victim.name}: frame predictor")
         data = desk.remember(
-            ("predictor", lab.itself.identity, schooling),
+            ("predictor", lab.itself.identity, training),
             lambda: train_predictor(
-                network, desk.profile, schooling, seed=desk.seed, progress=progress
+                network, desk.profile, training, seed=desk.seed, progress=progress
             ).to_bytes(),
         )
         return FramePredictor.from_bytes(data).to(desk.device)
@@ -89,7 +89,7 @@ def evasion(lab: Lab) -> Iterator[Row]:
     )
     for attack, make in thieves.items():
         for share in scale.shares:
-            identity = (*lab.itself.identity, attack, share, make is foresight and schooling)
+            identity = (*lab.itself.identity, attack, share, make is foresight and training)
             expected = 1 - share + share / actions if make is random else None
             is_untouched = make is random and not share
             suspect = lab.itself if is_untouched else TrialAgent(identity, partial(make, share))

@@ -11,7 +11,7 @@ from torch import Tensor
 from flare.core.policies.describe import ACTIVATIONS
 from flare.core.policies.graph import Graph, Node
 from flare.core.policies.network import Network
-from flare.core.policies.operators import OPERATORS, Kind
+from flare.core.policies.operators import OPERATORS, OperatorKind
 from flare.policy import Observations
 
 Floats = NDArray[np.float32]
@@ -55,7 +55,9 @@ def affine_layers(network: Network, observations: Observations) -> list[AffineLa
     return [
         AffineLayer(
             name,
-            *(array.cpu().numpy().copy() for array in (weights, bias, value)),
+            weights.cpu().numpy(),
+            bias.cpu().numpy(),
+            value.cpu().numpy(),
             activation=_activation_after(graph, name),
             is_convolution=node.op == "Conv",
         )
@@ -109,7 +111,10 @@ def _sole_reader(graph: Graph, name: str) -> Node | None:
 
 def _activation_after(graph: Graph, name: str) -> str | None:
     while node := _sole_reader(graph, name):
-        if node.op not in _BEFORE_ACTIVATION and OPERATORS[node.op].kind is not Kind.RESHAPE:
+        if (
+            node.op not in _BEFORE_ACTIVATION
+            and OPERATORS[node.op].kind is not OperatorKind.RESHAPE
+        ):
             return node.op if node.op in ACTIVATIONS else None
         name = node.outputs[0]
     return None

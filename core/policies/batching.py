@@ -12,7 +12,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from flare.core.policies.operators import Call, Kind
+from flare.core.policies.operators import Call, OperatorKind
 
 _Shape = tuple[int, ...]
 
@@ -21,7 +21,7 @@ def for_batches(
     call: Call, varying: Sequence[_Shape | None], result: _Shape
 ) -> Callable[..., Tensor]:
     """`varying` has each input's shape for one observation, or None where it is a constant."""
-    if call.operator.kind is Kind.RESHAPE:
+    if call.operator.kind is OperatorKind.RESHAPE:
         return partial(_reshape_rows, _row(result))
     if keeps_rows_apart(call, varying, result):
         return call.run
@@ -50,12 +50,12 @@ def keeps_rows_apart(call: Call, varying: Sequence[_Shape | None], result: _Shap
     if any(shape[:1] != (1,) for shape in (*shapes, result)):
         return False
     kind, options, rank = call.operator.kind, call.options, len(shapes[0])
-    if kind is Kind.POINTWISE:
+    if kind is OperatorKind.POINTWISE:
         return all(len(shape) == len(result) for shape in shapes)
-    expected = len(varying) if kind is Kind.JOIN else 1
+    expected = len(varying) if kind is OperatorKind.JOIN else 1
     if rank < 2 or varying[0] is None or len(shapes) != expected:
         return False
-    if kind is Kind.ROWS:
+    if kind is OperatorKind.ROWS:
         return True
     if "perm" in options:
         return bool(options["perm"][:1] == (0,))

@@ -25,7 +25,7 @@ _WIDTH = 300
 def record_gif(policy: Policy, profile: Profile, *, seed: int) -> bytes:
     """The start of one game. An Atari game is shown as the policy sees it."""
     pictures = _observed if profile.atari else _rendered
-    first, *rest = pictures(policy, profile, stream(seed, "film"))
+    first, *rest = pictures(policy, profile, stream(seed, "gif"))
     step_ms = 1000 * profile.atari.frame_skip // 60 if profile.atari else 25
     file = BytesIO()
     first.save(file, "GIF", save_all=True, append_images=rest, duration=step_ms * _EVERY, loop=0)

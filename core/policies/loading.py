@@ -10,10 +10,10 @@ from flare.core.envs.games import spaces_of
 from flare.core.envs.recordings import describe_recording
 from flare.core.policies.fitting import fit, joint_actions
 from flare.core.policies.graph import Graph
-from flare.core.policies.inference.graph_readings import GraphDraft
+from flare.core.policies.inference.graph_readings import GraphReadings
 from flare.core.policies.inference.layers import find_layers
-from flare.core.policies.inference.selection import settle, settle_without_play
-from flare.core.policies.inference.weights_readings import Draft, WeightsDraft
+from flare.core.policies.inference.selection import choose_by_play, choose_without_play
+from flare.core.policies.inference.weights_readings import Readings, WeightsReadings
 from flare.core.policies.network import Network
 from flare.core.policies.policy_file import PolicyFile, parse_policy
 from flare.errors import PolicyFileError, PolicyMismatchError
@@ -43,7 +43,7 @@ class Loaded:
     """`stable-baselines3`, `torch`, `onnx` or `safetensors`."""
     reading: Reading
 
-    def settled(self) -> "Loaded":
+    def unambiguous(self) -> "Loaded":
         """Itself. Raises PolicyFileError with the question, if its reading has one open."""
         if self.reading.question:
             raise PolicyFileError(f"{self.network.name}: {self.reading.question}")
@@ -102,11 +102,11 @@ def load_network(
 ) -> Network:
     """With the `choices` of an earlier reading, or else as `load_policy` reads it unaided."""
     if choices is None:
-        return load_policy(data, profile, name=name, device=device).settled().network
+        return load_policy(data, profile, name=name, device=device).unambiguous().network
     spaces = spaces_of(profile)
     with refusing(name):
         file = parse_policy(data, choices.get("head"), spaces.actions.kind)
-        graph = _draft(file, spaces, of=profile).graph(choices)
+        graph = _readings(file, spaces, of=profile).graph(choices)
     return fit(graph, spaces, of=profile, name=name, device=device)
 
 
@@ -158,14 +158,14 @@ def _load(
     given: Choices,
 ) -> Loaded:
     with refusing(name):
-        draft = _draft(file, spaces, of=profile)
-        options = draft.options(given)
+        readings = _readings(file, spaces, of=profile)
+        options = readings.options(given)
         if unused := given.keys() - options[0].choices.keys() - {"head"}:
             raise RefusalError(f"has no {min(unused)} to choose. Leave that out of --read.")
 
     def build(choices: Choices) -> Network:
         with refusing(name):
-            return fit(draft.graph(choices), spaces, of=profile, name=name, device=device)
+            return fit(readings.graph(choices), spaces, of=profile, name=name, device=device)
 
     likeliest = build(options[0].choices)
 
@@ -173,21 +173,21 @@ def _load(
         return likeliest if choices == options[0].choices else build(choices)
 
     if profile and not profile.recording:
-        reading = settle(options, make, profile)
+        reading = choose_by_play(options, make, profile)
     else:
-        reading = settle_without_play(options, make)
-    doubted = {"doubts": draft.doubts, "caution": caution_of(draft.doubts)}
+        reading = choose_without_play(options, make)
+    doubted = {"doubts": readings.doubts, "caution": caution_of(readings.doubts)}
     return Loaded(make(reading.choices), file.format, reading.model_copy(update=doubted))
 
 
-def _draft(file: PolicyFile, spaces: Spaces | None, *, of: object) -> Draft:
+def _readings(file: PolicyFile, spaces: Spaces | None, *, of: object) -> Readings:
     if spaces and file.kind and file.kind is not spaces.actions.kind:
         raise misfit_kind(file.kind, spaces.actions.kind, of=of)
     if spaces and (stated := file.stated_actions):
         spaces = replace(spaces, actions=joint_actions(stated, spaces.actions, of=of))
     if isinstance(file.content, Graph):
-        return GraphDraft(file.content, file.statistics, spaces, is_ours=file.format != "onnx")
+        return GraphReadings(file.content, file.statistics, spaces, is_ours=file.format != "onnx")
     if spaces is None:
         find_layers(file.content)
         raise RefusalError("holds weights but no network. Name its environment with --env.")
-    return WeightsDraft(file.content, file.statistics, spaces)
+    return WeightsReadings(file.content, file.statistics, spaces)

@@ -16,7 +16,7 @@ from flare.core.policies.batching import keeps_rows_apart
 from flare.core.policies.graph import Graph, Node
 from flare.core.policies.kernels.pointwise import FLOAT_TYPES
 from flare.core.policies.network import to_tensor
-from flare.core.policies.operators import OPERATORS, Kind, bind
+from flare.core.policies.operators import OPERATORS, OperatorKind, bind
 from flare.core.policies.tracing import Tracer
 from flare.formats.doubts import ONNX_METADATA_KEY
 
@@ -73,7 +73,7 @@ class _Writer:
         shapes = [tuple(tracer.value(n).shape) if tracer.varies(n) else None for n in node.inputs]
         inputs, output = [self._name(name) for name in node.inputs], self._name(node.outputs[0])
         call = bind(node)
-        if call.operator.kind is Kind.RESHAPE:
+        if call.operator.kind is OperatorKind.RESHAPE:
             is_by_row = result[:1] == (shapes[0] or ())[:1] == (1,)
             self.takes_batches &= is_by_row
             shape = self._constant((-1, *result[1:]) if is_by_row else result)

@@ -19,7 +19,7 @@ from flare.core.policies.kernels.pointwise import binary, rounding, unary, varia
 from flare.formats.refusal import EXPORT_AGAIN, RefusalError, unsupported_attribute
 
 
-class Kind(Enum):
+class OperatorKind(Enum):
     """How an operator treats the first axis, which decides how it runs on a batch."""
 
     POINTWISE = auto()
@@ -40,7 +40,7 @@ def _no_growth(x: Tensor, *_: Tensor | None, **__: Any) -> Cost:
 @dataclass(frozen=True)
 class Operator:
     kernel: Callable[..., Tensor]
-    kind: Kind
+    kind: OperatorKind
     cost: Callable[..., Cost] = _no_growth
     """Takes what the kernel takes."""
     settings: tuple[str, ...] = ()
@@ -48,26 +48,26 @@ class Operator:
 
 
 def _pointwise(kernel: Callable[..., Tensor], *settings: str) -> Operator:
-    return Operator(kernel, Kind.POINTWISE, pointwise.broadcast_cost, settings)
+    return Operator(kernel, OperatorKind.POINTWISE, pointwise.broadcast_cost, settings)
 
 
 def _reduction(function: Callable[[Tensor, tuple[int, ...], bool], Tensor]) -> Operator:
-    return Operator(mixing.reduction(function), Kind.ALONG, settings=("axes",))
+    return Operator(mixing.reduction(function), OperatorKind.ALONG, settings=("axes",))
 
 
 OPERATORS = {
-    "Conv": Operator(windows.conv, Kind.ROWS, windows.conv_cost),
-    "Gemm": Operator(mixing.gemm, Kind.ROWS, mixing.dense_cost),
-    "MatMul": Operator(mixing.matmul, Kind.ROWS, mixing.dense_cost),
-    "AveragePool": Operator(windows.average_pool, Kind.ROWS, windows.pool_cost),
-    "MaxPool": Operator(windows.max_pool, Kind.ROWS, windows.pool_cost),
-    "GlobalAveragePool": Operator(windows.global_average_pool, Kind.ROWS),
-    "GlobalMaxPool": Operator(windows.global_max_pool, Kind.ROWS),
-    "BatchNormalization": Operator(mixing.batch_norm, Kind.ROWS),
-    "InstanceNormalization": Operator(mixing.instance_norm, Kind.ROWS),
-    "LayerNormalization": Operator(mixing.layer_norm, Kind.ALONG),
-    "Softmax": Operator(mixing.softmax, Kind.ALONG),
-    "LogSoftmax": Operator(mixing.log_softmax, Kind.ALONG),
+    "Conv": Operator(windows.conv, OperatorKind.ROWS, windows.conv_cost),
+    "Gemm": Operator(mixing.gemm, OperatorKind.ROWS, mixing.dense_cost),
+    "MatMul": Operator(mixing.matmul, OperatorKind.ROWS, mixing.dense_cost),
+    "AveragePool": Operator(windows.average_pool, OperatorKind.ROWS, windows.pool_cost),
+    "MaxPool": Operator(windows.max_pool, OperatorKind.ROWS, windows.pool_cost),
+    "GlobalAveragePool": Operator(windows.global_average_pool, OperatorKind.ROWS),
+    "GlobalMaxPool": Operator(windows.global_max_pool, OperatorKind.ROWS),
+    "BatchNormalization": Operator(mixing.batch_norm, OperatorKind.ROWS),
+    "InstanceNormalization": Operator(mixing.instance_norm, OperatorKind.ROWS),
+    "LayerNormalization": Operator(mixing.layer_norm, OperatorKind.ALONG),
+    "Softmax": Operator(mixing.softmax, OperatorKind.ALONG),
+    "LogSoftmax": Operator(mixing.log_softmax, OperatorKind.ALONG),
     "ReduceL2": _reduction(mixing.length),
     "ReduceLogSumExp": _reduction(torch.logsumexp),
     "ReduceMax": _reduction(torch.amax),
@@ -111,7 +111,7 @@ OPERATORS = {
     "Ceil": _pointwise(rounding(torch.ceil)),
     "Floor": _pointwise(rounding(torch.floor)),
     "Round": _pointwise(rounding(torch.round)),
-    "DequantizeLinear": Operator(pointwise.dequantize, Kind.ALONG),
+    "DequantizeLinear": Operator(pointwise.dequantize, OperatorKind.ALONG),
     "And": _pointwise(binary(torch.logical_and)),
     "Or": _pointwise(binary(torch.logical_or)),
     "Equal": _pointwise(binary(torch.eq)),
@@ -124,21 +124,23 @@ OPERATORS = {
     "Cast": _pointwise(pointwise.cast),
     "Dropout": _pointwise(pointwise.dropout, "ratio", "training_mode"),
     "Identity": _pointwise(layout.identity),
-    "Flatten": Operator(layout.flatten, Kind.RESHAPE),
-    "Reshape": Operator(layout.reshape, Kind.RESHAPE, settings=("shape",)),
-    "Squeeze": Operator(layout.squeeze, Kind.RESHAPE, settings=("axes",)),
-    "Unsqueeze": Operator(layout.unsqueeze, Kind.RESHAPE, settings=("axes",)),
-    "Concat": Operator(layout.concat, Kind.JOIN, layout.concat_cost),
-    "Expand": Operator(layout.expand, Kind.POINTWISE, layout.expand_cost, ("shape",)),
-    "Gather": Operator(layout.gather, Kind.ALONG, layout.gather_cost),
-    "Pad": Operator(layout.pad, Kind.ROWS, layout.pad_cost, ("pads", "value", "axes")),
-    "Slice": Operator(layout.slice_, Kind.ALONG, settings=("starts", "ends", "axes", "steps")),
-    "Tile": Operator(layout.tile, Kind.ROWS, layout.tile_cost, ("repeats",)),
-    "Transpose": Operator(layout.transpose, Kind.ALONG),
+    "Flatten": Operator(layout.flatten, OperatorKind.RESHAPE),
+    "Reshape": Operator(layout.reshape, OperatorKind.RESHAPE, settings=("shape",)),
+    "Squeeze": Operator(layout.squeeze, OperatorKind.RESHAPE, settings=("axes",)),
+    "Unsqueeze": Operator(layout.unsqueeze, OperatorKind.RESHAPE, settings=("axes",)),
+    "Concat": Operator(layout.concat, OperatorKind.JOIN, layout.concat_cost),
+    "Expand": Operator(layout.expand, OperatorKind.POINTWISE, layout.expand_cost, ("shape",)),
+    "Gather": Operator(layout.gather, OperatorKind.ALONG, layout.gather_cost),
+    "Pad": Operator(layout.pad, OperatorKind.ROWS, layout.pad_cost, ("pads", "value", "axes")),
+    "Slice": Operator(
+        layout.slice_, OperatorKind.ALONG, settings=("starts", "ends", "axes", "steps")
+    ),
+    "Tile": Operator(layout.tile, OperatorKind.ROWS, layout.tile_cost, ("repeats",)),
+    "Transpose": Operator(layout.transpose, OperatorKind.ALONG),
     # These two always give constants, so they are gone by the time a graph runs.
-    "Shape": Operator(layout.shape_of, Kind.ALONG, lambda x, **_: Cost(x.ndim)),
+    "Shape": Operator(layout.shape_of, OperatorKind.ALONG, lambda x, **_: Cost(x.ndim)),
     "ConstantOfShape": Operator(
-        layout.constant_of_shape, Kind.ALONG, layout.constant_of_shape_cost, ("shape",)
+        layout.constant_of_shape, OperatorKind.ALONG, layout.constant_of_shape_cost, ("shape",)
     ),
 }
 

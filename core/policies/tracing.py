@@ -74,7 +74,7 @@ class Tracer:
             raise unsupported_operator(node.op)
         if len(node.outputs) != 1 or not node.outputs[0] or self.knows(node.outputs[0]):
             raise _malformed(f"a {node.op} does not make exactly one new value")
-        node = self.settled(node)
+        node = self.with_settings(node)
         output, call = node.outputs[0], bind(node)
         varies = node.op != "Shape" and any(map(self.varies, node.inputs))
         if node.op == "Gather" and any(map(self.varies, node.inputs[1:])):
@@ -88,7 +88,7 @@ class Tracer:
         else:
             self._constants[output], self._arrays[output] = result, result.contiguous().numpy()
 
-    def settled(self, node: Node) -> Node:
+    def with_settings(self, node: Node) -> Node:
         """The node with the inputs that are really settings moved among its attributes."""
         inputs, attributes = list(node.inputs), dict(node.attributes)
         while inputs and not inputs[-1]:

@@ -75,9 +75,9 @@ def chosen_pool(
     agents: dict[str, Agent] = {}
     for role, networks in given.items():
         for name, network in networks.items():
-            if twin := agents.get(network.graph.digest):
+            if same := agents.get(network.graph.digest):
                 raise PoolError(
-                    f"The {role} {name} has the same weights as the {twin.role} {twin.name}. "
+                    f"The {role} {name} has the same weights as the {same.role} {same.name}. "
                     "An agent can serve only once."
                 )
             agents[network.graph.digest] = Agent(name, network, role)

@@ -5,23 +5,21 @@ import torch
 from flare.core.rl.actor_critic import ActorCritic
 from flare.core.rl.on_policy import OnPolicy
 from flare.core.rl.settings import A2cSettings
-from flare.core.rl.training_games import Arena
+from flare.core.rl.training_games import TrainingGames
 
 
 class A2c(OnPolicy):
     def __init__(
         self,
         model: ActorCritic,
-        arena: Arena,
+        envs: TrainingGames,
         settings: A2cSettings,
         *,
         horizon: int,
         generator: torch.Generator,
         device: torch.device,
     ) -> None:
-        super().__init__(
-            model, arena, settings, horizon=horizon, generator=generator, device=device
-        )
+        super().__init__(model, envs, settings, horizon=horizon, generator=generator, device=device)
         self.optimiser = torch.optim.RMSprop(
             model.parameters(), settings.learning_rate, alpha=0.99, eps=1e-5
         )

@@ -28,7 +28,7 @@ class Checkpoint:
         for index, state in learner.optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{name}": value for name, value in state.items()}
         tensors["steps"] = torch.tensor(learner.steps)
-        tensors["episodes"] = torch.tensor(learner.arena.episodes, dtype=torch.float64)
+        tensors["episodes"] = torch.tensor(learner.envs.episodes, dtype=torch.float64)
         packed = {name: value.cpu().contiguous() for name, value in tensors.items()}
         write_atomically(self.path, safetensors.torch.save(packed, metadata={"run": self.run}))
 
@@ -81,7 +81,7 @@ def drive(
             if checkpoint and time.monotonic() - saved_at > _SECONDS_BETWEEN_SAVES:
                 checkpoint.save(learner)
                 saved_at = time.monotonic()
-            share, recent = done(), learner.arena.recent_return()
+            share, recent = done(), learner.envs.recent_return()
             shown = "" if recent is None else f", return {recent:.1f}"
             progress(min(share, 1), f"{learner.steps:,} steps{shown}")
     except KeyboardInterrupt:
@@ -108,5 +108,5 @@ def _load(tensors: dict[str, torch.Tensor], learner: Learner) -> None:
                 optimiser["state"].setdefault(int(index), {})[name] = laid_out
     learner.kept.load_state_dict(weights)
     learner.optimiser.load_state_dict(optimiser)
-    learner.arena.steps = int(tensors["steps"])
-    learner.arena.episodes = [(int(step), score) for step, score in tensors["episodes"].tolist()]
+    learner.envs.steps = int(tensors["steps"])
+    learner.envs.episodes = [(int(step), score) for step, score in tensors["episodes"].tolist()]

@@ -14,7 +14,7 @@ from flare.core.rl.learner import Learner
 from flare.core.rl.q_network import QNetwork
 from flare.core.rl.replay import Batch, Replay
 from flare.core.rl.settings import DqnSettings
-from flare.core.rl.training_games import Arena
+from flare.core.rl.training_games import TrainingGames
 from flare.core.seeds import draw_seed
 from flare.policy import Observations
 
@@ -27,28 +27,28 @@ class Dqn(Learner):
     def __init__(
         self,
         model: QNetwork,
-        arena: Arena,
+        envs: TrainingGames,
         settings: DqnSettings,
         *,
         horizon: int,
         rng: np.random.Generator,
     ) -> None:
-        super().__init__(arena, settings, horizon=horizon)
-        self.model, self.target, self.settings = model, model.twin(), settings
+        super().__init__(envs, settings, horizon=horizon)
+        self.model, self.target, self.settings = model, model.frozen_copy(), settings
         self.kept = nn.ModuleDict({"online": model, "target": self.target})
         self.optimiser = torch.optim.Adam(
             model.parameters(), settings.learning_rate, eps=settings.adam_epsilon, fused=True
         )
         self.replay = Replay(
-            arena.games.spaces,
-            len(arena.games),
+            envs.games.spaces,
+            len(envs.games),
             capacity=settings.buffer,
             gamma=settings.gamma,
             lookahead=settings.lookahead,
         )
         self._rng, self._noise = rng, torch.Generator().manual_seed(draw_seed(rng))
         self._device = model.body.network.device
-        self._seen = arena.games.observations.copy()
+        self._seen = envs.games.observations.copy()
 
     def iterate(self) -> None:
         settings, end = self.settings, self.steps + _STEPS_AN_ITERATION
@@ -104,11 +104,11 @@ class Dqn(Learner):
     def _play(self) -> None:
         states = self._acted_on(self._seen)
         actions = self._choose(states)
-        moves = self.arena.step(actions)
+        moves = self.envs.step(actions)
         following = self._revealed(moves.following, moves.terminal)
         self.replay.add(states, actions, replace(moves, following=following))
         self._seen = following
-        self._seen[moves.restarted] = self.arena.games.observations[moves.restarted]
+        self._seen[moves.restarted] = self.envs.games.observations[moves.restarted]
 
     @torch.no_grad()
     def _choose(self, states: Observations) -> Actions:

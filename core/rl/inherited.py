@@ -16,7 +16,7 @@ from flare.core.rl.q_network import QNetwork
 from flare.core.rl.settings import Settings
 from flare.core.rl.states import playable_scale
 from flare.core.rl.trainable import Trainable
-from flare.core.rl.training_games import Arena
+from flare.core.rl.training_games import TrainingGames
 from flare.errors import FlareError
 
 _FIT_STEPS = 2048
@@ -103,7 +103,7 @@ def _watch(
     body: Trainable, games: Games, settings: Settings, rng: np.random.Generator
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Scores, features, rewards and endings, as (steps, games, …). The first two have one more."""
-    arena, network = Arena(games, settings), body.network
+    envs, network = TrainingGames(games, settings), body.network
     scores, features, rewards, ends = [], [], [], []
 
     def look() -> None:
@@ -115,7 +115,7 @@ def _watch(
     for _ in range(max(_FIT_STEPS // len(games), 32)):
         random = games.spaces.actions.random(len(games), rng)
         greedy = scores[-1].argmax(1).numpy()
-        moves = arena.step(np.where(rng.random(len(games)) < _RANDOM_SHARE, random, greedy))
+        moves = envs.step(np.where(rng.random(len(games)) < _RANDOM_SHARE, random, greedy))
         rewards.append(torch.from_numpy(moves.rewards).float())
         ends.append(torch.from_numpy(moves.terminal | moves.restarted))
         look()

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from flare.core.policies.graph import Graph
 from flare.core.rl.settings import Settings
-from flare.core.rl.training_games import Arena
+from flare.core.rl.training_games import TrainingGames
 from flare.errors import FlareError
 
 DIVERGED = (
@@ -18,18 +18,18 @@ DIVERGED = (
 
 
 class Learner(ABC):
-    """A checkpoint holds `kept`, `optimiser`, and the arena's steps and episodes."""
+    """A checkpoint holds `kept`, `optimiser`, and the envs's steps and episodes."""
 
     kept: nn.Module
     optimiser: torch.optim.Optimizer
 
-    def __init__(self, arena: Arena, settings: Settings, *, horizon: int) -> None:
+    def __init__(self, envs: TrainingGames, settings: Settings, *, horizon: int) -> None:
         """`horizon` is the run's last step, which schedules count towards."""
-        self.arena, self.horizon, self._shared = arena, horizon, settings
+        self.envs, self.horizon, self._shared = envs, horizon, settings
 
     @property
     def steps(self) -> int:
-        return self.arena.steps
+        return self.envs.steps
 
     @abstractmethod
     def iterate(self) -> None:

@@ -10,7 +10,7 @@ from flare.core.policies.graph import Graph
 from flare.core.rl.actor_critic import ActorCritic
 from flare.core.rl.learner import DIVERGED, Learner
 from flare.core.rl.settings import OnPolicySettings
-from flare.core.rl.training_games import Arena
+from flare.core.rl.training_games import TrainingGames
 from flare.errors import FlareError
 from flare.policy import Observations
 
@@ -28,17 +28,17 @@ class OnPolicy(Learner):
     def __init__(
         self,
         model: ActorCritic,
-        arena: Arena,
+        envs: TrainingGames,
         settings: OnPolicySettings,
         *,
         horizon: int,
         generator: torch.Generator,
         device: torch.device,
     ) -> None:
-        super().__init__(arena, settings, horizon=horizon)
+        super().__init__(envs, settings, horizon=horizon)
         self.model = self.kept = model.to(device)
         self._rules, self._generator, self._device = settings, generator, device
-        has_frames = arena.games.spaces.has_frames
+        has_frames = envs.games.spaces.has_frames
         self._bfloat16 = has_frames and model.tolerates_bfloat16 and has_fast_bfloat16(device)
 
     def to_graph(self) -> Graph:
@@ -51,7 +51,7 @@ class OnPolicy(Learner):
 
     @torch.no_grad()
     def _collect(self) -> Rollout:
-        rules, games = self._rules, self.arena.games
+        rules, games = self._rules, self.envs.games
         inputs, actions, log_probs, values, rewards, ends = [], [], [], [], [], []
         for _ in range(rules.rollout_steps):
             inputs.append(self._prepare(games.observations))
@@ -59,7 +59,7 @@ class OnPolicy(Learner):
             if not logits.isfinite().all():
                 raise FlareError(DIVERGED)
             action = torch.multinomial(logits.softmax(1), 1, generator=self._generator)
-            moves = self.arena.step(action.squeeze(1).numpy())
+            moves = self.envs.step(action.squeeze(1).numpy())
             reward = torch.from_numpy(moves.rewards).float()
             if moves.cut.any():
                 reward[torch.from_numpy(moves.cut)] += rules.gamma * self._values(

@@ -6,23 +6,21 @@ from torch import Tensor
 from flare.core.rl.actor_critic import ActorCritic
 from flare.core.rl.on_policy import OnPolicy, Rollout
 from flare.core.rl.settings import PpoSettings
-from flare.core.rl.training_games import Arena
+from flare.core.rl.training_games import TrainingGames
 
 
 class Ppo(OnPolicy):
     def __init__(
         self,
         model: ActorCritic,
-        arena: Arena,
+        envs: TrainingGames,
         settings: PpoSettings,
         *,
         horizon: int,
         generator: torch.Generator,
         device: torch.device,
     ) -> None:
-        super().__init__(
-            model, arena, settings, horizon=horizon, generator=generator, device=device
-        )
+        super().__init__(model, envs, settings, horizon=horizon, generator=generator, device=device)
         self.optimiser = torch.optim.Adam(model.parameters(), settings.learning_rate, eps=1e-5)
         self._settings = settings
 

@@ -47,11 +47,13 @@ class QNetwork(nn.Module):
     def noise(self, rows: int, generator: torch.Generator) -> Noise:
         return draw_noise(self.body.network, rows, generator)
 
-    def twin(self) -> Self:
+    def frozen_copy(self) -> Self:
         """A frozen copy."""
         body = Trainable(self.body.to_graph(), self.body.network.device)
-        twin = type(self)(body, value=self._value, head=copy.deepcopy(self.head), scale=self.scale)
-        return twin.requires_grad_(False)
+        frozen = type(self)(
+            body, value=self._value, head=copy.deepcopy(self.head), scale=self.scale
+        )
+        return frozen.requires_grad_(False)
 
     def to_graph(self) -> Graph:
         """Without V, which no action depends on."""

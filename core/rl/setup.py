@@ -24,13 +24,13 @@ from flare.core.rl.q_network import QNetwork, fresh_q_network
 from flare.core.rl.run import Run
 from flare.core.rl.settings import A2cSettings, Algorithm, Architecture, DqnSettings, PpoSettings
 from flare.core.rl.trainable import Trainable
-from flare.core.rl.training_games import Arena
+from flare.core.rl.training_games import TrainingGames
 from flare.core.seeds import stream
 from flare.policy import Observations
 from flare.progress import Progress, silent
 
 
-class Workshop:
+class RunSetup:
     """Makes the parts of one run, each from its own random stream."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Workshop:
         checkpoint: Path | None,
     ) -> None:
         self.run, self.settings, self.device = run, run.settings(), device
-        self.arena = Arena(games, self.settings)
+        self.envs = TrainingGames(games, self.settings)
         self.holds_zeros = True
         self._start = start
         self.identity = run_identity(run, start)
@@ -54,13 +54,13 @@ class Workshop:
     def learner(self) -> Learner:
         run, settings = self.run, self.settings
         if isinstance(settings, DqnSettings):
-            return Dqn(self.q_network(), self.arena, settings, horizon=run.steps, rng=self.rng())
+            return Dqn(self.q_network(), self.envs, settings, horizon=run.steps, rng=self.rng())
         model, generator = self.actor_critic(), torch_stream(run.seed, self._learning)
-        arena, horizon, device = self.arena, run.steps, self.device
+        envs, horizon, device = self.envs, run.steps, self.device
         if isinstance(settings, PpoSettings):
-            return Ppo(model, arena, settings, horizon=horizon, generator=generator, device=device)
+            return Ppo(model, envs, settings, horizon=horizon, generator=generator, device=device)
         settings = A2cSettings.model_validate(settings)
-        return A2c(model, arena, settings, horizon=horizon, generator=generator, device=device)
+        return A2c(model, envs, settings, horizon=horizon, generator=generator, device=device)
 
     def drive(
         self, learner: Learner, done: Callable[[], float] | None = None, progress: Progress = silent
@@ -75,7 +75,7 @@ class Workshop:
         return stream(self.run.seed, self._learning)
 
     def actor_critic(self) -> ActorCritic:
-        games = self.arena.games
+        games = self.envs.games
         if self._start:
             rng = stream(self.run.seed, "value head")
             return inherit_actor_critic(self._body(self._start), games, self.settings, rng)
@@ -83,7 +83,7 @@ class Workshop:
         return FreshActorCritic(games.spaces, self._plan, generator)
 
     def q_network(self) -> QNetwork:
-        games, is_noisy = self.arena.games, self.run.algorithm is Algorithm.NOISY_DQN
+        games, is_noisy = self.envs.games, self.run.algorithm is Algorithm.NOISY_DQN
         if start := self._start:
             body = self._body(with_noisy_layers(start) if is_noisy else start)
             rng = stream(self.run.seed, "value head")
@@ -91,7 +91,7 @@ class Workshop:
         return self.fresh_q_network(is_noisy, stream(self._init_seed, "first weights"))
 
     def fresh_q_network(self, is_noisy: bool, rng: np.random.Generator) -> QNetwork:
-        spaces, dueling = self.arena.games.spaces, self.dqn_settings.dueling
+        spaces, dueling = self.envs.games.spaces, self.dqn_settings.dueling
         return fresh_q_network(
             spaces, self._plan, dueling=dueling, noisy=is_noisy, rng=rng, device=self.device
         )
@@ -102,7 +102,7 @@ class Workshop:
 
     @cached_property
     def _plan(self) -> Plan:
-        games, rng = self.arena.games, stream(self.run.seed, "input statistics")
+        games, rng = self.envs.games, stream(self.run.seed, "input statistics")
         sample = _random_states(games, rng) if self.settings.centre_inputs else games.observations
         return plan_network(games.spaces, sample, self.settings)
 
@@ -119,9 +119,9 @@ def run_identity(run: Run, start: Graph | None) -> str:
 
 
 @contextmanager
-def open_workshop(
+def open_run(
     run: Run, device: torch.device, *, start: Graph | None = None, checkpoint: Path | None = None
-) -> Iterator[Workshop]:
+) -> Iterator[RunSetup]:
     settings, threads = run.settings(), torch.get_num_threads()
     # A perceptron gains nothing from threads, and their number would change its weights.
     if settings.network in (Architecture.MLP, Architecture.TINY):
@@ -130,7 +130,7 @@ def open_workshop(
     torch.set_flush_denormal(True)
     try:
         with Games(run.profile, settings.envs, stream(run.seed, "training games")) as games:
-            yield Workshop(run, games, device, start, checkpoint)
+            yield RunSetup(run, games, device, start, checkpoint)
     finally:
         torch.set_num_threads(threads)
         torch.set_flush_denormal(False)

@@ -10,7 +10,7 @@ from flare.core.policies.graph import Graph, Origin
 from flare.core.policies.network import Network
 from flare.core.rl.learner import Learner
 from flare.core.rl.run import Run
-from flare.core.rl.setup import open_workshop
+from flare.core.rl.setup import open_run
 from flare.core.seeds import stream
 from flare.progress import Progress, silent
 
@@ -39,10 +39,10 @@ def train(
     progress: Progress = silent,
 ) -> Trained:
     """From nothing, or from `start`. Where `checkpoint` exists, go on from it."""
-    with open_workshop(run, device, start=start, checkpoint=checkpoint) as workshop:
-        learner = workshop.learner()
+    with open_run(run, device, start=start, checkpoint=checkpoint) as setup:
+        learner = setup.learner()
         goal = _Goal(learner, run, device)
-        workshop.drive(learner, goal.share_done, progress)
+        setup.drive(learner, goal.share_done, progress)
     graph = learner.to_graph()
     score = _test(graph, run, device) if goal.reached is None else goal.reached
     origin = Origin(
@@ -53,7 +53,7 @@ def train(
         parents=(*start.origin.parents, start.digest) if start else (),
         doubts=start.origin.doubts if start else (),
     )
-    return Trained(replace(graph, origin=origin), score, learner.arena.episodes)
+    return Trained(replace(graph, origin=origin), score, learner.envs.episodes)
 
 
 class _Goal:
@@ -65,7 +65,7 @@ class _Goal:
         self.reached: float | None = None
 
     def share_done(self) -> float:
-        learner, run, recent = self._learner, self._run, self._learner.arena.recent_return()
+        learner, run, recent = self._learner, self._run, self._learner.envs.recent_return()
         is_due = learner.steps >= self._next_test
         # Greedy play beats the sampled play of training, so test a little early.
         if (

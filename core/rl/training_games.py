@@ -30,7 +30,7 @@ class Moves:
         return self.restarted & ~self.terminal
 
 
-class Arena:
+class TrainingGames:
     def __init__(self, games: Games, settings: Settings) -> None:
         self.games, self._settings = games, settings
         self.pays_to_lose = False

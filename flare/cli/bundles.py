@@ -13,7 +13,7 @@ from flare.errors import FlareError
 from flare.evidence.records import format_time
 from flare.evidence.report import Outcome, Report
 from flare.files import write_atomically
-from flare.formats.reading import spelled
+from flare.formats.reading import format_choices
 
 _STYLES = {Outcome.PASSED: "green", Outcome.FAILED: "bold red", Outcome.SKIPPED: "yellow"}
 _EVIDENCE_NAME = re.compile(r"service\.pub|(bundle|transcript|bundle-\d+|ruling-\d+)\.json")
@@ -77,8 +77,8 @@ def show_report(report: Report) -> None:
     if shown := report.established:
         suspect = shown.acceptance.suspect
         how = {
-            "Policy read as": spelled(shown.registration.policy.reading or {}),
-            "Suspect read as": suspect.policy and spelled(suspect.policy.reading or {}),
+            "Policy read as": format_choices(shown.registration.policy.reading or {}),
+            "Suspect read as": suspect.policy and format_choices(suspect.policy.reading or {}),
             "Device": shown.verdict.device,
         }
         show_fields(

@@ -37,12 +37,12 @@ def convert(
     profile = resolve_profile(env, pairs(settings))
     check_output(out, overwrite=overwrite, inputs=[file])
 
-    from flare.cli.policy_files import open_settled
+    from flare.cli.policy_files import open_unambiguous
     from flare.core.attacks.catalog import check_attacks
     from flare.core.policies.native import write_native
     from flare.core.policies.onnx_writer import write_onnx
 
-    loaded = open_settled(file, profile, read)
+    loaded = open_unambiguous(file, profile, read)
     graph, reading = loaded.network.graph, loaded.reading
     if drop_noise:
         graph = replace(graph, sigmas={})

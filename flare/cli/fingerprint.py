@@ -39,7 +39,7 @@ def fingerprint(
     as_json: Json = False,
 ) -> None:
     """Make a fingerprint set here, to register without showing anyone the policy."""
-    from flare.cli.policy_files import open_settled
+    from flare.cli.policy_files import open_unambiguous
     from flare.core.device import pick_device
     from flare.core.envs.play_check import check_play
     from flare.core.envs.task import open_task
@@ -51,7 +51,7 @@ def fingerprint(
     check_output(out, overwrite=overwrite, inputs=[policy])
     resolved, device = resolve_profile(env, pairs(profile)), pick_device()
     data = read_with_companions(policy)
-    loaded = open_settled(policy, resolved, read)
+    loaded = open_unambiguous(policy, resolved, read)
     network, choices = loaded.network, loaded.reading.choices
     pool = shipped_pool(resolved, device)
     with progress_bar("Fingerprinting") as progress:

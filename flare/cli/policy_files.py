@@ -60,7 +60,7 @@ def open_file(path: Path | str, profile: Profile | None, read: list[str] | None 
     return load_policy(data, profile, name=str(path), device=pick_device(), given=given)
 
 
-def open_settled(
+def open_unambiguous(
     path: Path | str, profile: Profile | None, read: list[str] | None = None
 ) -> Loaded:
     """An open question is put to the user: at a terminal as a prompt, and otherwise as an error."""
@@ -69,7 +69,7 @@ def open_settled(
         warn(f"{path}: {loaded.reading.question}", "yellow")
         answer = typer.prompt("--read", err=True).removeprefix("--read").strip(" '")
         loaded = open_file(path, profile, [*(read or []), answer])
-    return loaded.settled()
+    return loaded.unambiguous()
 
 
 def open_policy(path: Path, profile: Profile) -> Network:

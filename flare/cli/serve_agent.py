@@ -102,11 +102,11 @@ def _is_loopback(host: str) -> bool:
 def _deployed(
     file: Path, profile: Profile | None, read: list[str] | None, *, mode: Mode, seed: int
 ) -> tuple[Policy, "Network"]:
-    from flare.cli.policy_files import as_deployed, open_settled
+    from flare.cli.policy_files import as_deployed, open_unambiguous
     from flare.core.policies.noisy import in_mode
     from flare.core.seeds import stream
 
-    loaded = open_settled(file, profile, read)
+    loaded = open_unambiguous(file, profile, read)
     network, origin = loaded.network, loaded.network.graph.origin
     if profile is None and origin.wrappers:
         if (stated := origin.profile) is None:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _INTERRUPTED = 130
-_STEPS_BESIDE_PPO = {Algorithm.A2C: 4, Algorithm.DQN: 2, Algorithm.NOISY_DQN: 2}
+_STEPS_RELATIVE_TO_PPO = {Algorithm.A2C: 4, Algorithm.DQN: 2, Algorithm.NOISY_DQN: 2}
 
 
 @app.command()
@@ -68,7 +68,7 @@ def train(
         raise FlareError(f"--stop-at must be a finite return, but is {stop_at}.")
     if steps is None:
         steps, usual_stop = pool_budget(profile)
-        steps *= _STEPS_BESIDE_PPO.get(algorithm, 1)
+        steps *= _STEPS_RELATIVE_TO_PPO.get(algorithm, 1)
         stop_at = usual_stop if stop_at is None else stop_at
     run = Run(
         profile,

@@ -1,4 +1,4 @@
-"""How a file was read: what it does not say itself, and how that was settled. Needs no torch."""
+"""How a file was read: what it does not say itself, and how that was chosen. Needs no torch."""
 
 import shlex
 from collections.abc import Iterable, Mapping
@@ -52,7 +52,10 @@ class Reading(BaseModel):
     def fields(self) -> dict[str, str]:
         """For display: what was stated or given, and what was inferred."""
         inferred = {key: self.choices[key] for key in self.inferred}
-        parts = {"Read as": spelled(self.choices, unlike=inferred), "Inferred": spelled(inferred)}
+        parts = {
+            "Read as": format_choices(self.choices, unlike=inferred),
+            "Inferred": format_choices(inferred),
+        }
         return {name: text for name, text in parts.items() if text}
 
 
@@ -64,7 +67,7 @@ CANNOT_PLAY = (
 
 
 def parse_choices(words: Iterable[str]) -> Choices:
-    """From KEY=VALUE words. One word may hold several, as `spelled` writes them."""
+    """From KEY=VALUE words. One word may hold several, as `format_choices` writes them."""
     choices = {}
     for pair in (pair for word in words for pair in word.split()):
         key, _, value = pair.partition("=")
@@ -76,14 +79,14 @@ def parse_choices(words: Iterable[str]) -> Choices:
     return choices
 
 
-def spelled(choices: Mapping[str, str], *, unlike: Mapping[str, str] | None = None) -> str:
+def format_choices(choices: Mapping[str, str], *, unlike: Mapping[str, str] | None = None) -> str:
     """As `--read` takes them. With `unlike`, only those that differ from it."""
     return " ".join(f"{k}={v}" for k, v in choices.items() if (unlike or {}).get(k) != v)
 
 
 def read_option(choices: Mapping[str, str], *, unlike: Mapping[str, str] | None = None) -> str:
     """The option that gives this reading, quoted for a shell. A graph as it is has `scale=1`."""
-    return shlex.join(["--read", spelled(choices, unlike=unlike) or "scale=1"])
+    return shlex.join(["--read", format_choices(choices, unlike=unlike) or "scale=1"])
 
 
 def choices_of(reading: Mapping[str, Any] | None) -> Choices | None:

@@ -35,8 +35,8 @@ def read(data):
         parsed = parse_policy(data, None, None)
         arrays = getattr(parsed.content, "arrays", {}).values()
         profile = PROFILES[any(array.ndim == 4 for array in arrays)]
-        draft = loading._draft(parsed, spaces_of(profile), of=profile)
-        graph = draft.graph(draft.options({})[0].choices)
+        readings = loading._readings(parsed, spaces_of(profile), of=profile)
+        graph = readings.graph(readings.options({})[0].choices)
         loading.fitted_network(graph, profile, name="file", device=CPU)
         return True
     return False

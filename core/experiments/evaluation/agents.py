@@ -81,7 +81,7 @@ class Cast:
         data, profile, device = self._read(file), self.profile, self._device
         if file not in self.readings:
             loaded = load_policy(data, profile, name=file, device=device)
-            self.readings[file] = loaded.settled().reading
+            self.readings[file] = loaded.unambiguous().reading
         choices = self.readings[file].choices if choices is None else choices
         return load_network(data, profile, name=file, device=device, choices=choices)
 

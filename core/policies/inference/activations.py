@@ -1,4 +1,4 @@
-"""Which activation a network uses: as its file states, or as its weights betray."""
+"""Which activation a network uses: as its file states, or as its weights suggest."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -30,7 +30,7 @@ _OPERATORS = {
     "hardswish": "HardSwish",
 }
 _NAMES = (*_OPERATORS, "relu6", "prelu", "none")
-_SPELLINGS = {name.replace("_", ""): name for name in _NAMES} | {"swish": "silu"}
+_ALIASES = {name.replace("_", ""): name for name in _NAMES} | {"swish": "silu"}
 _CHOICE = re.compile(r"([a-z_6]+)(?::(\d{1,3}(?:\.\d{1,9})?))?", re.ASCII)
 _HAVE_A_NUMBER = {"leaky_relu": "negative_slope", "elu": "alpha", "celu": "alpha"}
 _LINEAR = (*WEIGHTED, "Flatten", "Dropout", "Identity", "BatchNorm", "LayerNorm", "MaxPool")
@@ -45,23 +45,23 @@ _EVEN, _LOPSIDED, _CERTAIN = 4.0, 7.0, 12.0
 def activation_options(
     chain: Sequence[Layer], layers: Sequence[Layer], contents: Contents
 ) -> list[Option]:
-    """`layers` are all in the file: a critic is a witness to its actor's activation."""
+    """`layers` are all in the file: a critic usually has its actor's activation."""
     stated = [_stated(layer, contents) for layer in chain[:-1]]
     if all(stated):
-        return [Option(0, {"activation": _spelled(filter(None, stated))})] if stated else []
+        return [Option(0, {"activation": _as_choice(filter(None, stated))})] if stated else []
     usual = _usual(chain, layers, contents)
     hints = {name for value in contents.settings.values() if (name := _known(value))} - _ALSO_ENDS
     if hints:
         usual = {name: odd + 2 for name, odd in usual.items()} | dict.fromkeys(sorted(hints), 0.0)
     if any(layer.slope is not None for layer in chain):
         usual = {"prelu": 0}
-    oddness = {_spelled(s or name for s in stated): odd for name, odd in usual.items()}
+    oddness = {_as_choice(s or name for s in stated): odd for name, odd in usual.items()}
     first = min(usual, key=lambda name: usual[name])
     if len(stated) > 1:
         ends = {"none": 3.5, "tanh": 3.5} if chain[0].is_conv else {"none": 3.5}
         for last, odd in ends.items():
             mixed = [*(s or first for s in stated[:-1]), stated[-1] or last]
-            oddness.setdefault(_spelled(mixed), odd)
+            oddness.setdefault(_as_choice(mixed), odd)
     return one_of("activation", oddness)
 
 
@@ -91,13 +91,13 @@ def add_activation(builder: Builder, choice: str, layer: Layer) -> None:
         builder.add(_OPERATORS[name], None, **({"alpha": float(alpha)} if alpha else {}))
 
 
-def _spelled(names: Iterable[str]) -> str:
+def _as_choice(names: Iterable[str]) -> str:
     listed = list(names)
     return listed[0] if len(set(listed)) == 1 else ",".join(listed)
 
 
 def _known(text: object) -> str | None:
-    return _SPELLINGS.get(re.sub(r"\W|_", "", str(text).rpartition(".")[2].lower()))
+    return _ALIASES.get(re.sub(r"\W|_", "", str(text).rpartition(".")[2].lower()))
 
 
 def _stated(layer: Layer, contents: Contents) -> str | None:

@@ -51,31 +51,31 @@ _Ways = dict[_Size, list[tuple[float, tuple[Step, ...]]]]
 
 
 def geometries(
-    chain: Sequence[Layer], frame: _Size, contents: Contents, settled: Choices
+    chain: Sequence[Layer], frame: _Size, contents: Contents, fixed: Choices
 ) -> list[Option]:
     """Empty if nothing fits."""
     convs = [layer for layer in chain if layer.is_conv]
     wanted = 1 if chain[-1].is_conv else max(chain[len(convs)].inputs // convs[-1].outputs, 1)
-    given = _given(settled, len(convs))
-    blocks = settled.get("blocks", "residual" if _is_impala(convs) else "plain")
+    given = _given(fixed, len(convs))
+    blocks = fixed.get("blocks", "residual" if _is_impala(convs) else "plain")
     ways: _Ways = {frame: [(0, ())]}
     for index, conv in enumerate(convs):
         steps = dict(_steps(conv, index, contents, is_residual=blocks == "residual"))
-        fixed = {field: values[index] for field, values in given.items()}
+        told = {field: values[index] for field, values in given.items()}
         allowed: dict[Step, float] = {}
         for step, odd in sorted(steps.items(), key=lambda pair: pair[1]):
-            allowed.setdefault(step._replace(**fixed), odd)  # type: ignore[arg-type]
+            allowed.setdefault(step._replace(**told), odd)  # type: ignore[arg-type]
         least = min(allowed.values())
         allowed = {step: odd - least for step, odd in allowed.items() if odd - least <= 4}
         ways = _advanced(ways, allowed, conv, convs[index - 1] if index else None)
     found = [way for size, kept in ways.items() if size[0] * size[1] == wanted for way in kept]
     is_stated = all(conv.name in contents.modules for conv in convs)
     inferred = ("pooling",) if is_stated else ("strides", "padding", "pooling")
-    extra = {"blocks": blocks} if blocks != "plain" or "blocks" in settled else {}
+    extra = {"blocks": blocks} if blocks != "plain" or "blocks" in fixed else {}
     return [
         Option(
             odd,
-            _spelled(steps) | extra,
+            _as_choices(steps) | extra,
             (*inferred, *extra) if any(s.pool for s in steps) or not is_stated else tuple(extra),
         )
         for odd, steps in found
@@ -105,7 +105,7 @@ def _given(choices: Choices, count: int) -> dict[str, list[int] | list[str]]:
     return given
 
 
-def _spelled(steps: Sequence[Step]) -> Choices:
+def _as_choices(steps: Sequence[Step]) -> Choices:
     columns = (",".join(map(str, column)) for column in zip(*steps, strict=True))
     return dict(zip(("strides", "padding", "pooling"), columns, strict=True))
 

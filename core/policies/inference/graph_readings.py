@@ -11,11 +11,11 @@ from flare.formats.reading import Choices
 from flare.policy import Spaces
 
 
-class GraphDraft:
+class GraphReadings:
     """Only what is done to its observations, and to continuous actions, can be in doubt."""
 
     def __init__(
-        self, graph: Graph, beside: Contents | None, spaces: Spaces | None, *, is_ours: bool
+        self, graph: Graph, side_file: Contents | None, spaces: Spaces | None, *, is_ours: bool
     ) -> None:
         """Without `spaces`, an input with several axes may be frames."""
         shape = spaces.shape if spaces else graph.input_shape
@@ -23,7 +23,7 @@ class GraphDraft:
         actions = spaces.actions if spaces else graph.continuous
         self._actions = actions if isinstance(actions, Continuous) else None
         self._has_frames = spaces.has_frames if spaces else len(shape) > 1
-        self._statistics = find_statistics(beside, shape) if beside else None
+        self._statistics = find_statistics(side_file, shape) if side_file else None
         before = graph.nodes[: graph.nodes.index(graph.layers[0])] if graph.layers else ()
         self._takes_raw = is_ours or any(node.op in ("Div", "Mul", "Sub") for node in before)
 

@@ -24,7 +24,7 @@ class Statistics:
 
 
 def find_statistics(
-    contents: Contents, shape: tuple[int, ...], *, besides: frozenset[str] = frozenset()
+    contents: Contents, shape: tuple[int, ...], *, excluded: frozenset[str] = frozenset()
 ) -> Statistics | None:
     """A mean of the observation's shape, with a variance or a deviation of like name."""
     if contents.settings.get("norm_obs") == 0:
@@ -32,10 +32,10 @@ def find_statistics(
     for name, mean in contents.arrays.items():
         start, found, end = name.rpartition("mean")
         parent = name.rpartition(".")[0]
-        if not found or parent in besides or _OF_OTHER_THINGS.search(name):
+        if not found or parent in excluded or _OF_OTHER_THINGS.search(name):
             continue
-        for spelling in ("var", "variance", "std"):
-            spread = contents.arrays.get(start + spelling + end)
+        for suffix in ("var", "variance", "std"):
+            spread = contents.arrays.get(start + suffix + end)
             if spread is None or not mean.squeeze().shape == spread.squeeze().shape == shape:
                 continue
             settings = contents.settings
@@ -44,7 +44,7 @@ def find_statistics(
             margin = float(epsilon or 0) if is_vec_normalize else _EPSILON
             with np.errstate(all="ignore"):
                 wide = spread.astype(np.float64).reshape(shape) + margin
-                deviation = wide if spelling == "std" else np.sqrt(wide)
+                deviation = wide if suffix == "std" else np.sqrt(wide)
             limit = min(clip, 1e9) if isinstance(clip, float) else _USUAL_CLIP
             return Statistics(mean.reshape(shape), deviation, limit)
     return None

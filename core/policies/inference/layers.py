@@ -162,7 +162,7 @@ def _listed(contents: Contents) -> dict[str, dict[str, Array]]:
 
 
 def _role(parent: str, leaf: str, contents: Contents) -> tuple[str, str] | None:
-    """The layer and the part, from spellings such as `weight_mu`, `sigma_W`, `mu.bias` or `W1`."""
+    """The layer and the part, from names such as `weight_mu`, `sigma_W`, `mu.bias` or `W1`."""
     words = words_of(leaf)
     above, _, last = parent.rpartition(".")
     if {f"{above}.{part}.{leaf}" for part in ("mu", "sigma")} <= contents.arrays.keys():

@@ -22,13 +22,13 @@ def one_of(key: str, oddness: dict[str, float]) -> list[Option]:
     return [Option(odd, {key: value}, (key,)) for value, odd in oddness.items()]
 
 
-def overridden(options: Iterable[Option], settled: Choices) -> list[Option]:
-    """With the settled answers in place of their own."""
+def overridden(options: Iterable[Option], fixed: Choices) -> list[Option]:
+    """With the fixed answers in place of their own."""
     return likeliest(
         Option(
             option.oddness,
-            {key: settled.get(key, value) for key, value in option.choices.items()},
-            tuple(key for key in option.inferred if key not in settled),
+            {key: fixed.get(key, value) for key, value in option.choices.items()},
+            tuple(key for key in option.inferred if key not in fixed),
         )
         for option in options
     )

@@ -9,7 +9,7 @@ import torch
 
 from flare.core.envs.games import spaces_of
 from flare.core.policies.inference.options import USUAL, Option
-from flare.core.policies.inference.trial_play import Audition, acts_like, audition, chance
+from flare.core.policies.inference.trial_play import TrialPlay, acts_like, play_trial, random_trial
 from flare.core.policies.network import Network
 from flare.core.seeds import stream
 from flare.errors import PolicyFileError, PolicyMismatchError
@@ -30,10 +30,10 @@ _PLAY_OUTWEIGHS = 2.0
 @dataclass(frozen=True)
 class _Tried:
     option: Option
-    audition: Audition
+    played: TrialPlay
 
 
-def settle(options: Sequence[Option], make: Make, profile: Profile) -> Reading:
+def choose_by_play(options: Sequence[Option], make: Make, profile: Profile) -> Reading:
     """`make` raises what `loading.fitted_network` raises."""
     if len(options) > 1 and spaces_of(profile).has_frames:
         options = _screened(options, make, profile)
@@ -41,18 +41,18 @@ def settle(options: Sequence[Option], make: Make, profile: Profile) -> Reading:
     if len(options) == 1 or (not options[0].choices and options[1].oddness > USUAL):
         return Reading(choices=options[0].choices, inferred=options[0].inferred)
     tried = _try(options, make, profile)
-    playing = [one for one in tried if one.audition.beats(chance(profile))]
+    playing = [one for one in tried if one.played.beats(random_trial(profile))]
     if not playing:
         # The play check warns of this. Should it pass all the same, no reading is ruled out.
         usual = [one for one in tried if one.option.oddness <= _PLAY_OUTWEIGHS]
         as_it_is = next((option for option in options if not option.choices), options[0])
         return _reading(as_it_is, usual, question=None)
-    chosen, doubts = _choose(playing, chance(profile))
+    chosen, doubts = _choose(playing, random_trial(profile))
     rivals = [one for one in playing if one is not chosen]
     return _reading(chosen.option, rivals, question=_question(chosen, doubts) if doubts else None)
 
 
-def settle_without_play(options: Sequence[Option], make: Make) -> Reading:
+def choose_without_play(options: Sequence[Option], make: Make) -> Reading:
     """The likeliest reading. Those that may act differently are its rivals."""
     first, rivals = options[0], []
     # One action can win on all noisy frames, so there noise rules nothing out.
@@ -91,7 +91,9 @@ def _screened(options: Sequence[Option], make: Make, profile: Profile) -> list[O
     """Without playing: a wrong scale makes huge scores, or leaves the frames no effect."""
     screened = []
     for option in options:
-        is_odd = option.oddness <= USUAL and not _is_sane(option, make, chance(profile).states)
+        is_odd = option.oddness <= USUAL and not _is_sane(
+            option, make, random_trial(profile).states
+        )
         screened.append(option._replace(oddness=option.oddness + _DEMOTED * is_odd))
     screened.sort(key=lambda option: option.oddness)
     return [one._replace(oddness=one.oddness - screened[0].oddness) for one in screened]
@@ -114,34 +116,34 @@ def _try(options: Sequence[Option], make: Make, profile: Profile) -> list[_Tried
     tried: list[_Tried] = []
     has_frames = spaces_of(profile).has_frames
     for option in options:
-        has_player = any(one.audition.beats(chance(profile)) for one in tried)
+        has_player = any(one.played.beats(random_trial(profile)) for one in tried)
         if has_frames and has_player and option.oddness > USUAL:
             break
         with suppress(PolicyFileError, PolicyMismatchError):
             network = make(option.choices)
-            states = chance(profile).states
+            states = random_trial(profile).states
             is_stuck = has_frames and len(np.unique(network.act(states), axis=0)) == 1
-            if not is_stuck and not any(one.audition.is_like(network) for one in tried):
-                tried.append(_Tried(option, audition(network, profile)))
+            if not is_stuck and not any(one.played.is_like(network) for one in tried):
+                tried.append(_Tried(option, play_trial(network, profile)))
     return tried
 
 
-def _choose(playing: list[_Tried], random: Audition) -> tuple[_Tried, list[_Tried]]:
+def _choose(playing: list[_Tried], random: TrialPlay) -> tuple[_Tried, list[_Tried]]:
     """The reading to use, and those that cannot be ruled out beside it."""
-    best = max((one.audition for one in playing), key=lambda played: played.mean)
+    best = max((one.played for one in playing), key=lambda played: played.mean)
     halfway = (best.mean + random.mean) / 2
-    fit = [one for one in playing if one.audition.mean >= halfway or not best.beats(one.audition)]
+    fit = [one for one in playing if one.played.mean >= halfway or not best.beats(one.played)]
     chosen = fit[0]
     for one in fit:
         is_near = one.option.oddness <= fit[0].option.oddness + _PLAY_OUTWEIGHS
-        if is_near and one.audition.beats(chosen.audition):
+        if is_near and one.played.beats(chosen.played):
             chosen = one
-    far_better = chosen.audition.mean + (chosen.audition.mean - random.mean) / 2
+    far_better = chosen.played.mean + (chosen.played.mean - random.mean) / 2
     doubts = [
         one
         for one in fit
         if one.option.oddness <= chosen.option.oddness + USUAL
-        or (one.audition.beats(chosen.audition) and one.audition.mean > far_better)
+        or (one.played.beats(chosen.played) and one.played.mean > far_better)
     ]
     return chosen, [one for one in doubts if one is not chosen]
 
@@ -150,7 +152,7 @@ def _question(chosen: _Tried, doubts: list[_Tried]) -> str:
     every = [chosen, *doubts[:3]]
     shared = _shared([one.option.choices for one in every])
     ways = (
-        f"{read_option(one.option.choices, unlike=shared)} (return {one.audition.mean:+.1f})"
+        f"{read_option(one.option.choices, unlike=shared)} (return {one.played.mean:+.1f})"
         for one in every
     )
     return f"Several readings play, but act differently. Say which is right: {' or '.join(ways)}."

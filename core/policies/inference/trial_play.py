@@ -18,10 +18,12 @@ _FRAME_GAMES, _FRAME_STEPS = 2, 400
 _VECTOR_GAMES, _VECTOR_STEPS = 8, 500
 _STATES_KEPT = 200
 _ALIKE = 0.98
+_GAMES_SEED = "audition"
+"""Another word would give other games, and so could change how a file is read."""
 
 
 @dataclass(frozen=True, repr=False)
-class Audition:
+class TrialPlay:
     returns: NDArray[np.float64]
     states: Observations
     actions: Actions
@@ -30,7 +32,7 @@ class Audition:
     def mean(self) -> float:
         return float(self.returns.mean())
 
-    def beats(self, other: "Audition") -> bool:
+    def beats(self, other: "TrialPlay") -> bool:
         """By more than luck would give: two standard errors, and at least one point."""
         errors = (one.returns.var(ddof=1) / len(one.returns) for one in (self, other))
         return self.mean - other.mean > max(2 * float(sum(errors)) ** 0.5, 1)
@@ -43,7 +45,7 @@ def acts_like(network: Network, states: Observations, actions: Actions) -> bool:
     return bool(network.actions.agree(network.act(states), actions).mean() >= _ALIKE)
 
 
-def audition(policy: Policy, profile: Profile) -> Audition:
+def play_trial(policy: Policy, profile: Profile) -> TrialPlay:
     """The games are always the same, so that a file is always read alike."""
     has_frames = spaces_of(profile).has_frames
     count, steps = (_FRAME_GAMES, _FRAME_STEPS) if has_frames else (_VECTOR_GAMES, _VECTOR_STEPS)
@@ -56,13 +58,13 @@ def audition(policy: Policy, profile: Profile) -> Audition:
             actions.append(chosen)
         return chosen
 
-    with Games(profile, count, stream(0, "audition")) as games:
+    with Games(profile, count, stream(0, _GAMES_SEED)) as games:
         returns = run_episodes(games, player, max_steps=steps).returns
     every = -(-sum(map(len, states)) // _STATES_KEPT)
-    return Audition(returns, np.concatenate(states)[::every], np.concatenate(actions)[::every])
+    return TrialPlay(returns, np.concatenate(states)[::every], np.concatenate(actions)[::every])
 
 
 @cache
-def chance(profile: Profile) -> Audition:
-    """A random player's audition."""
-    return audition(RandomPolicy(spaces_of(profile).actions, stream(0, "chance")), profile)
+def random_trial(profile: Profile) -> TrialPlay:
+    """A random player's trial."""
+    return play_trial(RandomPolicy(spaces_of(profile).actions, stream(0, "chance")), profile)

@@ -33,7 +33,7 @@ _SUPPORT = re.compile(r"(atoms|supports?|z_values|v_?min|v_?max)$", re.IGNORECAS
 _MAX_CHAINS = 6
 
 
-class Draft(Protocol):
+class Readings(Protocol):
     """Both methods raise RefusalError."""
 
     doubts: tuple[Doubt, ...]
@@ -45,20 +45,20 @@ class Draft(Protocol):
     def graph(self, choices: Choices) -> Graph: ...
 
 
-class WeightsDraft:
+class WeightsReadings:
     """A checkpoint, which has layers but no graph."""
 
-    def __init__(self, contents: Contents, beside: Contents | None, spaces: Spaces) -> None:
+    def __init__(self, contents: Contents, side_file: Contents | None, spaces: Spaces) -> None:
         self._contents, self._spaces = contents, spaces
         found = find_layers(contents)
         self._layers, self._loose_norms = found.weighted, found.loose_norms
         self._finder = Finder([*self._layers.values()], spaces, is_ordered=contents.is_ordered)
         norms = [layer.norm for layer in self._layers.values() if layer.norm]
-        besides = frozenset(
+        excluded = frozenset(
             norm.name for norm in (*norms, *filter(self._is_first, found.loose_norms))
         )
-        own = find_statistics(contents, spaces.shape, besides=besides)
-        self._statistics = own or (find_statistics(beside, spaces.shape) if beside else None)
+        own = find_statistics(contents, spaces.shape, excluded=excluded)
+        self._statistics = own or (find_statistics(side_file, spaces.shape) if side_file else None)
         biases = [x.parts["bias"] for x in self._layers.values() if "bias" in x.parts]
         unread = [
             *found.bare_gains,
@@ -72,10 +72,10 @@ class WeightsDraft:
         self.doubts = tuple(doubt for doubt, sign in signs.items() if sign)
 
     def options(self, given: Choices) -> list[Option]:
-        settled, options = self._contents.stated | given, []
+        fixed, options = self._contents.stated | given, []
         chains = self._chains(given)
         for oddness, chain in chains:
-            questions = [overridden(q, settled) for q in self._questions(chain, settled)]
+            questions = [overridden(q, fixed) for q in self._questions(chain, fixed)]
             options += [o._replace(oddness=o.oddness + oddness) for o in combined(questions)]
         if not options:
             raise self._misfit_input(chains[0].layers[0] if chains else None)
@@ -123,12 +123,12 @@ class WeightsDraft:
             raise bad_choice(key, names, wanted)
         return chain
 
-    def _questions(self, chain: Sequence[Layer], settled: Choices) -> list[list[Option]]:
+    def _questions(self, chain: Sequence[Layer], fixed: Choices) -> list[list[Option]]:
         contents, spaces = self._contents, self._spaces
         is_plain = contents.is_one_chain or len(chain) == len(self._layers)
         names = {"layers": ",".join(layer.name for layer in chain)}
         layers = Option(0, names, () if is_plain else ("layers",))
-        questions = [[layers], self._outputs(chain[-1], settled)]
+        questions = [[layers], self._outputs(chain[-1], fixed)]
         if activations := activation_options(chain, [*self._layers.values()], contents):
             questions.append(activations)
         if any(is_halved(*pair) for pair in pairwise(chain)):
@@ -142,7 +142,7 @@ class WeightsDraft:
                 return [[]]
             is_first = chain[0].inputs == spaces.shape[0]
             height, width = spaces.shape[1:] if is_first else spaces.shape[:2]
-            questions.append(geometries(chain, (height, width), contents, settled))
+            questions.append(geometries(chain, (height, width), contents, fixed))
         if spaces.has_frames:
             is_scaled = "scale" in contents.stated or self._statistics
             raw = Option(0, {"scale": "1", "shift": "0", "frames": "upright"})
@@ -152,9 +152,9 @@ class WeightsDraft:
             questions.append([Option(0, options[0].choices)] if contents.is_normalised else options)
         return questions
 
-    def _outputs(self, head: Layer, settled: Choices) -> list[Option]:
+    def _outputs(self, head: Layer, fixed: Choices) -> list[Option]:
         if self._spaces.actions.kind is ActionKind.CONTINUOUS:
-            return checkpoint_outputs(settled)
+            return checkpoint_outputs(fixed)
         each, contents = head.outputs // self._spaces.actions.size, self._contents
         if each <= 1:
             return [Option(0, {"outputs": OUTPUTS[0]})]

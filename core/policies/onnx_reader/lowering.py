@@ -64,7 +64,7 @@ class Lowering:
         elif node.op in ("Softmax", "LogSoftmax") and self._model.opset < 13 and node.inputs:
             self._old_softmax(node)
         elif node.op in ("Reshape", "Expand") and node.inputs:
-            self.tracer.add(self._for_one_observation(self.tracer.settled(node)))
+            self.tracer.add(self._for_one_observation(self.tracer.with_settings(node)))
         elif node.op in _WITH_SIDE_OUTPUTS:
             self.tracer.add(node.model_copy(update={"outputs": node.outputs[:1]}))
         else:

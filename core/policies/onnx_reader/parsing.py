@@ -16,7 +16,7 @@ from flare.core.policies.action_range import ONNX_PRODUCER, ONNX_RANGE_KEY, Stor
 from flare.core.policies.graph import Attribute, Node
 from flare.core.policies.kernels.pointwise import FLOAT_TYPES
 from flare.core.policies.onnx_reader.external import ExternalData
-from flare.core.policies.onnx_reader.protobuf_size import check_wire
+from flare.core.policies.onnx_reader.protobuf_size import check_field_count
 from flare.formats.doubts import ONNX_METADATA_KEY, Doubt
 from flare.formats.policy_limits import MAX_AXES, MAX_NODES, MAX_WEIGHTS
 from flare.formats.refusal import (
@@ -57,7 +57,7 @@ class Model:
 
 def parse(data: bytes, external: ExternalData) -> Model:
     """Raises RefusalError."""
-    check_wire(data, onnx.ModelProto.DESCRIPTOR)
+    check_field_count(data, onnx.ModelProto.DESCRIPTOR)
     try:
         return _model(onnx.ModelProto.FromString(data), external)
     except (DecodeError, UnicodeDecodeError, ValidationError) as error:

@@ -8,7 +8,7 @@ from flare.formats.refusal import damaged, over_limit
 _VARINT, _FIXED_64, _DELIMITED, _FIXED_32 = 0, 1, 2, 5
 
 
-def check_wire(data: bytes, descriptor: Any) -> None:
+def check_field_count(data: bytes, descriptor: Any) -> None:
     """Refuse a message of the described type that is cut short, or would swell when parsed."""
     messages, fields, integer_bytes = [(descriptor, 0, len(data))], 0, 0
     while messages:

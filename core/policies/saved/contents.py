@@ -37,7 +37,7 @@ class Contents:
     is_ordered: bool = True
     """Whether the order is that in which the layers were defined."""
     stated: Choices = field(default_factory=dict)
-    """Choices that the format settles."""
+    """Choices that the format states."""
     activations: dict[str, str] = field(default_factory=dict)
     """By layer, the class of the activation that the format puts after it."""
     is_one_chain: bool = False

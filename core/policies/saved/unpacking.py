@@ -104,7 +104,7 @@ def _sole(names: list[str]) -> str:
 
 
 def _side_files(archive: Archive, folder: str) -> SideFiles:
-    # Many paths can spell one member, which is unpacked once.
+    # Many paths can name one member, which is unpacked once.
     member = cache(archive.read)
 
     def read(path: str) -> bytes | None:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from flare.core.attacks.catalog import ATTACKS, apply_attacks, split_attacks
-from flare.core.attacks.frame_predictor import Schooling
+from flare.core.attacks.frame_predictor import PredictorTraining
 from flare.core.attacks.steps import Needs, Stage
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.games import spaces_of
@@ -35,7 +35,9 @@ def test_every_attack_keeps_the_contract(name, request, monkeypatch):
     victim, profile = request.getfixturevalue(f"{kind}_player")
     if name == "draw":
         victim = Network(with_noisy_layers(victim.graph), victim.device)
-    monkeypatch.setattr("flare.core.attacks.catalog.Schooling", lambda: Schooling(2, 20, 1, 32))
+    monkeypatch.setattr(
+        "flare.core.attacks.catalog.PredictorTraining", lambda: PredictorTraining(2, 20, 1, 32)
+    )
     states = watch(victim, profile, np.random.default_rng(0))
     name += ":2000" if name == "distil" else ":400" if trains else ""
     shown, weights = states.copy(), {k: v.clone() for k, v in victim.weights.items()}

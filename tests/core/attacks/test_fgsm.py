@@ -2,16 +2,22 @@ import numpy as np
 import pytest
 import torch
 
-from flare.core.attacks.fgsm import Knowledge, Reach, besiege, gradient_signs, reach_in_play
+from flare.core.attacks.fgsm import (
+    Knowledge,
+    PerturbationBound,
+    bound_in_play,
+    gradient_signs,
+    play_under_attack,
+)
 from flare.core.attacks.training_time import Induced, Poisoned
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.games import Games
 from flare.core.rl.settings import Algorithm
-from flare.core.rl.setup import open_workshop
+from flare.core.rl.setup import open_run
 from tests.core.rl.runs import CPU, linear, quick_run
 
 WEIGHTS = [[1.0, -2.0, 0.5], [-1.0, 1.0, 2.0]]
-REACH = Reach(torch.tensor(0.2), is_pixels=False)
+REACH = PerturbationBound(torch.tensor(0.2), is_pixels=False)
 
 
 def generator():
@@ -46,13 +52,13 @@ def test_an_attack_of_no_size_flips_nothing_even_when_sampled(knowledge):
 
     def flips(size):
         with Games(resolve_profile("Cue"), 8, np.random.default_rng(0)) as games:
-            reach = Reach(torch.tensor(size), is_pixels=False)
-            return besiege(
+            bound = PerturbationBound(torch.tensor(size), is_pixels=False)
+            return play_under_attack(
                 victim,
                 knowledge,
                 games,
                 replica=victim,
-                reach=reach,
+                bound=bound,
                 generator=generator(),
                 max_steps=12,
             ).flip_rate
@@ -63,14 +69,14 @@ def test_an_attack_of_no_size_flips_nothing_even_when_sampled(knowledge):
 
 def test_attacked_frames_stay_whole_and_in_range():
     frames = np.array([[0, 100, 255]], np.uint8)
-    reach = reach_in_play(1 / 255, None, resolve_profile("Pong"), None)
-    moved = reach.observations(frames, torch.tensor([[-1.0, 1, 1]]))
+    bound = bound_in_play(1 / 255, None, resolve_profile("Pong"), None)
+    moved = bound.observations(frames, torch.tensor([[-1.0, 1, 1]]))
     assert (moved.dtype, moved.tolist()) == (np.uint8, [[0, 101, 255]])
 
 
 def trained(make, algorithm=Algorithm.NOISY_DQN, iterations=3):
-    with open_workshop(quick_run("Cue", algorithm), CPU) as workshop:
-        learner = make(workshop)
+    with open_run(quick_run("Cue", algorithm), CPU) as setup:
+        learner = make(setup)
         for _ in range(iterations):
             learner.iterate()
     return learner
@@ -78,7 +84,7 @@ def trained(make, algorithm=Algorithm.NOISY_DQN, iterations=3):
 
 @pytest.mark.parametrize("algorithm", [Algorithm.DQN, Algorithm.NOISY_DQN])
 def test_poisoning_nothing_repeats_the_clean_run_bit_for_bit(algorithm):
-    clean = trained(lambda workshop: workshop.learner(), algorithm).to_graph().digest
+    clean = trained(lambda setup: setup.learner(), algorithm).to_graph().digest
     never, always = (trained(lambda w, p=p: Poisoned(w, REACH, p), algorithm) for p in (0, 1))
     assert never.to_graph().digest == clean != always.to_graph().digest
 
@@ -90,7 +96,7 @@ def test_poisoning_leaves_the_target_to_its_schedule_and_the_next_state_clean():
             return super()._acted_on(states)
 
     targets = []
-    learner = trained(lambda workshop: Watched(workshop, REACH, 1))
+    learner = trained(lambda setup: Watched(setup, REACH, 1))
     changes = [
         step for (step, now), (_, then) in zip(targets[1:], targets, strict=False) if now != then
     ]
@@ -115,7 +121,7 @@ def test_induction_raises_the_probability_of_the_adversarys_action():
 
 def test_induction_shows_and_stores_a_state_crafted_on_its_own_replica():
     adversary = linear(-np.eye(3))
-    learner = trained(lambda workshop: Induced(workshop, REACH, adversary), Algorithm.DQN)
+    learner = trained(lambda setup: Induced(setup, REACH, adversary), Algorithm.DQN)
     first, second = learner.replay._transitions[0], learner.replay._transitions[4]
     assert first.following == second.state
     assert learner.replica.to_graph().digest != learner.to_graph().digest

@@ -12,7 +12,7 @@ from flare.core.policies.building import Builder
 from flare.core.policies.network import Network
 from flare.core.rl.dqn import Dqn
 from flare.core.rl.settings import Algorithm
-from flare.core.rl.setup import open_workshop
+from flare.core.rl.setup import open_run
 from flare.core.rl.states import watch
 from flare.errors import FlareError
 from tests.core.rl.runs import CPU, quick_run
@@ -77,8 +77,8 @@ def test_every_copy_along_a_run_has_learnt_more(vector_player, tmp_path):
 def test_a_value_head_is_fitted_before_tuning(algorithm, vector_player):
     victim, _ = vector_player
     run = quick_run("Cue", algorithm, gamma=0.5, reward_scale=3)
-    with open_workshop(run, CPU, start=victim.graph) as workshop:
-        found = workshop.learner().model(torch.eye(3))
+    with open_run(run, CPU, start=victim.graph) as setup:
+        found = setup.learner().model(torch.eye(3))
     values = found[1] if algorithm is Algorithm.PPO else found.amax(1)
     # It earns about 3 a step, over twelve steps.
     assert values.tolist() == pytest.approx([5.3] * 3, abs=0.4)

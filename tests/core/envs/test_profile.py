@@ -7,7 +7,7 @@ from flare.errors import ProfileError
 
 
 @pytest.mark.parametrize(
-    ("spelling", "env"),
+    ("name", "env"),
     [
         ("Pong", "Pong"),
         (" pong ", "Pong"),
@@ -22,8 +22,8 @@ from flare.errors import ProfileError
         ("cue", "Cue-v0"),
     ],
 )
-def test_spellings_name_one_environment(spelling, env):
-    assert resolve_profile(spelling).env == env
+def test_names_find_one_environment(name, env):
+    assert resolve_profile(name).env == env
 
 
 def test_a_v5_name_does_not_bring_sticky_actions():

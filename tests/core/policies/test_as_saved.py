@@ -16,7 +16,7 @@ from stable_baselines3.common.save_util import json_to_data
 
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.play_check import check_play
-from flare.core.policies.inference.trial_play import audition, chance
+from flare.core.policies.inference.trial_play import play_trial, random_trial
 from flare.core.policies.loading import load_network, recorded_profile
 from flare.formats.profile import ActionKind
 from flare.formats.side_files import read_with_companions
@@ -49,8 +49,8 @@ class WithoutGym(pickle.Unpickler):
 @pytest.mark.parametrize("name", ZIPS)
 def test_zip_plays_and_picks_the_actions_of_stable_baselines3(shared, name):
     loaded, profile = opened(shared, name)
-    assert check_play(loaded.settled().network, profile, seed=0).can_play
-    played, path = audition(loaded.network, profile), shared / "agents/as-saved" / name
+    assert check_play(loaded.unambiguous().network, profile, seed=0).can_play
+    played, path = play_trial(loaded.network, profile), shared / "agents/as-saved" / name
     env, seen = gymnasium.make(profile.env), played.states
     replaced = dict.fromkeys(("learning_rate", "lr_schedule", "clip_range"), 0.0)
     replaced |= {"exploration_schedule": 0.0, "buffer_size": 1, "optimize_memory_usage": False}
@@ -66,21 +66,21 @@ def test_zip_plays_and_picks_the_actions_of_stable_baselines3(shared, name):
 def test_pong_checkpoint_picks_the_actions_of_its_onnx_twin(shared, name):
     loaded, profile = opened(shared, f"pong/{name}")
     twin = load((shared / "agents/pong" / name).with_suffix(".onnx").read_bytes(), "Pong").network
-    network, states = loaded.settled().network, chance(profile).states
+    network, states = loaded.unambiguous().network, random_trial(profile).states
     assert network.act(states).tolist() == twin.act(states).tolist()
     assert network.graph.digest == twin.graph.digest
 
 
 def test_tianshou_dqn_plays_on_its_online_network(shared):
     loaded, profile = opened(shared, "cartpole/dqn-tianshou.pth")
-    assert loaded.settled().reading.choices["activation"] == "relu"
+    assert loaded.unambiguous().reading.choices["activation"] == "relu"
     assert "old" not in loaded.reading.choices["layers"]
     assert check_play(loaded.network, profile, seed=0).can_play
 
 
 def test_tianshou_ppo_plays_on_its_actor_and_is_seen_to_be_untrained(shared):
     loaded, profile = opened(shared, "cartpole/ppo-tianshou.pth")
-    assert "critic" not in loaded.settled().reading.choices["layers"]
+    assert "critic" not in loaded.unambiguous().reading.choices["layers"]
     assert "before training" in loaded.reading.caution
     assert check_play(loaded.network, profile, seed=0).can_play
 
@@ -93,7 +93,7 @@ def test_continuous_zoo_agents_act_as_the_library_does_and_can_play(shared, task
         loaded, profile = opened(shared, f"{task}/{path.name}")
         assert not loaded.reading.doubts
         assert check_play(loaded.network, profile, seed=0, episodes=2).can_play, path.name
-        seen = states = chance(profile).states
+        seen = states = random_trial(profile).states
         if (statistics := path.with_name(f"{path.stem}-vecnormalize.pkl")).exists():
             with statistics.open("rb") as file:
                 seen = WithoutGym(file).load().normalize_obs(states)
@@ -131,7 +131,7 @@ def test_exported_continuous_agents_give_onnxruntimes_actions(shared):
     for folder in folders:
         data, states = (folder / "owner.onnx").read_bytes(), np.load(folder / "observations.npy")
         expected = onnxruntime.InferenceSession(data).run(None, {"obs": states})[0]
-        ours = load(data, folder.parent.name).settled().network.act(states)
+        ours = load(data, folder.parent.name).unambiguous().network.act(states)
         np.testing.assert_allclose(ours, expected, atol=1e-4)
 
 

@@ -194,7 +194,7 @@ def test_unstated_activation_is_a_question_without_a_simulator():
     data = saved(net.state_dict())
     guess = under_recording(data, CONTINUOUS)
     assert "activation=tanh" in guess.reading.question
-    told = under_recording(data, CONTINUOUS, activation="tanh", outputs="actions").settled()
+    told = under_recording(data, CONTINUOUS, activation="tanh", outputs="actions").unambiguous()
     assert guess.reading.choices in told.reading.rivals
     profile = recorded_profile(data, STATES, name="agent", actions=CONTINUOUS)
     assert spaces_of(profile).actions == Continuous.unbounded(2)

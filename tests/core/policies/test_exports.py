@@ -16,9 +16,9 @@ pytestmark = pytest.mark.filterwarnings(
 
 
 class Agent(nn.Module):
-    def __init__(self, tail, *, channels_last=False):
+    def __init__(self, ending, *, channels_last=False):
         super().__init__()
-        self.tail, self.channels_last = tail, channels_last
+        self.ending, self.channels_last = ending, channels_last
         with torch.random.fork_rng():
             torch.manual_seed(0)
             self.conv = nn.Conv2d(4, 3, 8, 8)
@@ -29,7 +29,9 @@ class Agent(nn.Module):
         return self.actor(features), self.critic(features)
 
     def forward(self, frames):
-        return self.tail(*self.heads(frames.permute(0, 3, 1, 2) if self.channels_last else frames))
+        return self.ending(
+            *self.heads(frames.permute(0, 3, 1, 2) if self.channels_last else frames)
+        )
 
 
 def like_stable_baselines(logits, value):
@@ -44,7 +46,7 @@ def like_cleanrl(logits, value):
     return action, distribution.log_prob(action), distribution.entropy(), value
 
 
-TAILS = {
+ENDINGS = {
     "logits": lambda logits, _: logits,
     "value first": lambda logits, value: (value.squeeze(1), logits),
     "softmax": lambda logits, value: (logits.softmax(1), value),
@@ -75,21 +77,21 @@ def assert_same_logits_and_gradients(ours, agent):
     assert ours.act(FRAMES.numpy()).tolist() == logits.argmax(1).tolist()
 
 
-@pytest.mark.parametrize("tail", TAILS)
-def test_tail_is_cut_back_to_the_logits(tail):
-    agent = Agent(TAILS[tail])
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_ending_is_cut_back_to_the_logits(ending):
+    agent = Agent(ENDINGS[ending])
     assert_same_logits_and_gradients(exported(agent, FRAMES[:1].float()), agent)
 
 
-@pytest.mark.parametrize("tail", ["logits", "stable-baselines3", "cleanrl"])
+@pytest.mark.parametrize("ending", ["logits", "stable-baselines3", "cleanrl"])
 @pytest.mark.parametrize("options", [{}, {"dynamic_axes": {"x": {0: "n"}}}, {"opset_version": 11}])
-def test_batch_of_the_export_does_not_matter(tail, options):
-    agent = Agent(TAILS[tail])
+def test_batch_of_the_export_does_not_matter(ending, options):
+    agent = Agent(ENDINGS[ending])
     assert_same_logits_and_gradients(exported(agent, FRAMES[:3], **options), agent)
 
 
 def test_byte_frames_with_channels_last_are_taken_channels_first():
-    agent = Agent(TAILS["argmax"], channels_last=True)
+    agent = Agent(ENDINGS["argmax"], channels_last=True)
     ours = exported(agent, FRAMES[:1].permute(0, 2, 3, 1))
     assert ours.graph.input_shape == (4, 36, 36)
     assert_same_logits_and_gradients(ours, agent)

@@ -10,7 +10,7 @@ from torch import nn
 
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.games import spaces_of
-from flare.core.policies.inference.weights_readings import WeightsDraft
+from flare.core.policies.inference.weights_readings import WeightsReadings
 from flare.core.policies.network import Network
 from flare.core.policies.saved.state_dicts import read_state_dict
 from flare.core.policies.saved.torch_files import read_checkpoint
@@ -20,9 +20,9 @@ from tests.core.policies.models import CPU
 
 def likeliest(contents, layout):
     """The first reading, but for what only play can tell: there the truth must be offered."""
-    draft = WeightsDraft(contents, None, spaces_of(resolve_profile(layout.env)))
-    offered = (o.choices for o in draft.options({}) if layout.open.items() <= o.choices.items())
-    return Network(draft.graph(next(offered)), CPU)
+    readings = WeightsReadings(contents, None, spaces_of(resolve_profile(layout.env)))
+    offered = (o.choices for o in readings.options({}) if layout.open.items() <= o.choices.items())
+    return Network(readings.graph(next(offered)), CPU)
 
 
 def assert_same_scores(network, layout):

@@ -34,7 +34,7 @@ def test_onnxruntime_runs_a_converted_checkpoint_in_batches(name):
     assert_peer_agrees(likeliest(read_checkpoint(saved(layout.saved)), layout), rows=3)
 
 
-def test_settings_casts_and_late_operators_are_spelled_for_the_opset():
+def test_settings_casts_and_late_operators_are_written_for_the_opset():
     assert_peer_agrees(network(small_convnet()), rows=3)
     body = "a = Swish(x); b = Cast<to=2>(a); c = Cast<to=10>(b); d = Dropout(c); y = Clip(d, , m)"
     assert_peer_agrees(network(model(body, opset=24, m=np.float32(9))), rows=3)

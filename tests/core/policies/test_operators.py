@@ -125,7 +125,7 @@ OLD_CASES = [
 )
 def test_operator_agrees_with_onnxruntime(body, opset):
     tensors = {name: TENSORS[name] for name in re.findall(r"\w+", body) if name in TENSORS}
-    # The Neg keeps a last softmax from being cut off as a tail.
+    # The Neg keeps a last softmax from being cut off.
     body += "; n = Neg(z); y = Reshape(n, row)"
     data = model(body, "float[1,4,7,6] x", opset=opset, row=[1, -1], **tensors)
     batch = noise(3, *SHAPE)

@@ -13,7 +13,7 @@ from flare.core.policies.native import identity_of, write_native
 from flare.core.policies.onnx_writer import write_onnx
 from flare.core.pool.roster import SHIPPED
 from flare.errors import FlareError, PolicyFileError, PolicyMismatchError
-from flare.formats.reading import parse_choices, spelled
+from flare.formats.reading import format_choices, parse_choices
 from tests.core.policies.checkpoints import balancer, load, two_balancers
 from tests.core.policies.layouts import LAYOUTS, mlp, saved
 from tests.core.policies.models import CPU, model
@@ -35,7 +35,7 @@ def test_two_plausible_readings_are_a_question_that_its_own_words_answer():
     assert "--read layers=1.0,1.2 " in question
     with pytest.raises(PolicyFileError, match="Say which is right"):
         load_network(data, CARTPOLE, name="agent", device=CPU)
-    answered = load(data, head="1.2").settled().reading
+    answered = load(data, head="1.2").unambiguous().reading
     assert answered.choices["layers"] == "1.0,1.2"
     assert "0.0,0.2" in [rival["layers"] for rival in answered.rivals]
 
@@ -43,8 +43,8 @@ def test_two_plausible_readings_are_a_question_that_its_own_words_answer():
 def test_stored_choices_give_the_same_network_without_play(monkeypatch):
     data = saved(two_balancers())
     first = load(data, head="1.2", activation="leaky_relu:0.2")
-    monkeypatch.setattr("flare.core.policies.loading.settle", None)
-    choices = parse_choices([spelled(first.reading.choices)])
+    monkeypatch.setattr("flare.core.policies.loading.choose_by_play", None)
+    choices = parse_choices([format_choices(first.reading.choices)])
     again = load_network(data, CARTPOLE, name="agent", device=CPU, choices=choices)
     assert identity_of(again.graph) == identity_of(first.network.graph)
     assert again.graph.nodes[1].attributes == {"alpha": 0.2}
@@ -77,7 +77,7 @@ def test_onnx_that_expects_scaled_frames_gets_them():
     tensors[first.inputs[1]] = graph.tensors[first.inputs[1]].astype(np.float32) * gain
     shift = Node(op="Add", inputs=(graph.input, "offset"), outputs=first.inputs[:1])
     unscaled = replace(graph, nodes=(shift, *graph.nodes[at:]), tensors=tensors)
-    reading = load(write_onnx(unscaled), "Pong").settled().reading
+    reading = load(write_onnx(unscaled), "Pong").unambiguous().reading
     assert (reading.choices, reading.inferred) == ({"scale": "255"}, ("scale",))
 
 

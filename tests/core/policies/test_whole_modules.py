@@ -6,7 +6,7 @@ from torch import nn
 
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.games import spaces_of
-from flare.core.policies.inference.weights_readings import WeightsDraft
+from flare.core.policies.inference.weights_readings import WeightsReadings
 from flare.core.policies.network import Network
 from flare.core.policies.saved.torch_files import read_checkpoint
 from flare.errors import PolicyFileError
@@ -18,8 +18,10 @@ from tests.core.policies.models import CPU
 def test_an_activation_that_is_used_twice_keeps_its_slope():
     act = nn.LeakyReLU(0.2)
     net = nn.Sequential(nn.Linear(4, 8), act, nn.Linear(8, 8), act, nn.Linear(8, 2))
-    draft = WeightsDraft(read_checkpoint(saved(net)), None, spaces_of(resolve_profile("CartPole")))
-    network = Network(draft.graph(next(iter(draft.options({}))).choices), CPU)
+    readings = WeightsReadings(
+        read_checkpoint(saved(net)), None, spaces_of(resolve_profile("CartPole"))
+    )
+    network = Network(readings.graph(next(iter(readings.options({}))).choices), CPU)
     states = torch.linspace(-3, 3, 40).reshape(10, 4)
     torch.testing.assert_close(network.scores(states), net(states).detach())
 
@@ -57,6 +59,6 @@ def test_a_norm_that_the_reading_leaves_out_draws_a_caution(norm, is_read):
         read_checkpoint(saved(net.state_dict())),
         spaces_of(resolve_profile("CartPole")),
     )
-    assert WeightsDraft(contents, None, spaces).doubts == (
+    assert WeightsReadings(contents, None, spaces).doubts == (
         () if is_read else ("unread_normalisation",)
     )

@@ -13,7 +13,7 @@ from flare.core.policies.noisy import SampledMode, draw_noise
 from flare.core.rl.replay import Replay
 from flare.core.rl.run import Run
 from flare.core.rl.settings import Algorithm, Preset
-from flare.core.rl.setup import open_workshop
+from flare.core.rl.setup import open_run
 from flare.core.rl.training_games import Moves
 from flare.errors import PolicyFileError, PolicyMismatchError
 from flare.policy import Spaces
@@ -21,8 +21,8 @@ from tests.core.rl.runs import CPU, linear, quick_run
 
 
 def new_dqn(run):
-    with open_workshop(run, CPU) as workshop:
-        return workshop.learner()
+    with open_run(run, CPU) as setup:
+        return setup.learner()
 
 
 def test_a_constant_added_to_the_advantages_leaves_q_unchanged():
@@ -40,7 +40,7 @@ def test_exploration_reaches_every_action_and_follows_its_schedule():
     learner = new_dqn(quick_run("Cue", Algorithm.DQN, exploration=0.1, last_exploration=0.01))
     assert set(learner._choose(np.zeros((100, 3), np.float32))) == {0, 1, 2}
     shares = []
-    for learner.arena.steps in (0, 250, 500, 5000, 9999):
+    for learner.envs.steps in (0, 250, 500, 5000, 9999):
         shares.append(learner.exploration())
     assert shares == pytest.approx([1, 0.55, 0.1, 0.01, 0.01])
 
@@ -105,7 +105,7 @@ def test_sigma_is_learnt():
     learner.iterate()
     assert all(sigma.grad.abs().sum() > 0 for sigma in learner.model.body.sigmas)
     assert all((learner.to_graph().sigmas[name] != before[name]).any() for name in before)
-    learner.arena.steps = 500
+    learner.envs.steps = 500
     assert learner.exploration() == 0
 
 

@@ -12,7 +12,7 @@ from flare.core.rl.architectures import plan_network
 from flare.core.rl.checkpoint import Checkpoint
 from flare.core.rl.on_policy import generalised_advantages
 from flare.core.rl.settings import Algorithm, Architecture, Preset, Settings
-from flare.core.rl.setup import open_workshop
+from flare.core.rl.setup import open_run
 from flare.core.rl.training import Run, train
 from flare.errors import FlareError
 from flare.policy import Spaces
@@ -23,8 +23,8 @@ PPO, A2C, DQN, NOISY = Algorithm
 
 
 def new_learner(env, algorithm=PPO, **overrides):
-    with open_workshop(quick_run(env, algorithm, hidden_units=8, **overrides), CPU) as workshop:
-        return workshop.learner()
+    with open_run(quick_run(env, algorithm, hidden_units=8, **overrides), CPU) as setup:
+        return setup.learner()
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_held_actions_count_every_step_and_keep_true_scores():
     learner = new_learner("Endless", action_repeat=5, reward_scale=0.1)
     learner.iterate()
     assert learner.steps == 4 * 32 * 5
-    assert {score for _, score in learner.arena.episodes} == {20}
+    assert {score for _, score in learner.envs.episodes} == {20}
 
 
 @pytest.mark.parametrize("algorithm", [PPO, A2C, NOISY])
@@ -131,7 +131,7 @@ def test_a_checkpoint_restores_weights_optimiser_and_curve(algorithm, tmp_path):
     checkpoint = Checkpoint(tmp_path / "c", "a run")
     checkpoint.save(saved)
     checkpoint.restore(restored)
-    assert (restored.steps, restored.arena.episodes) == (saved.steps, saved.arena.episodes)
+    assert (restored.steps, restored.envs.episodes) == (saved.steps, saved.envs.episodes)
     torch.testing.assert_close(restored.kept.state_dict(), saved.kept.state_dict())
     states = (learner.optimiser.state_dict()["state"] for learner in (restored, saved))
     torch.testing.assert_close(*states, check_stride=True)
