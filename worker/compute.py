@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pkgutil import resolve_name
 from typing import assert_never
 
 import torch
@@ -41,6 +42,12 @@ from flare.worker import messages
 from flare.worker.context import Context
 from flare.worker.remote import remote_agent
 
+_STUDY_JOBS = {
+    "report": "flare.cli.study_jobs:report",
+    "experiment": "flare.cli.study_jobs:experiment",
+}
+"""The experiments sit above the product, so the worker knows their entry points by name only."""
+
 
 def compute(
     order: messages.Order, settings: Settings, blobs: Blobs, progress: Progress
@@ -63,18 +70,9 @@ def compute(
         case messages.TrainTask():
             return _train(context, task)
         case messages.ReportTask() | messages.ExperimentTask():
-            return _study(context, task)
+            result: BaseModel = resolve_name(_STUDY_JOBS[task.kind])(context, task)
+            return result
     assert_never(task)
-
-
-def _study(context: Context, task: messages.ReportTask | messages.ExperimentTask) -> BaseModel:
-    from flare.worker import (
-        studies,  # No other job needs the attacks or the plots, which load slowly.
-    )
-
-    if isinstance(task, messages.ReportTask):
-        return studies.report(context, task)
-    return studies.experiment(context, task)
 
 
 def _describe(context: Context, unread: Unread) -> Description:

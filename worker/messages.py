@@ -11,13 +11,12 @@ from flare.app.pools.schemas import Candidate
 from flare.app.records import Json
 from flare.app.studies.schemas import ExperimentPlan
 from flare.app.uploads.schemas import Unread
-from flare.core.experiments.robustness_report import AttackOutcome
-from flare.core.experiments.scale import Size
 from flare.core.policies.remote.endpoint import Endpoint
 from flare.formats.pool import Role
 from flare.formats.profile import Profile
 from flare.formats.reading import Reading
 from flare.formats.results import Finding, Method, SetSummary
+from flare.formats.studies import AttackResult, Size
 
 
 class StoredPolicy(BaseModel):
@@ -153,7 +152,7 @@ class Admitted(BaseModel):
 
 
 class Reported(BaseModel):
-    outcomes: list[AttackOutcome]
+    outcomes: list[AttackResult]
     plot: str
 
 

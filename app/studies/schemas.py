@@ -5,9 +5,8 @@ from pydantic import BaseModel, Field, computed_field
 from flare.app.http.schemas import Id, Name, ProfileIn, RecordOut, RequestBody
 from flare.app.jobs.schemas import JobOut
 from flare.app.records import Json
-from flare.core.experiments.robustness_report import AttackOutcome, conclusion
-from flare.core.experiments.scale import Experiment, Scale, Size
 from flare.formats.profile import Profile
+from flare.formats.studies import AttackResult, Experiment, Scale, Size, conclusion
 
 
 class ReportIn(RequestBody):
@@ -20,7 +19,7 @@ class ReportIn(RequestBody):
 class ReportOut(RecordOut):
     policy_id: Id
     size: str = Field(examples=["standard"])
-    outcomes: list[AttackOutcome] | None = Field(description="Null until the job has succeeded.")
+    outcomes: list[AttackResult] | None = Field(description="Null until the job has succeeded.")
     job: JobOut
 
     @computed_field  # type: ignore[prop-decorator]

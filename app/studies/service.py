@@ -8,8 +8,8 @@ from flare.app.pools.service import added_agents, describe_pool
 from flare.app.records import get_owned, new_id
 from flare.app.studies.schemas import ExperimentIn, ExperimentPlan, ReportIn
 from flare.app.studies.tables import ExperimentRow, Report
-from flare.core.experiments.scale import Size, scale_of
 from flare.errors import FlareError, PoolError
+from flare.formats.studies import Size, scale_of
 
 _PAPER_SECONDS = 60 * 24 * 3600
 

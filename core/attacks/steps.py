@@ -11,7 +11,6 @@ from flare.formats.profile import ActionKind
 
 __all__ = [
     "ATTACKS",
-    "MAX_USEFUL_IMPACT",
     "Attack",
     "Needs",
     "Stage",
@@ -20,10 +19,6 @@ __all__ = [
     "split_attacks",
     "steps_in",
 ]
-
-
-MAX_USEFUL_IMPACT = 0.4
-"""An evasion counts only where it costs the thief less than this share of the return."""
 
 
 class Stage(Enum):

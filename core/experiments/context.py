@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 
-from flare.core.experiments.scale import Scale, Size
 from flare.core.experiments.store import Store
 from flare.core.policies.graph import Graph
 from flare.core.policies.loading import read_policy
 from flare.core.policies.native import write_native
 from flare.core.policies.network import Network
 from flare.formats.profile import Profile
+from flare.formats.studies import Scale, Size
 from flare.progress import Progress
 
 Row = dict[str, Any]

@@ -11,7 +11,6 @@ from flare.core.attacks.fgsm import PerturbationBound, bound_in_play
 from flare.core.attacks.retraining import NOISY_RATE, short_run, tuning_run
 from flare.core.envs.games import spaces_of
 from flare.core.experiments.context import Desk, Row
-from flare.core.experiments.scale import Size
 from flare.core.policies.graph import Graph
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
@@ -20,6 +19,7 @@ from flare.core.rl.run import Run
 from flare.core.rl.settings import Algorithm, Preset
 from flare.core.rl.training import train
 from flare.core.seeds import stream
+from flare.formats.studies import Size
 
 KINDS = {"plain": Algorithm.DQN, "noisy": Algorithm.NOISY_DQN}
 

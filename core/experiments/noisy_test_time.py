@@ -16,11 +16,11 @@ from flare.core.experiments.noisy_agents import (
     subjects,
     summary,
 )
-from flare.core.experiments.tables import DIFFERENCE
 from flare.core.policies.graph import Graph
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
 from flare.core.seeds import stream
+from flare.formats.studies import DIFFERENCE
 
 
 def noisy_test_time(desk: Desk, start: Graph | None) -> Iterator[Row]:

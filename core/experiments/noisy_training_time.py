@@ -19,7 +19,6 @@ from flare.core.experiments.noisy_agents import (
     summary,
 )
 from flare.core.experiments.noisy_test_time import return_range
-from flare.core.experiments.tables import DIFFERENCE
 from flare.core.policies.graph import Graph
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
@@ -31,6 +30,7 @@ from flare.core.rl.setup import open_run
 from flare.core.rl.states import watch
 from flare.core.seeds import stream
 from flare.errors import FlareError
+from flare.formats.studies import DIFFERENCE
 
 _LAST_GAMES, _CURVE_POINTS = 100, 21
 _MOST_STORED = 150_000

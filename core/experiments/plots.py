@@ -10,8 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from flare.core.experiments.scale import Experiment
-from flare.core.experiments.tables import DIFFERENCE
+from flare.formats.studies import DIFFERENCE, Experiment
 
 _Rows = Sequence[Mapping[str, Any]]
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

@@ -5,12 +5,11 @@ from functools import cache, partial
 
 from flare.core.attacks.catalog import apply_attacks, check_attacks
 from flare.core.attacks.steps import split_attacks, steps_in
-from flare.core.experiments.robustness_report import AttackOutcome
-from flare.core.experiments.scale import Size
 from flare.core.experiments.trials import Lab, TrialAgent, keyed_columns
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
 from flare.errors import FlareError
+from flare.formats.studies import AttackResult, Size
 from flare.policy import Policy
 
 _QUICK = (
@@ -41,7 +40,7 @@ def usual_attacks(lab: Lab) -> list[str]:
     return fitting
 
 
-def try_attacks(lab: Lab, attacks: Sequence[str]) -> Iterator[AttackOutcome]:
+def try_attacks(lab: Lab, attacks: Sequence[str]) -> Iterator[AttackResult]:
     """Under the keyed method, with a throwaway key: no registered mask is spent on it."""
     for attack in attacks:
         check_attacks(steps_in(attack), lab.desk.profile, lab.victim.network.graph)
@@ -52,7 +51,7 @@ def try_attacks(lab: Lab, attacks: Sequence[str]) -> Iterator[AttackOutcome]:
             (identity_of(copy.graph), wrappers), cache(partial(_wrapped, lab, copy, wrappers))
         )
         found = lab.loss(suspect) | keyed_columns(lab.finding(suspect, lab.keyed))
-        yield AttackOutcome(
+        yield AttackResult(
             attack=attack,
             mean_return=found["return"],
             impact=found["impact"],

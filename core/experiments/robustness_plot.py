@@ -6,10 +6,9 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from flare.core.attacks.steps import MAX_USEFUL_IMPACT
 from flare.core.experiments.plots import as_png
-from flare.core.experiments.robustness_report import AttackOutcome
 from flare.formats.results import Verdict
+from flare.formats.studies import MAX_USEFUL_IMPACT, AttackResult
 
 _STYLES = {
     Verdict.MATCH: ("o", "#0072b2"),
@@ -18,7 +17,7 @@ _STYLES = {
 }
 
 
-def plot_robustness(outcomes: Sequence[AttackOutcome]) -> bytes:
+def plot_robustness(outcomes: Sequence[AttackResult]) -> bytes:
     """A PNG: the return that each attack lost, marked with its verdict."""
     ordered = sorted(outcomes, key=lambda outcome: -(outcome.impact or 0))
     lost = [outcome.impact or 0 for outcome in ordered]

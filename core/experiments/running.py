@@ -8,13 +8,13 @@ from flare.core.experiments import accusers, generators, sweeps, thieves
 from flare.core.experiments.context import Desk, Row
 from flare.core.experiments.noisy_test_time import noisy_test_time
 from flare.core.experiments.noisy_training_time import noisy_training_time
-from flare.core.experiments.scale import Experiment
 from flare.core.experiments.trials import Lab
 from flare.core.experiments.victims import Given, gather_victims
 from flare.core.rl.inherited import with_noisy_layers
 from flare.core.rl.settings import Algorithm
 from flare.errors import FlareError, PoolError
 from flare.formats.pool import WANTED_REFERENCES, Role, how_to_add
+from flare.formats.studies import Experiment
 
 _ON_EACH_VICTIM: dict[Experiment, Callable[[Lab], Iterator[Row]]] = {
     Experiment.EFFECTIVENESS: thieves.effectiveness,

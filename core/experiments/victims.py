@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from flare.core.experiments.context import Desk
-from flare.core.experiments.scale import Size
 from flare.core.policies.network import Network
 from flare.core.pool.agents import Agent, Pool, chosen_pool
 from flare.core.rl.run import Run
@@ -13,6 +12,7 @@ from flare.core.rl.settings import Algorithm, Preset
 from flare.core.rl.training import train
 from flare.errors import PoolError
 from flare.formats.pool import Role
+from flare.formats.studies import Size
 
 _PAPERS_ALGORITHMS = (Algorithm.A2C, Algorithm.DQN, Algorithm.PPO)
 _RATE_FACTORS = (1.0, 0.8, 0.9, 1.0, 1.1, 1.25)

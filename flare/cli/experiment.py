@@ -9,12 +9,12 @@ import typer
 
 from flare.cli.options import Json, ProfileSettings, Seed
 from flare.cli.outputs import write_results
+from flare.cli.row_tables import markdown, tabulate
 from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect, follow
 from flare.cli.terminal import json_line, progress_bar, show_table, warn
-from flare.core.experiments.scale import Experiment, Size, default_envs, scale_of
-from flare.core.experiments.tables import markdown, tabulate
 from flare.core.rl.settings import Algorithm
 from flare.errors import FlareError
+from flare.formats.studies import Experiment, Size, default_envs, scale_of
 from flare.overrides import pairs
 
 if TYPE_CHECKING:

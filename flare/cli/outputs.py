@@ -6,8 +6,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from flare.cli.row_tables import tabulate
 from flare.cli.terminal import json_line, say, show_table, warn
-from flare.core.experiments.tables import tabulate
 from flare.errors import FlareError
 from flare.files import write_atomically
 

@@ -17,7 +17,7 @@ from flare.cli.options import Env, Json, ProfileSettings, Seed
 from flare.cli.outputs import show_robustness, write_results
 from flare.cli.terminal import progress_bar, warn
 from flare.core.attacks.steps import parse_steps, steps_in
-from flare.core.experiments.scale import scale_of
+from flare.formats.studies import scale_of
 from flare.overrides import pairs
 
 app = typer.Typer()
@@ -56,10 +56,10 @@ def robustness(
     from flare.core.experiments.context import Desk
     from flare.core.experiments.robustness import try_attacks, usual_attacks
     from flare.core.experiments.robustness_plot import plot_robustness
-    from flare.core.experiments.robustness_report import conclusion
     from flare.core.experiments.store import Store
     from flare.core.experiments.trials import Lab
     from flare.core.experiments.victims import Given, gather_victims
+    from flare.formats.studies import conclusion
 
     own, controls = named_agents([policy], resolved), named_agents(control, resolved)
     out.mkdir(parents=True, exist_ok=True)

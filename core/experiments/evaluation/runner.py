@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cache, partial
 
 from flare.core.attacks.impact import WorstPlayer, impact
-from flare.core.attacks.steps import MAX_USEFUL_IMPACT
 from flare.core.envs.games import spaces_of
 from flare.core.envs.play_check import PlayRecord
 from flare.core.envs.rollout import Episodes
@@ -17,6 +16,7 @@ from flare.core.experiments.store import Store
 from flare.core.fingerprint.claim import Claim, claim_from_seed
 from flare.core.fingerprint.verification import verify
 from flare.formats.results import Finding, Method
+from flare.formats.studies import MAX_USEFUL_IMPACT
 from flare.policy import Policy
 from flare.progress import Progress, silent
 from flare.rules.registry import decide

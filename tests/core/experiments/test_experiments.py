@@ -7,14 +7,14 @@ import pytest
 from typer.testing import CliRunner
 
 from flare.cli.main import app
+from flare.cli.row_tables import markdown
 from flare.core.envs.catalog import resolve_profile
 from flare.core.experiments import plots
-from flare.core.experiments.scale import Experiment, Size, default_envs, scale_of
 from flare.core.experiments.sweeps import roc
-from flare.core.experiments.tables import markdown
 from flare.core.policies.building import Builder
 from flare.core.policies.native import write_native
 from flare.errors import FlareError
+from flare.formats.studies import Experiment, Size, default_envs, scale_of
 from tests.core.envs.toys import ALLOWED
 
 SMALL = "episodes=2 masks=2 tuning=200 radial_steps=200 uap_states=10 windows=3,6"

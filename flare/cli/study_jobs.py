@@ -1,4 +1,4 @@
-"""The torch side of robustness reports and experiments."""
+"""Robustness reports and experiments as a worker's jobs. Its child process loads this by name."""
 
 import base64
 
@@ -6,17 +6,16 @@ from pydantic import TypeAdapter
 
 from flare.core.experiments.context import Desk
 from flare.core.experiments.robustness import try_attacks, usual_attacks
-from flare.core.experiments.robustness_report import AttackOutcome
 from flare.core.experiments.running import run_experiment
-from flare.core.experiments.scale import scale_of
 from flare.core.experiments.store import Store
 from flare.core.experiments.trials import Lab
 from flare.core.experiments.victims import Given, gather_victims
 from flare.core.seeds import draw_seed, stream
+from flare.formats.studies import AttackResult, scale_of
 from flare.worker import messages
 from flare.worker.context import Context
 
-_OUTCOMES = TypeAdapter(list[AttackOutcome])
+_OUTCOMES = TypeAdapter(list[AttackResult])
 
 
 def report(context: Context, task: messages.ReportTask) -> messages.Reported:

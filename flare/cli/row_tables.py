@@ -1,13 +1,10 @@
-"""A result's rows, as a table to read. Needs no torch."""
+"""A result's rows, as a table to read."""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 _Row = Mapping[str, Any]
-
-DIFFERENCE = "noisy − plain"
-"""The kind of a row that compares the two before it."""
 
 
 def tabulate(rows: Sequence[_Row]) -> tuple[list[str], list[list[str]]]:

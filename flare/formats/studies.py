@@ -1,13 +1,19 @@
-"""Which experiments there are, and how large each part of them is. Needs no torch."""
+"""The papers' experiments and their sizes, and the rows of a robustness report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
 
 from flare.formats.profile import Profile
+from flare.formats.results import Verdict
 from flare.overrides import validated
+
+DIFFERENCE = "noisy − plain"
+"""The kind of a row that compares the two before it."""
+MAX_USEFUL_IMPACT = 0.4
+"""An evasion counts only where it costs the thief less than this share of the return."""
 
 
 class Experiment(StrEnum):
@@ -118,3 +124,27 @@ def default_envs(experiment: Experiment, size: Size) -> tuple[str, ...]:
     if experiment.is_about_noise:
         return ("Enduro", "Assault", "Breakout") if size is Size.PAPER else ("CartPole",)
     return ("Pong", "MsPacman") if size is Size.PAPER else ("Pong",)
+
+
+class AttackResult(BaseModel):
+    attack: str = Field(examples=["prune:0.3"])
+    mean_return: float
+    impact: float | None = Field(description="The share of the achievable return that it lost.")
+    verdict: Verdict
+    score: float | None = Field(description="The score of the main black-box test.")
+    mask_score: float | None
+
+
+def conclusion(outcomes: Sequence[AttackResult]) -> str:
+    usable = [o for o in outcomes if o.impact is None or o.impact < MAX_USEFUL_IMPACT]
+    names = {v: ", ".join(o.attack for o in usable if o.verdict is v) for v in Verdict}
+    caught = sum(outcome.verdict is Verdict.MATCH for outcome in usable)
+    text = (
+        f"Of {len(outcomes)} attacks, {len(usable)} cost the thief under "
+        f"{MAX_USEFUL_IMPACT:.0%} of the achievable return, and {caught} of those gave a match."
+    )
+    if names[Verdict.NO_MATCH]:
+        text += f" These would be cleared: {names[Verdict.NO_MATCH]}."
+    if names[Verdict.INCONCLUSIVE]:
+        text += f" These would be inconclusive: {names[Verdict.INCONCLUSIVE]}."
+    return text
