@@ -106,6 +106,21 @@ class PlayCheck(BaseModel):
     can_play: bool
 
 
+class WeightsStanding(StrEnum):
+    DERIVED = "derived"
+    SAME_ORIGIN = "same_origin"
+    UNRELATED = "unrelated"
+    NOT_COMPARABLE = "not_comparable"
+
+
+class WeightsResult(_Result):
+    """What the two files' weights share, in the pair of layers that says most."""
+
+    standing: WeightsStanding
+    origin: float | None = Field(description="How alike they began. One seed gives this too.")
+    learned: float | None = Field(description="How alike what training added to them is.")
+
+
 class Finding(_Result):
     verdict: Verdict
     reason: str
@@ -115,9 +130,28 @@ class Finding(_Result):
     clean: Score | None = None
     mask: Score | None = None
     boundary: Score | None = None
+    real: Score | None = Field(default=None, description="Likeness in states of real play.")
+    shifted: Score | None = Field(default=None, description="The same, a secret step away.")
+    bend: Score | None = Field(default=None, description="Likeness of the change along that step.")
+    weights: WeightsResult | None = None
+    tests: tuple[str, ...] = Field(default=(), description="The names of those that ran.")
+    basis: str | None = Field(default=None, description="What the false-match bound rests on.")
+    would_add: str | None = Field(
+        default=None, description="What a simulator, controls or the suspect's file would add."
+    )
     mask_agreements: tuple[float, ...] = ()
     votes: Votes | None = None
     play: PlayCheck | None = Field(default=None, description="Run only where it could matter.")
     controls: tuple[str, ...] = Field(default=(), description="Digests, in the scores' order.")
     errors: ErrorFigures | None = None
     remote: RemoteUse | None = None
+
+    @property
+    def scores(self) -> dict[str, Score]:
+        """Those of the black-box tests that ran, the main one first."""
+        names = ("clean", "mask", "shifted", "real", "bend", "boundary")
+        return {name: score for name in names if (score := getattr(self, name))}
+
+    @property
+    def deciding(self) -> Score | None:
+        return next(iter(self.scores.values()), None)
