@@ -21,7 +21,7 @@ from flare.app.http.problems import PROBLEM_RESPONSES, handle_problems
 from flare.app.http.rates import Rates
 from flare.app.metrics import exposition
 from flare.app.resources import Resources
-from flare.core.networks import is_local
+from flare.networks import is_local
 
 QueueCheck = Callable[[], bool]
 

@@ -1,23 +1,16 @@
 """The black-box interface: all that verification may know of a suspect."""
 
 from dataclasses import dataclass
-from enum import StrEnum
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from flare.actions import Actions, ActionSpace
+from flare.modes import Mode as Mode
 
 Observations = NDArray[Any]
 """A batch: uint8 for frames, float32 for anything else."""
-
-
-class Mode(StrEnum):
-    """How a network with noisy layers acts: on its mean weights, or on a new draw each time."""
-
-    MEAN = "mean"
-    SAMPLED = "sampled"
 
 
 @dataclass(frozen=True)

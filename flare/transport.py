@@ -24,7 +24,7 @@ class Reply:
         return 200 <= self.status < 300
 
 
-class Wire(Protocol):
+class HttpConnection(Protocol):
     """Both calls raise NoReplyError."""
 
     def get(self) -> Reply: ...

@@ -10,8 +10,8 @@ from flare.app.settings import Settings
 from flare.app.suspects.schemas import Credentials
 from flare.core.envs.games import spaces_of
 from flare.core.policies.remote.agent import RemoteAgent
-from flare.core.policies.remote.caller import Caller, Timer
 from flare.core.policies.remote.journal import Journal
+from flare.core.policies.remote.pacing import RequestPacer, Timer
 from flare.formats.profile import Profile
 from flare.worker.messages import StoredEndpoint
 
@@ -25,10 +25,10 @@ def remote_agent(
     if suspect.credentials_sha256:
         headers = Credentials.model_validate_json(blobs.read(suspect.credentials_sha256)).headers
     journal = Journal(blobs.read_notes(job_id), partial(blobs.write_notes, job_id=job_id))
-    caller = Caller(
+    pacer = RequestPacer(
         requests_per_second=endpoint.requests_per_second,
         max_seconds=settings.remote_job_seconds,
         timer=Timer(),
     )
     with open_outbound(settings).open(endpoint.url, headers) as line:
-        yield RemoteAgent(endpoint, spaces_of(profile), line, caller, journal)
+        yield RemoteAgent(endpoint, spaces_of(profile), line, pacer, journal)

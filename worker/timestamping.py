@@ -14,12 +14,12 @@ from flare.app.log.tables import Stamp
 from flare.app.outbound.addresses import AddressError, Guard
 from flare.app.outbound.connections import Outbound
 from flare.app.settings import Settings
-from flare.core.networks import Networks
 from flare.errors import FlareError
 from flare.evidence import timestamps
 from flare.evidence.encoding import encode_base64
 from flare.evidence.errors import EvidenceError, TimestampError
 from flare.evidence.files import read_file
+from flare.networks import Networks
 from flare.transport import NoReplyError
 
 _ANYWHERE = (IPv4Network("0.0.0.0/0"), IPv6Network("::/0"))

@@ -5,8 +5,8 @@ from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_add
 
 import httpx
 
-from flare.core.networks import Address, Networks, Resolver, check_plain_http, system_resolver
-from flare.core.networks import AddressError as AddressError
+from flare.networks import Address, Networks, Resolver, check_plain_http, system_resolver
+from flare.networks import AddressError as AddressError
 
 _NAT64 = IPv6Network("64:ff9b::/96")
 _UNICAST = IPv6Network("2000::/3")

@@ -10,7 +10,7 @@ import httpx
 
 from flare.app.outbound.addresses import Guard, parse_url
 from flare.app.settings import Settings
-from flare.core.networks import Address
+from flare.networks import Address
 from flare.transport import NoReplyError, Reply, retry_after_seconds
 
 MAX_REPLY_BYTES = 2**20
@@ -23,7 +23,7 @@ def _network() -> httpx.AsyncBaseTransport:
 
 
 class Line:
-    """A `flare.transport.Wire`. It runs on asyncio, since only that can cut off a reply that drips."""
+    """A `flare.transport.HttpConnection`. It runs on asyncio, since only that can cut off a reply that drips."""
 
     def __init__(
         self,

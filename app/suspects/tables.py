@@ -45,11 +45,13 @@ class Suspect(Owned):
         return ours == theirs
 
     @property
-    def statement(self) -> statements.Suspect:
+    def statement(self) -> statements.SuspectIdentity:
         """What evidence says of it."""
         if self.file_sha256 is None:
-            return statements.Suspect(endpoint=self.identity, supplied_by=self.supplier.identity)
+            return statements.SuspectIdentity(
+                endpoint=self.identity, supplied_by=self.supplier.identity
+            )
         digests = statements.PolicyDigests(
             file=self.file_sha256, weights=self.digest, reading=choices_of(self.reading)
         )
-        return statements.Suspect(policy=digests, supplied_by=self.supplier.identity)
+        return statements.SuspectIdentity(policy=digests, supplied_by=self.supplier.identity)

@@ -11,11 +11,15 @@ from flare.cli.terminal import say, show_fields
 from flare.client import Client
 from flare.errors import FlareError
 from flare.evidence.records import format_time
-from flare.evidence.report import Outcome, Report
+from flare.evidence.report import BundleReport, CheckOutcome
 from flare.files import write_atomically
 from flare.formats.reading import format_choices
 
-_STYLES = {Outcome.PASSED: "green", Outcome.FAILED: "bold red", Outcome.SKIPPED: "yellow"}
+_STYLES = {
+    CheckOutcome.PASSED: "green",
+    CheckOutcome.FAILED: "bold red",
+    CheckOutcome.SKIPPED: "yellow",
+}
 _EVIDENCE_NAME = re.compile(r"service\.pub|(bundle|transcript|bundle-\d+|ruling-\d+)\.json")
 
 ReplaceEvidence = Annotated[
@@ -66,7 +70,7 @@ def _other_evidence(folder: Path, files: Mapping[str, bytes]) -> list[Path]:
     return [file for file in held if file.read_bytes() != files.get(file.name)]
 
 
-def show_report(report: Report) -> None:
+def show_report(report: BundleReport) -> None:
     for check in report.checks:
         outcome = check.outcome.replace("_", " ")
         line = f"{check.number:>2} {check.name:<12} {outcome:<7} {check.detail}"

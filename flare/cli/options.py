@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from flare.policy import Mode
+from flare.modes import Mode
 
 Env = Annotated[str, typer.Option("--env", help="The game or task, such as Pong or CartPole-v1.")]
 ProfileSettings = Annotated[

@@ -6,8 +6,8 @@ from ipaddress import ip_address, ip_network
 
 import httpx
 
-from flare.core.networks import check_plain_http, system_resolver
 from flare.errors import FlareError
+from flare.networks import check_plain_http, system_resolver
 
 
 class PlainHttp(httpx.HTTPTransport):

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, computed_field
 from flare.evidence.statements import Acceptance, Registration, Verdict
 
 
-class Outcome(StrEnum):
+class CheckOutcome(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     SKIPPED = "skipped"
@@ -24,7 +24,7 @@ class _Result(BaseModel):
 class Check(_Result):
     number: int
     name: str
-    outcome: Outcome
+    outcome: CheckOutcome
     detail: str
 
 
@@ -40,7 +40,7 @@ class Established(_Result):
     notes: tuple[str, ...]
 
 
-class Report(_Result):
+class BundleReport(_Result):
     """`established` is null unless every check holds."""
 
     checks: tuple[Check, ...]
@@ -53,4 +53,4 @@ class Report(_Result):
 
     @property
     def failed(self) -> Check | None:
-        return next((check for check in self.checks if check.outcome is Outcome.FAILED), None)
+        return next((check for check in self.checks if check.outcome is CheckOutcome.FAILED), None)

@@ -118,7 +118,7 @@ def _without_secrets(url: str) -> str:
     return url
 
 
-class Suspect(Record):
+class SuspectIdentity(Record):
     policy: PolicyDigests | None = None
     endpoint: Annotated[Text, AfterValidator(_without_secrets)] | None = None
     supplied_by: Text
@@ -137,7 +137,7 @@ class Acceptance(Statement):
 
     registration: Hex32
     receipt: Hex32
-    suspect: Suspect
+    suspect: SuspectIdentity
     requested_by: Text
     nonce: Hex32
     time: Time
@@ -174,7 +174,7 @@ class Ruling(Statement):
     counter_registration: Hex32 | None
     accuser: Text
     accused: Text | None
-    suspect: Suspect
+    suspect: SuspectIdentity
     judge: Text
     outcome: Literal["upheld", "dismissed", "counter_claim_upheld"]
     reasons: str

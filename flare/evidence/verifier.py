@@ -15,7 +15,7 @@ from flare.evidence.key_history import OwnerKeys, ServiceKeys
 from flare.evidence.keys import PublicKey, key_id
 from flare.evidence.records import format_time
 from flare.evidence.registration import verify_receipt, verify_registration
-from flare.evidence.report import Check, Established, Outcome, Report
+from flare.evidence.report import BundleReport, Check, CheckOutcome, Established
 from flare.evidence.statements import Acceptance, KeyEvent, Manifest, Verdict
 from flare.evidence.timestamps import check_stamp_subject, verify_stamp
 
@@ -27,7 +27,7 @@ def verify_bundle(
     trusted: Trusted | None = None,
     proof: ConsistencyProof | None = None,
     tsa_roots: Sequence[Certificate] | None = None,
-) -> Report:
+) -> BundleReport:
     """Check a bundle's bytes against one of the service's keys. A bad bundle raises nothing.
 
     `trusted` is an audit or a checkpoint that the reader obtained for themselves. `proof` joins
@@ -36,17 +36,17 @@ def verify_bundle(
     run = _Run(data, key, trusted, proof, tsa_roots)
     checks, failed = [], False
     for number, (name, step) in enumerate(_CHECKS.items(), start=1):
-        outcome, detail = Outcome.NOT_REACHED, ""
+        outcome, detail = CheckOutcome.NOT_REACHED, ""
         if not failed:
             try:
                 outcome, detail = step(run)
             except EvidenceError as error:
-                outcome, detail, failed = Outcome.FAILED, str(error), True
+                outcome, detail, failed = CheckOutcome.FAILED, str(error), True
         checks.append(Check(number=number, name=name, outcome=outcome, detail=detail))
-    return Report(checks=tuple(checks), established=None if failed else run.established())
+    return BundleReport(checks=tuple(checks), established=None if failed else run.established())
 
 
-_Result = tuple[Outcome, str]
+_Result = tuple[CheckOutcome, str]
 
 
 class _Run:
@@ -68,7 +68,7 @@ class _Run:
     def check_format(self) -> _Result:
         self.bundle = Bundle.from_bytes(self.data)
         self.contents = self.bundle.contents
-        return Outcome.PASSED, self.bundle.format
+        return CheckOutcome.PASSED, self.bundle.format
 
     # 2. The service's keys form a chain, and the reader's key belongs to it.
     def check_service_keys(self) -> _Result:
@@ -80,13 +80,13 @@ class _Run:
                     f"Key {key_id(self.key)} is not among this bundle's service keys. If the "
                     "service rotated its key later, add a recent audit or get the bundle again."
                 )
-        return Outcome.PASSED, f"The service is {keys.service}."
+        return CheckOutcome.PASSED, f"The service is {keys.service}."
 
     # 3. The service signed the log's head, or the proofs could lead to any root.
     def check_checkpoint(self) -> _Result:
         self.head = parse_checkpoint(self.contents.checkpoint)
         self.service_keys.verify_checkpoint(self.head)
-        return Outcome.PASSED, f"The service signed a log of {self.head.size} entries."
+        return CheckOutcome.PASSED, f"The service signed a log of {self.head.size} entries."
 
     # 4. Each of the owner's key events was signed by whoever had to sign it.
     def check_owner_keys(self) -> _Result:
@@ -95,12 +95,15 @@ class _Run:
         if owner is None:
             raise KeyUseError("The bundle shows no key of the owner.")
         self.owner_keys = OwnerKeys(events, owner=owner, service_keys=self.service_keys)
-        return Outcome.PASSED, f"The owner is {owner}."
+        return CheckOutcome.PASSED, f"The owner is {owner}."
 
     # 5. The owner signed the registration, with a key that was good at its place in the log.
     def check_registration(self) -> _Result:
         self.registration = verify_registration(self.contents.registration, self.owner_keys)
-        return Outcome.PASSED, f"The owner registered the policy {self.registration.policy.file}."
+        return (
+            CheckOutcome.PASSED,
+            f"The owner registered the policy {self.registration.policy.file}.",
+        )
 
     # 6. The service countersigned it, in a log that the bundle's log extends.
     def check_receipt(self) -> _Result:
@@ -110,7 +113,7 @@ class _Run:
         if self.receipt.index != logged.index:
             raise BindingError("The receipt gives the registration another place in the log.")
         verify_extension(parse_checkpoint(self.receipt.checkpoint), self.head, receipt.proof)
-        return Outcome.PASSED, f"The service dates it {format_time(self.receipt.time)}."
+        return CheckOutcome.PASSED, f"The service dates it {format_time(self.receipt.time)}."
 
     # 7. The service later accepted one suspect against that registration.
     def check_acceptance(self) -> _Result:
@@ -124,7 +127,7 @@ class _Run:
             raise BindingError("The acceptance names another receipt.")
         if logged.index <= self.receipt.index:
             raise BindingError("The acceptance was logged before the registration.")
-        return Outcome.PASSED, f"The suspect was supplied by {accepted.suspect.supplied_by}."
+        return CheckOutcome.PASSED, f"The suspect was supplied by {accepted.suspect.supplied_by}."
 
     # 8. The verdict answers that acceptance.
     def check_verdict(self) -> _Result:
@@ -136,14 +139,17 @@ class _Run:
             raise BindingError("The verdict is for another acceptance.")
         if logged.index <= accepted.index:
             raise BindingError("The verdict was logged before the acceptance.")
-        return Outcome.PASSED, f"The service signed the verdict, by the rule {self.verdict.rule}."
+        return (
+            CheckOutcome.PASSED,
+            f"The service signed the verdict, by the rule {self.verdict.rule}.",
+        )
 
     # 9. Every statement is in the log, at the place that the checks above relied on.
     def check_inclusion(self) -> _Result:
         entries, head = self.contents.entries(), self.head
         for item in entries:
             item.verify(head)
-        return Outcome.PASSED, f"All {len(entries)} statements are in the log."
+        return CheckOutcome.PASSED, f"All {len(entries)} statements are in the log."
 
     # 10. An authority that the reader trusts dated the registration.
     def check_timestamps(self) -> _Result:
@@ -157,21 +163,21 @@ class _Run:
             elif stamp is not None and self.tsa_roots is not None:
                 self.stamped[name] = verify_stamp(stamp, logged.envelope.to_bytes(), self.tsa_roots)
         if self.tsa_roots is None:
-            return Outcome.SKIPPED, "No authority's root was given."
+            return CheckOutcome.SKIPPED, "No authority's root was given."
         if "registration" not in self.stamped:
             raise TimestampError("A root was given, but the registration has no time-stamp.")
         dated = (f"the {name} {format_time(time)}" for name, time in self.stamped.items())
-        return Outcome.PASSED, f"The authority dates {' and '.join(dated)}."
+        return CheckOutcome.PASSED, f"The authority dates {' and '.join(dated)}."
 
     # 11. The log is the one that the reader has seen.
     def check_history(self) -> _Result:
         if self.trusted is None:
-            return Outcome.SKIPPED, "No checkpoint was given."
+            return CheckOutcome.SKIPPED, "No checkpoint was given."
         verify_history(self.contents, self.trusted, self.proof)
         seen = checkpoint_of(self.trusted)
         if seen.size <= self.head.size:  # Another signer would mean a hidden rotation.
             self.service_keys.verify_checkpoint(seen)
-        return Outcome.PASSED, f"The log agrees with your checkpoint of {seen.size} entries."
+        return CheckOutcome.PASSED, f"The log agrees with your checkpoint of {seen.size} entries."
 
     # 12. Nothing else was touched: a key event or a stamp left out, a signature line added.
     def check_manifest(self) -> _Result:
@@ -180,7 +186,7 @@ class _Run:
         )
         if manifest.contents != self.contents.digest():
             raise BindingError("The bundle's contents are not the ones that the service signed.")
-        return Outcome.PASSED, "The service signed the whole bundle."
+        return CheckOutcome.PASSED, "The service signed the whole bundle."
 
     def established(self) -> Established:
         seen = 0 if self.trusted is None else checkpoint_of(self.trusted).size

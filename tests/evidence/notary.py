@@ -14,7 +14,13 @@ from flare.evidence.envelope import Envelope
 from flare.evidence.key_events import key_added, key_revoked, key_rotated
 from flare.evidence.keys import PrivateKey, key_id
 from flare.evidence.registration import issue_receipt
-from flare.evidence.statements import Acceptance, PolicyDigests, Registration, Suspect, Verdict
+from flare.evidence.statements import (
+    Acceptance,
+    PolicyDigests,
+    Registration,
+    SuspectIdentity,
+    Verdict,
+)
 from flare.evidence.tree import append_leaf, prove_consistency, tree_root
 
 NOW = datetime(2025, 3, 1, 12, tzinfo=UTC)
@@ -112,7 +118,7 @@ class Notary:
             "service": self.service,
             "registration": case.registration.envelope.digest(),
             "receipt": case.receipt.digest(),
-            "suspect": Suspect(endpoint="https://suspect.test/act", supplied_by="judy"),
+            "suspect": SuspectIdentity(endpoint="https://suspect.test/act", supplied_by="judy"),
             "requested_by": "alice",
             "nonce": secrets.token_hex(32),
             "time": NOW,

@@ -15,7 +15,13 @@ from flare.evidence.entries import entry_for
 from flare.evidence.envelope import sign_envelope, verify_envelope
 from flare.evidence.errors import FormatError, SignatureError
 from flare.evidence.keys import PrivateKey, key_id
-from flare.evidence.statements import Acceptance, PolicyDigests, Registration, Suspect, Verdict
+from flare.evidence.statements import (
+    Acceptance,
+    PolicyDigests,
+    Registration,
+    SuspectIdentity,
+    Verdict,
+)
 
 
 def test_securesystemslib_accepts_our_envelope(case, owner_key):
@@ -87,7 +93,7 @@ def test_statement_that_could_not_be_read_back_is_not_signed(notary, case, numbe
 )
 def test_suspect_is_one_thing_and_holds_no_secret(fields):
     with pytest.raises(ValidationError):
-        Suspect(supplied_by="judy", **fields)
+        SuspectIdentity(supplied_by="judy", **fields)
 
 
 def test_log_entries_hold_digests_only(notary, case, owner_key):

@@ -12,7 +12,7 @@ import pytest
 from flare.evidence.audit import parse_trusted
 from flare.evidence.encoding import canonical_json, decode_base64, encode_base64
 from flare.evidence.keys import load_public_key
-from flare.evidence.report import Outcome
+from flare.evidence.report import CheckOutcome
 from flare.evidence.timestamps import parse_roots
 from flare.evidence.verifier import verify_bundle
 from tests.evidence.notary import NOW, Notary
@@ -75,8 +75,8 @@ def test_report_lists_every_check_and_what_it_rests_on(story):
     bundle, key = story
     report = verify_bundle(canonical_json(bundle), key)
     assert [check.number for check in report.checks] == list(range(1, 13))
-    unpassed = {c.name: c.outcome for c in report.checks if c.outcome is not Outcome.PASSED}
-    assert unpassed == {"timestamps": Outcome.SKIPPED, "history": Outcome.SKIPPED}
+    unpassed = {c.name: c.outcome for c in report.checks if c.outcome is not CheckOutcome.PASSED}
+    assert unpassed == {"timestamps": CheckOutcome.SKIPPED, "history": CheckOutcome.SKIPPED}
     shown = report.established
     assert (shown.time_rests_on, shown.history_rests_on) == ("service", "service")
     assert shown.registered_at == NOW
@@ -167,7 +167,7 @@ def test_duplicate_key_fails_and_later_checks_are_not_run(story):
     report = verify_bundle(data, key)
     assert (report.failed.name, report.established) == ("format", None)
     assert "duplicate key 'index'" in report.failed.detail
-    assert {check.outcome for check in report.checks[1:]} == {Outcome.NOT_REACHED}
+    assert {check.outcome for check in report.checks[1:]} == {CheckOutcome.NOT_REACHED}
 
 
 def test_another_services_key_fails(story):
@@ -183,4 +183,4 @@ def test_bundle_of_each_released_format_verifies(version):
         trusted=parse_trusted((folder / "audit.json").read_bytes()),
         tsa_roots=parse_roots((folder / "tsa-root.pem").read_bytes()),
     )
-    assert {check.outcome for check in report.checks} == {Outcome.PASSED}
+    assert {check.outcome for check in report.checks} == {CheckOutcome.PASSED}

@@ -5,13 +5,13 @@ from functools import cached_property, partial
 import numpy as np
 
 from flare.actions import Actions, ActionSpace
-from flare.core.policies.remote.caller import Caller, require_success
 from flare.core.policies.remote.endpoint import Endpoint
 from flare.core.policies.remote.forms import Form, GarbledError, OipForm, PlainForm
 from flare.core.policies.remote.journal import Journal, Purpose
+from flare.core.policies.remote.pacing import RequestPacer, require_success
 from flare.errors import RemoteError
 from flare.policy import Observations, Spaces
-from flare.transport import NoReplyError, Wire
+from flare.transport import HttpConnection, NoReplyError
 
 _TRIES = 3
 _FAILED_BATCHES = 3
@@ -23,10 +23,15 @@ class RemoteAgent:
     """`act` answers the tests' queries. `player` is the same agent, on the play check's budget."""
 
     def __init__(
-        self, endpoint: Endpoint, spaces: Spaces, wire: Wire, caller: Caller, journal: Journal
+        self,
+        endpoint: Endpoint,
+        spaces: Spaces,
+        connection: HttpConnection,
+        pacer: RequestPacer,
+        journal: Journal,
     ) -> None:
         self.endpoint, self.journal, self.player = endpoint, journal, _Player(self, spaces.actions)
-        self._spaces, self._wire, self._caller = spaces, wire, caller
+        self._spaces, self._connection, self._pacer = spaces, connection, pacer
         self._batch, self._failed_batches = endpoint.max_batch, 0
         self._budgets = {"tests": endpoint.query_budget, "play": endpoint.play_budget}
 
@@ -46,10 +51,10 @@ class RemoteAgent:
             return PlainForm(self._spaces.actions)
         for tried in range(_TRIES):
             try:
-                metadata = require_success(self._caller.call(self._wire.get)).body
+                metadata = require_success(self._pacer.call(self._connection.get)).body
             except NoReplyError as error:
                 fault = str(error)
-                self._caller.hold_off(2**tried / 4)
+                self._pacer.hold_off(2**tried / 4)
                 continue
             whole_numbers = self._spaces.has_frames and not self.endpoint.unit_frames
             return OipForm.declared_in(metadata, self._spaces, whole_numbers=whole_numbers)
@@ -70,7 +75,7 @@ class RemoteAgent:
                 found = self._send(form, batch, purpose)
             except (NoReplyError, GarbledError) as error:
                 self.journal.note_fault(f"The agent's server {error}.")
-                self._caller.hold_off(2**tried / 4)
+                self._pacer.hold_off(2**tried / 4)
                 tried += 1
                 continue
             if found is not None:
@@ -88,7 +93,7 @@ class RemoteAgent:
         is_scaled = self.endpoint.unit_frames and self._spaces.has_frames
         body = form.request((batch / 255).round(7) if is_scaled else batch)
         self.journal.charge(purpose, len(batch))
-        reply = self._caller.call(partial(self._wire.post, body, suffix=form.suffix))
+        reply = self._pacer.call(partial(self._connection.post, body, suffix=form.suffix))
         if not reply.is_success:
             self.journal.charge(purpose, -len(batch))
         if reply.status in _BATCH_REFUSALS and len(batch) > 1 and not form.batch:

@@ -5,9 +5,9 @@ import pytest
 
 from flare.actions import NO_ANSWER, Discrete
 from flare.core.policies.remote.agent import RemoteAgent
-from flare.core.policies.remote.caller import Caller, Timer
 from flare.core.policies.remote.endpoint import Endpoint
 from flare.core.policies.remote.journal import Journal
+from flare.core.policies.remote.pacing import RequestPacer, Timer
 from flare.errors import RemoteError
 from flare.policy import Spaces
 from flare.transport import NoReplyError, Reply
@@ -61,12 +61,12 @@ class Server:
             self.time += seconds
 
         endpoint = Endpoint(url="", **{"max_batch": 4} | settings)
-        caller = Caller(
+        pacer = RequestPacer(
             requests_per_second=endpoint.requests_per_second,
             max_seconds=max_seconds,
             timer=Timer(lambda: self.time, sleep),
         )
-        return RemoteAgent(endpoint, spaces, self, caller, journal or Journal())
+        return RemoteAgent(endpoint, spaces, self, pacer, journal or Journal())
 
 
 @pytest.mark.parametrize(

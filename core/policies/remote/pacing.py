@@ -18,7 +18,7 @@ class Timer:
     sleep: Callable[[float], None] = time.sleep
 
 
-class Caller:
+class RequestPacer:
     """One request at a time. Raises RemoteError where asking again would not help."""
 
     def __init__(
