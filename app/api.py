@@ -3,11 +3,12 @@
 from fastapi import Depends, FastAPI
 from fastapi.responses import RedirectResponse
 
+from flare.app.accounts.callers import current_account
 from flare.app.accounts.routes import router as accounts
 from flare.app.cases.routes import router as cases
 from flare.app.dashboard.site import PREFIX, create_dashboard
+from flare.app.erasure.routes import router as erasure
 from flare.app.fingerprints.routes import router as fingerprints
-from flare.app.http.callers import current_account
 from flare.app.http.middleware import BodyLimit, RequestLog
 from flare.app.http.problems import PROBLEM_RESPONSES, handle_problems
 from flare.app.http.rates import Rates, count_keyless_request
@@ -62,7 +63,7 @@ def create_api(resources: Resources, *, has_queue: QueueCheck = lambda: True) ->
     api.mount(PREFIX, create_dashboard(resources, api.state.rates))
     keyed = [Depends(current_account)]
     claims = policies, fingerprints, signing, registrations, suspects, verifications
-    for router in *claims, cases, studies, webhooks, jobs, pools, accounts:
+    for router in *claims, cases, erasure, studies, webhooks, jobs, pools, accounts:
         api.include_router(router, prefix="/v1", dependencies=keyed, responses=PROBLEM_RESPONSES)
     keyless = [Depends(count_keyless_request)]
     api.include_router(log, prefix="/v1", dependencies=keyless, responses=PROBLEM_RESPONSES)

@@ -13,8 +13,8 @@ from sqlalchemy import Engine
 from sqlalchemy.orm import Session
 
 from flare.app.engines import BUSY_SECONDS, CONNECTIONS
-from flare.app.jobs.tables import Lane
-from flare.app.recovery.watermark import Watermark
+from flare.app.installation.watermark import Watermark
+from flare.app.lanes import Lane
 
 Clock = Callable[[], datetime]
 

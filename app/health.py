@@ -6,7 +6,7 @@ from collections.abc import Callable
 from obstore.exceptions import BaseError as BlobStoreError
 from sqlalchemy import exc
 
-from flare.app.log.service import log_size
+from flare.app.installation.watermark import installation_of
 from flare.app.resources import Resources
 from flare.app.stores import naming_the_store, probe
 
@@ -24,7 +24,7 @@ OUTAGES = (
 def storage_state(resources: Resources) -> dict[str, bool]:
     def database() -> None:
         with resources.database.reading() as db:
-            log_size(db)
+            installation_of(db)
 
     def disk() -> None:
         with tempfile.TemporaryFile(dir=resources.settings.data, buffering=0) as file:

@@ -13,13 +13,14 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from pydantic import BaseModel, Field
 
+from flare.app.accounts.callers import current_account
 from flare.app.accounts.tables import AccountRole
 from flare.app.errors import ForbiddenError, UnauthenticatedError, UnavailableError
+from flare.app.gauges import exposition
 from flare.app.health import storage_state
-from flare.app.http.callers import Shared, current_account
+from flare.app.http.dependencies import Shared
 from flare.app.http.problems import PROBLEM_RESPONSES, handle_problems
 from flare.app.http.rates import Rates
-from flare.app.metrics import exposition
 from flare.app.resources import Resources
 from flare.networks import is_local
 

@@ -7,7 +7,18 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any, ClassVar, TypeVar
 
-from sqlalchemy import JSON, DateTime, Dialect, Enum, ForeignKey, MetaData, String, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    Enum,
+    ForeignKey,
+    Integer,
+    MetaData,
+    String,
+    TypeDecorator,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from flare.app.errors import NotFoundError
@@ -17,6 +28,9 @@ Json = dict[str, Any]
 ID_PATTERN = r"^[a-z]{3}_[0-9a-v]{16}$"
 
 _RANDOM_BITS = 27
+
+Position = BigInteger().with_variant(Integer, "sqlite")
+"""SQLite keeps a table in the order of its key only if that is an INTEGER."""
 
 
 def new_id(prefix: str) -> str:

@@ -1,30 +1,13 @@
-"""Opening an installation: all that a request or a job works with."""
+"""All that a request or a job works with. `startup.open_resources` supplies it."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
-import filelock
-from sqlalchemy import select
-from sqlalchemy.exc import DBAPIError
-
-from flare.app.blobs import Blobs, open_blobs
-from flare.app.database import Clock, Database, known_revisions, system_clock
-from flare.app.encryption.service import key_file, open_ring
-from flare.app.engines import open_engine
-from flare.app.errors import ConflictError
-from flare.app.log.service import start_log
-from flare.app.log.tables import Head
-from flare.app.outbound.connections import Outbound, open_outbound
-from flare.app.recovery.tables import Installation
-from flare.app.recovery.watermark import Watermark, installation_of
+from flare.app.blobs import Blobs
+from flare.app.database import Database, Db
+from flare.app.outbound.connections import Outbound
 from flare.app.sealing import KeyRing
 from flare.app.settings import Settings
-from flare.errors import FlareError
-from flare.files import write_atomically
 
 
 @dataclass(frozen=True)
@@ -34,143 +17,16 @@ class Resources:
     blobs: Blobs
     ring: KeyRing
     outbound: Outbound
+    require_room: Callable[[Db, str, int], None]
+    """Raises unless that account may queue one more job, and store that many more bytes."""
     is_new: bool = False
     """Whether this start made the service."""
 
+    def limit_jobs(self, db: Db, caller_id: str) -> None:
+        """Only the caller's limits count, or a party could block a judge by using up its own."""
 
-@contextmanager
-def open_resources(
-    settings: Settings,
-    *,
-    clock: Clock = system_clock,
-    sets_up: bool | None = None,
-    may_be_rolled_back: bool = False,
-) -> Iterator[Resources]:
-    """Unlock the secrets. With `sets_up`, first migrate, and start the log if there is none.
+        def admit(account_id: str) -> None:
+            if account_id == caller_id:
+                self.require_room(db, account_id, 0)
 
-    That is the default for SQLite alone, since processes of another version may use PostgreSQL.
-    """
-    sets_up = settings.database_url is None if sets_up is None else sets_up
-    prepare_state(settings)
-    with open_database(settings, clock=clock) as database:
-        with naming_the_database(settings):
-            resources = _start(
-                database, settings, sets_up=sets_up, may_be_rolled_back=may_be_rolled_back
-            )
-        yield resources
-
-
-@contextmanager
-def sole_server(settings: Settings) -> Iterator[None]:
-    """Keep every other server off the data folder."""
-    lock = filelock.FileLock(settings.data / "server.lock", mode=0o600)
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise ConflictError(f"Another server is using {settings.data}. Stop it first.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-@contextmanager
-def open_database(settings: Settings, *, clock: Clock = system_clock) -> Iterator[Database]:
-    prepare_folder(settings)
-    database = Database(open_engine(settings), clock=clock)
-    try:
-        yield database
-    finally:
-        database.engine.dispose()
-
-
-@contextmanager
-def naming_the_database(settings: Settings) -> Iterator[None]:
-    try:
-        yield
-    except DBAPIError as error:
-        cause = str(error.orig).partition("\n")[0]
-        raise FlareError(f"Cannot use {settings.database_name}: {cause}.") from error
-
-
-def prepare_folder(settings: Settings) -> None:
-    with _naming_the_folder(f"the data folder {settings.data}"):
-        _make_private(settings.data, *([] if settings.s3_bucket else [settings.blob_folder]))
-        if not (settings.database_url or settings.database_file.exists()):
-            settings.database_file.touch(mode=0o600)
-
-
-def prepare_state(settings: Settings) -> None:
-    state = settings.state
-    if state.resolve().is_relative_to(settings.data.resolve()):
-        raise FlareError(
-            f"The service's keys would lie in {state}, inside its data folder, where a copy of "
-            "the folder would expose them. Set FLARE_STATE to a folder outside it."
-        )
-    with _naming_the_folder(f"the state folder {state}, which FLARE_STATE sets"):
-        _make_private(state, settings.watermark_folder, settings.scratch_folder.parent)
-
-
-def _make_private(folder: Path, *parts: Path) -> None:
-    """Each part is private by itself, since the operator may bring a folder that is not."""
-    for each in folder, *parts:
-        each.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=each).close()
-    if not (ignore := folder / ".gitignore").exists():
-        write_atomically(ignore, b"*\n", secret=True)
-
-
-@contextmanager
-def _naming_the_folder(name: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = "a file is in the way" if isinstance(error, FileExistsError) else error.strerror
-        raise FlareError(f"Cannot write to {name}: {cause}.") from error
-
-
-def _start(
-    database: Database, settings: Settings, *, sets_up: bool, may_be_rolled_back: bool
-) -> Resources:
-    found, known = database.revision(), known_revisions()
-    if found is not None and found not in known:
-        raise FlareError(
-            f"Cannot use {settings.database_name}: it comes from a later version of flare-notary "
-            f"(revision {found}). Upgrade this one."
-        )
-    unready = FlareError(
-        f"Cannot use {settings.database_name}: it is not set up for this version. "
-        "Stop its servers, and run `flare migrate`."
-    )
-    if found != known[0]:
-        if not sets_up:
-            raise unready
-        database.migrate()
-    # Committed first, so that the place that an error names for a missing key stays the same.
-    with database.writing() as db:
-        if db.scalar(select(Installation.id)) is None:
-            db.add(Installation.new(db.now))
-    with database.writing() as db:
-        is_new, installation = db.scalar(select(Head.size)) is None, installation_of(db)
-        if is_new and not sets_up:
-            raise unready
-        file = key_file(settings, installation.id)
-        settings = settings.model_copy(update={"encryption_key_file": file})
-        ring, watermark = open_ring(db, settings), Watermark(settings, installation.id)
-        if is_new:
-            start_log(db, ring, name=settings.service_name)
-        if not may_be_rolled_back:
-            watermark.require_reached(installation)
-    watermark.record(installation.changed_at)
-    database.watermark = watermark
-    _move_checkpoints_out(settings)
-    blobs, outbound = open_blobs(settings, ring), open_outbound(settings)
-    return Resources(settings, database, blobs, ring, outbound, is_new)
-
-
-def _move_checkpoints_out(settings: Settings) -> None:
-    """The first release kept them in the data folder."""
-    with suppress(FileNotFoundError):
-        for job in (settings.data / "scratch").glob("job_*"):
-            shutil.copytree(job, settings.scratch_folder / job.name, dirs_exist_ok=True)
-            shutil.rmtree(job)
+        db.admit = admit

@@ -1,18 +1,18 @@
 """Every table, gathered for the migrations."""
 
+from flare.app.accounts.idempotency import Reply
 from flare.app.accounts.tables import Account, ApiKey
 from flare.app.cases.tables import Case, Filing, RulingRow, Trial
 from flare.app.dashboard.sessions import Session
-from flare.app.fingerprints.tables import SetRow
-from flare.app.http.idempotency import Reply
+from flare.app.erasure.tables import DoomedBlob
+from flare.app.fingerprints.tables import RegistrationRow, SetRow
+from flare.app.installation.tables import Backup, Installation, Restore
 from flare.app.jobs.tables import Job
-from flare.app.log.tables import Head, LogEntry, Node, Stamp
-from flare.app.policies.tables import DoomedBlob, PolicyRow
+from flare.app.log.tables import Head, LogEntry, Node, ServiceKey, Stamp
+from flare.app.policies.tables import PolicyRow
 from flare.app.pools.tables import PoolAgent
 from flare.app.records import Base
-from flare.app.recovery.tables import Backup, Installation, Restore
-from flare.app.registrations.tables import RegistrationRow
-from flare.app.signing.tables import ServiceKey, SigningKey
+from flare.app.signing.tables import SigningKey
 from flare.app.studies.tables import ExperimentRow, Report
 from flare.app.suspects.tables import Suspect
 from flare.app.verifications.tables import Verification

@@ -20,8 +20,9 @@ from sqlalchemy import insert, update
 
 from flare.app.log import service as log
 from flare.app.log.tables import Head, LogEntry, Node
-from flare.app.resources import Resources, open_resources
+from flare.app.resources import Resources
 from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.startup import open_resources
 from flare.evidence.encoding import sha256_hex
 from flare.evidence.envelope import Envelope
 from flare.evidence.merkle import hash_children, hash_leaf, verify_inclusion

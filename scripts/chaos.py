@@ -21,9 +21,10 @@ from standardwebhooks import Webhook
 from flare.app.jobs.tables import ACTIVE_STATES, JobKind, JobState
 from flare.app.log.service import logged_at
 from flare.app.maintenance.doctor import examine
-from flare.app.resources import Resources, open_resources
+from flare.app.resources import Resources
 from flare.app.serving import answering, listen, url_of
 from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.startup import open_resources
 from flare.app.tables import Delivery, Job, LogEntry, Verification
 from flare.client import AuditError, Client
 from flare.evidence.statements import Verdict

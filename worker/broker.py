@@ -17,7 +17,7 @@ from celery import Celery
 from kombu.exceptions import KombuError
 from redis import Redis, RedisError
 
-from flare.app.jobs.tables import Lane
+from flare.app.lanes import Lane
 from flare.app.logs import get_logger
 from flare.app.resources import Resources
 

@@ -15,7 +15,7 @@ from celery import Celery, bootsteps
 from celery.worker import WorkController, state
 
 from flare.app.jobs.fair_queue import next_queued
-from flare.app.jobs.tables import Lane
+from flare.app.lanes import Lane
 from flare.app.logs import get_logger, trace
 from flare.app.resources import Resources
 from flare.errors import FlareError

@@ -8,9 +8,10 @@ from importlib.util import find_spec
 
 from flare.app.api import create_api
 from flare.app.health import require_blobs
-from flare.app.resources import Resources, open_resources, prepare_folder, sole_server
+from flare.app.resources import Resources
 from flare.app.serving import answering, listen, url_of
 from flare.app.settings import Settings
+from flare.app.startup import open_resources, prepare_folder, sole_server
 from flare.errors import FlareError
 from flare.worker.runner import running_jobs
 from flare.worker.sweeper import sweep

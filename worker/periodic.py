@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+from flare.app.erasure.service import finish_erasures
 from flare.app.logs import get_logger, trace
 from flare.app.resources import Resources
-from flare.app.uploads.erasure import finish_erasures
 from flare.evidence.errors import TimestampError
 from flare.worker.children import Children
 from flare.worker.sweeper import reclaim, sweep

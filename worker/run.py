@@ -11,13 +11,14 @@ from flare.app.http.problems import Problem
 from flare.app.jobs import leases
 from flare.app.jobs.fair_queue import next_queued
 from flare.app.jobs.leases import Lease
-from flare.app.jobs.tables import Job, Lane
+from flare.app.jobs.tables import Job
+from flare.app.lanes import Lane
 from flare.app.logs import get_logger, trace
 from flare.app.records import get_row
 from flare.app.resources import Resources
 from flare.errors import FlareError
 from flare.worker.children import Child, Children
-from flare.worker.kinds import KINDS, scratch_of, time_limit
+from flare.worker.handlers import KINDS, scratch_of, time_limit
 from flare.worker.messages import Crashed, Done, Ending, Order, Refused, Working
 from flare.worker.sweeper import clear_leftovers
 

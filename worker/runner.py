@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from flare.app.jobs.tables import Lane
+from flare.app.lanes import Lane
 from flare.app.resources import Resources
 from flare.worker.children import Children
 from flare.worker.periodic import Step, errands, repeating, upkeep

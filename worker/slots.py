@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Collection
 
-from flare.app.jobs.tables import Lane
+from flare.app.lanes import Lane
 
 
 class Crew:

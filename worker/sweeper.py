@@ -5,14 +5,14 @@ from datetime import timedelta
 
 from sqlalchemy import delete, select
 
+from flare.app.accounts.idempotency import forget_old_replies
 from flare.app.dashboard.sessions import forget_old_sessions
-from flare.app.http.idempotency import forget_old_replies
+from flare.app.erasure.service import finish_erasures
 from flare.app.jobs import leases
 from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
 from flare.app.logs import get_logger
 from flare.app.resources import Resources
-from flare.app.uploads.erasure import finish_erasures
-from flare.worker.kinds import scratch_of
+from flare.worker.handlers import scratch_of
 
 _GRACE = timedelta(hours=1)
 """A request stages its file before any job row names it."""

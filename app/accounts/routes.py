@@ -2,10 +2,11 @@ from fastapi import APIRouter
 from sqlalchemy import select
 
 from flare.app.accounts import service
+from flare.app.accounts.callers import Admin, Caller
+from flare.app.accounts.idempotency import Once
 from flare.app.accounts.schemas import AccountOut, KeyIn, KeyOut, NewKeyOut
 from flare.app.accounts.tables import ApiKey
-from flare.app.http.callers import Admin, Caller, Shared
-from flare.app.http.idempotency import Once
+from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, page_of
 from flare.app.http.schemas import Id
 

@@ -8,8 +8,8 @@ from flare.app.accounts.schemas import KeyIn, NewKeyOut
 from flare.app.accounts.tables import Account, ApiKey
 from flare.app.database import Db
 from flare.app.errors import ConflictError, UnauthenticatedError
+from flare.app.installation.tables import Restore
 from flare.app.records import get_row, new_id
-from flare.app.recovery.tables import Restore
 
 
 def create_key(db: Db, wanted: KeyIn) -> NewKeyOut:

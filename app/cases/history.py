@@ -7,9 +7,8 @@ from sqlalchemy import func, select
 from flare.app.cases.schemas import AttemptOut, History, Person
 from flare.app.cases.tables import Case
 from flare.app.database import Db
-from flare.app.fingerprints.tables import SetRow
+from flare.app.fingerprints.tables import RegistrationRow, SetRow
 from flare.app.policies.tables import PolicyRow
-from flare.app.registrations.tables import RegistrationRow
 from flare.app.suspects.tables import Suspect
 from flare.app.verifications.tables import Verification
 

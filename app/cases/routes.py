@@ -4,6 +4,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel
 
+from flare.app.accounts.callers import Admin, Caller, Judge, Owner
+from flare.app.accounts.idempotency import Once
 from flare.app.cases import filings, invitations, judging, schemas
 from flare.app.cases.access import READERS, get_case
 from flare.app.cases.docket import docket
@@ -11,8 +13,7 @@ from flare.app.cases.schemas import CaseOut, CaseSummary, InvitationOut
 from flare.app.cases.tables import Case
 from flare.app.cases.views import describe
 from flare.app.database import Db
-from flare.app.http.callers import Admin, Caller, Judge, Owner, Shared
-from flare.app.http.idempotency import Once
+from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page
 from flare.app.http.schemas import Id
 from flare.app.http.signed import ExactJson

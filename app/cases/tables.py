@@ -6,8 +6,8 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from flare.app.accounts.tables import Account
 from flare.app.fingerprints.tables import SetRow
-from flare.app.log.tables import LogEntry, Position
-from flare.app.records import Base, Owned
+from flare.app.log.tables import LogEntry
+from flare.app.records import Base, Owned, Position
 from flare.app.suspects.tables import Suspect
 from flare.app.verifications.tables import Verification
 from flare.evidence.envelope import Envelope

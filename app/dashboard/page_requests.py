@@ -11,13 +11,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 from pydantic import BaseModel, ValidationError
 
-from flare.app.accounts.quotas import limit_jobs
 from flare.app.accounts.tables import Account, AccountRole
 from flare.app.dashboard import sessions
 from flare.app.dashboard.rendering import PREFIX, render
 from flare.app.database import Db
 from flare.app.errors import ForbiddenError
-from flare.app.http.callers import Shared
+from flare.app.http.dependencies import Shared
 from flare.app.http.middleware import allow_body
 from flare.app.http.problems import Problem
 from flare.app.http.rates import rates_of
@@ -59,7 +58,7 @@ class Visit:
     def writing(self) -> Iterator[Db]:
         """A transaction under the visitor's limits."""
         with self.shared.database.writing() as db:
-            limit_jobs(db, self.shared.settings, self.account.id)
+            self.shared.limit_jobs(db, self.account.id)
             yield db
 
     def read(self, shape: type[_Shape]) -> _Shape:

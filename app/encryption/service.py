@@ -10,12 +10,11 @@ from sqlalchemy import delete, select, text
 from flare.app.blobs import open_blobs
 from flare.app.database import Database, Db
 from flare.app.engines import APPLICATION
-from flare.app.log.tables import Head
-from flare.app.recovery.tables import Backup
-from flare.app.recovery.watermark import installation_of
+from flare.app.installation.tables import Backup
+from flare.app.installation.watermark import installation_of
+from flare.app.log.tables import Head, ServiceKey
 from flare.app.sealing import KeyRing, create_key_ring, load_key_ring
 from flare.app.settings import Settings
-from flare.app.signing.tables import ServiceKey
 from flare.app.stores import naming_the_store, open_store, paths_in
 from flare.app.webhooks.service import reseal_secrets
 from flare.app.webhooks.tables import Webhook

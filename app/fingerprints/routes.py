@@ -1,10 +1,11 @@
 from fastapi import APIRouter
 
+from flare.app.accounts.callers import Caller, Owner
+from flare.app.accounts.idempotency import Once
 from flare.app.fingerprints import service
 from flare.app.fingerprints.schemas import SetIn, SetOut
 from flare.app.fingerprints.tables import SetRow
-from flare.app.http.callers import Caller, Owner, Shared
-from flare.app.http.idempotency import Once
+from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id
 from flare.app.records import get_owned

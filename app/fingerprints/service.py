@@ -8,13 +8,13 @@ from flare.app.database import Db
 from flare.app.errors import ConflictError
 from flare.app.fingerprints.schemas import SetIn
 from flare.app.fingerprints.tables import SetRow
+from flare.app.installation.tables import Restore
 from flare.app.jobs.service import require_success, submit
 from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
 from flare.app.log.service import service_of
 from flare.app.policies.service import get_playing_policy, require_present
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned, get_row, new_id
-from flare.app.recovery.tables import Restore
 from flare.core.fingerprint.sets import KEY_BYTES
 from flare.evidence.commitment import Opening, commit
 from flare.formats.results import Method

@@ -8,7 +8,8 @@ from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import aliased
 
 from flare.app.database import Db
-from flare.app.jobs.tables import ACTIVE_STATES, Job, JobState, Lane
+from flare.app.jobs.tables import ACTIVE_STATES, Job, JobState
+from flare.app.lanes import Lane
 
 _REMOTE_JOBS_PER_ACCOUNT = 2
 """One account's slow endpoints must leave slots for the others."""

@@ -1,7 +1,8 @@
 from fastapi import APIRouter
 
-from flare.app.http.callers import Caller, Shared
-from flare.app.http.idempotency import Once
+from flare.app.accounts.callers import Caller
+from flare.app.accounts.idempotency import Once
+from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging
 from flare.app.http.schemas import Id
 from flare.app.jobs import service

@@ -11,7 +11,8 @@ from flare.app.errors import ConflictError
 from flare.app.http.pages import Page, PageIn, page_of
 from flare.app.jobs.fair_queue import announce_followers, next_turn
 from flare.app.jobs.schemas import JobOut
-from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState, Lane
+from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
+from flare.app.lanes import Lane
 from flare.app.logs import get_logger
 from flare.app.records import new_id, not_found
 

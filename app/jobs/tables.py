@@ -4,6 +4,7 @@ from enum import StrEnum
 from sqlalchemy import BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, declared_attr, mapped_column, relationship
 
+from flare.app.lanes import Lane
 from flare.app.records import Json, Owned
 
 
@@ -28,20 +29,6 @@ class JobKind(StrEnum):
     POOL_TRAIN = "pool_train"
     ROBUSTNESS = "robustness"
     EXPERIMENT = "experiment"
-
-
-class Lane(StrEnum):
-    """Jobs wait only for others in their lane. The most urgent lane comes first."""
-
-    UPLOADS = "uploads"
-    """Seconds, with a request waiting."""
-    WORK = "work"
-    CHECKS = "checks"
-    """Mostly playing episodes, which a GPU does not speed up."""
-    REMOTE = "remote"
-    """Mostly waiting for someone else's server."""
-    TRAINING = "training"
-    """Up to hours. Each job has a scratch folder, which outlasts its attempts."""
 
 
 class Job(Owned):

@@ -7,7 +7,8 @@ from fastapi.responses import PlainTextResponse
 from sqlalchemy import select
 
 from flare.app.database import Db
-from flare.app.http.callers import Shared
+from flare.app.http.dependencies import Shared
+from flare.app.installation.tables import Restore
 from flare.app.log import service
 from flare.app.log.schemas import (
     EntriesOut,
@@ -19,7 +20,6 @@ from flare.app.log.schemas import (
     RestoreOut,
 )
 from flare.app.log.tables import LogEntry
-from flare.app.recovery.tables import Restore
 from flare.evidence.checkpoint import ConsistencyProof, verifier_key
 from flare.evidence.errors import ProofError
 from flare.evidence.keys import public_pem

@@ -7,9 +7,8 @@ from sqlalchemy import insert, select, update
 
 from flare.app.database import Db
 from flare.app.errors import DamagedError
-from flare.app.log.tables import Head, LogEntry, Node, Stamp
+from flare.app.log.tables import Head, LogEntry, Node, ServiceKey, Stamp
 from flare.app.sealing import KeyRing
-from flare.app.signing.tables import ServiceKey
 from flare.evidence.checkpoint import Checkpoint, service_identity, sign_checkpoint
 from flare.evidence.entries import Logged, entry_for
 from flare.evidence.envelope import Envelope

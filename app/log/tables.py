@@ -1,16 +1,16 @@
 from datetime import datetime
+from typing import Self
 
-from sqlalchemy import BigInteger, ForeignKey, Index, Integer, String, Text
+from sqlalchemy import ForeignKey, Index, String, Text
 from sqlalchemy.orm import Mapped, mapped_column
 
 from flare.app.errors import DamagedError
-from flare.app.records import Base
+from flare.app.records import Base, Position
+from flare.app.sealing import KeyRing
 from flare.evidence.entries import Logged
 from flare.evidence.envelope import Envelope
 from flare.evidence.errors import FormatError
-
-Position = BigInteger().with_variant(Integer, "sqlite")
-"""SQLite keeps a table in the order of its key only if that is an INTEGER."""
+from flare.evidence.keys import PrivateKey, key_id, parse_private_key, private_pem
 
 
 class Head(Base):
@@ -63,3 +63,25 @@ class Stamp(Base):
     )
     time: Mapped[datetime | None]
     response: Mapped[bytes | None]
+
+
+class ServiceKey(Base):
+    """The private half of the key in use. A replaced key is deleted."""
+
+    __tablename__ = "service_keys"
+
+    key_id: Mapped[str] = mapped_column(String(64), primary_key=True)
+    sealed: Mapped[bytes]
+
+    @classmethod
+    def sealing(cls, key: PrivateKey, ring: KeyRing) -> Self:
+        row = cls(key_id=key_id(key))
+        row.sealed = ring.seal(private_pem(key), context=row.context)
+        return row
+
+    @property
+    def context(self) -> str:
+        return f"The service's key {self.key_id}"
+
+    def unseal(self, ring: KeyRing) -> PrivateKey:
+        return parse_private_key(ring.unseal(self.sealed, context=self.context))

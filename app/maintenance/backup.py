@@ -17,12 +17,13 @@ from pydantic import BaseModel
 
 from flare.app.blobs import kept_path
 from flare.app.database import Database
+from flare.app.erasure.inventory import needed_blobs
+from flare.app.installation.tables import Backup
 from flare.app.log.service import checkpoint
 from flare.app.maintenance.copying import copy_blobs, copy_rows
-from flare.app.maintenance.inventory import needed_blobs
-from flare.app.recovery.tables import Backup
-from flare.app.resources import Resources, open_database
+from flare.app.resources import Resources
 from flare.app.settings import SELF_CONTAINED, Settings, load_settings
+from flare.app.startup import open_database
 from flare.app.stores import open_store, paths_in
 from flare.app.version import software_version
 from flare.errors import FlareError

@@ -11,10 +11,10 @@ from sqlalchemy import func, select, text
 from sqlalchemy.orm import InstrumentedAttribute
 
 from flare.app.database import Db
+from flare.app.erasure.inventory import needed_blobs
 from flare.app.errors import DamagedError
 from flare.app.jobs.tables import JobKind, JobState
 from flare.app.log import service as log
-from flare.app.maintenance.inventory import needed_blobs
 from flare.app.records import get_row
 from flare.app.registrations.service import proof_fault
 from flare.app.resources import Resources

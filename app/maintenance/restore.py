@@ -12,15 +12,15 @@ from sqlalchemy import delete, select
 
 from flare.app.database import Database, Db, known_revisions
 from flare.app.encryption.service import checked_ring, install_ring, key_file
+from flare.app.installation.watermark import Watermark
 from flare.app.jobs import leases
 from flare.app.jobs.tables import JobKind, JobState
 from flare.app.maintenance.backup import MANIFEST, Manifest, file_sha256
 from flare.app.maintenance.copying import copy_blobs, copy_rows
-from flare.app.recovery.service import Recovery, assume_the_worst
-from flare.app.recovery.watermark import Watermark
-from flare.app.resources import naming_the_database, open_database, prepare_state
+from flare.app.maintenance.recovery import Recovery, assume_the_worst
 from flare.app.sealing import KeyRing
 from flare.app.settings import SELF_CONTAINED, Settings, load_settings
+from flare.app.startup import naming_the_database, open_database, prepare_state
 from flare.app.stores import open_store, paths_in
 from flare.app.tables import Head, Installation, Job
 from flare.errors import FlareError

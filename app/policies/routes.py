@@ -2,16 +2,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from flare.app.http.callers import Caller, Owner, Shared
-from flare.app.http.idempotency import Once
+from flare.app.accounts.callers import Caller, Owner
+from flare.app.accounts.idempotency import Once
+from flare.app.holds import confirm
+from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id
 from flare.app.policies import service
 from flare.app.policies.schemas import PolicyOut
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned
-from flare.app.recovery.holds import confirm
-from flare.app.uploads.erasure import erase_policy, finish_erasures
 from flare.app.uploads.schemas import UploadIn
 from flare.app.uploads.service import FILE_BODY, accept_upload
 
@@ -49,11 +49,3 @@ def get_policy(caller: Caller, policy_id: Id, shared: Shared) -> PolicyOut:
 def confirm_policy(caller: Caller, policy_id: Id, once: Once) -> PolicyOut:
     """Keep a policy that a restore of the service put on hold."""
     return once.write(PolicyOut, lambda db: confirm(db, PolicyRow, policy_id, account_id=caller.id))
-
-
-@router.delete("/{policy_id}", status_code=204)
-def delete_policy(caller: Caller, policy_id: Id, shared: Shared) -> None:
-    """Erase a policy's file and its sets for good, unless a case is open on them."""
-    with shared.database.writing() as db:
-        erase_policy(db, policy_id, account_id=caller.id)
-    finish_erasures(shared)

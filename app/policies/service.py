@@ -1,11 +1,11 @@
 from flare.app.blobs import Blobs
 from flare.app.database import Db
 from flare.app.errors import ConflictError
+from flare.app.holds import require_not_held
 from flare.app.jobs.service import require_success, submit
 from flare.app.jobs.tables import JobKind
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned, new_id
-from flare.app.recovery.holds import require_not_held
 from flare.app.uploads.schemas import Upload
 from flare.formats.profile import Profile
 from flare.formats.results import PlayCheck

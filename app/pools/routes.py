@@ -2,8 +2,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from flare.app.http.callers import Admin, Shared
-from flare.app.http.idempotency import Once
+from flare.app.accounts.callers import Admin
+from flare.app.accounts.idempotency import Once
+from flare.app.http.dependencies import Shared
 from flare.app.http.schemas import Id, ProfileIn
 from flare.app.pools import service
 from flare.app.pools.schemas import AdmissionOut, CandidateIn, PoolOut, TrainingIn, TrainingOut

@@ -8,13 +8,12 @@ from flare.app.blobs import Blobs
 from flare.app.database import Db
 from flare.app.errors import ConflictError
 from flare.app.fingerprints.service import new_set
-from flare.app.fingerprints.tables import SetRow
+from flare.app.fingerprints.tables import RegistrationRow, SetRow
 from flare.app.http.problems import Problem
 from flare.app.jobs.tables import JobKind, JobState
 from flare.app.policies.service import get_playing_policy
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned
-from flare.app.registrations.tables import RegistrationRow
 from flare.core.fingerprint.revealed_sets import FalseClaimError
 from flare.evidence.commitment import verify_opening
 from flare.evidence.errors import CommitmentError

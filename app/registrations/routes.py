@@ -3,9 +3,11 @@ from typing import Annotated
 from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Request
 
+from flare.app.accounts.callers import Caller, Owner
+from flare.app.accounts.idempotency import Once
 from flare.app.fingerprints.schemas import SetOut
-from flare.app.http.callers import Caller, Owner, Shared
-from flare.app.http.idempotency import Once
+from flare.app.fingerprints.tables import RegistrationRow
+from flare.app.http.dependencies import Shared
 from flare.app.http.middleware import allow_body
 from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id, Sha256
@@ -14,7 +16,6 @@ from flare.app.records import get_owned
 from flare.app.registrations import service
 from flare.app.registrations.reveals import reveal
 from flare.app.registrations.schemas import RegistrationOut
-from flare.app.registrations.tables import RegistrationRow
 from flare.evidence.encoding import MAX_JSON_BYTES
 from flare.evidence.kit import Kit
 

@@ -5,7 +5,7 @@ from flare.app.accounts.tables import Account
 from flare.app.database import Db
 from flare.app.errors import ConflictError, DamagedError
 from flare.app.fingerprints.service import get_finished_set
-from flare.app.fingerprints.tables import SetRow
+from flare.app.fingerprints.tables import RegistrationRow, SetRow
 from flare.app.log.service import (
     Nodes,
     Signer,
@@ -17,7 +17,6 @@ from flare.app.log.service import (
     signer_at,
 )
 from flare.app.records import new_id
-from flare.app.registrations.tables import RegistrationRow
 from flare.app.sealing import KeyRing
 from flare.app.signing.service import owner_keys
 from flare.core.envs.catalog import resolve_profile

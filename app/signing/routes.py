@@ -2,9 +2,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from flare.app.accounts.callers import Caller, Owner
+from flare.app.accounts.idempotency import Once
 from flare.app.database import Db
-from flare.app.http.callers import Caller, Owner, Shared
-from flare.app.http.idempotency import Once
+from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id
 from flare.app.http.signed import ENVELOPE_BODY, ExactJson, Signed

@@ -5,9 +5,10 @@ from sqlalchemy import delete, select
 from flare.app.accounts.tables import Account, AccountRole
 from flare.app.database import Db
 from flare.app.log.service import SERVICE, Signer, append, key_events
+from flare.app.log.tables import ServiceKey
 from flare.app.records import new_id, not_found
 from flare.app.sealing import KeyRing
-from flare.app.signing.tables import ServiceKey, SigningKey
+from flare.app.signing.tables import SigningKey
 from flare.evidence.envelope import Envelope
 from flare.evidence.errors import KeyUseError
 from flare.evidence.key_events import key_revoked, key_rotated

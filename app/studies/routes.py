@@ -1,7 +1,8 @@
 from fastapi import APIRouter, Response
 
-from flare.app.http.callers import Admin, Caller, Owner, Shared
-from flare.app.http.idempotency import Once
+from flare.app.accounts.callers import Admin, Caller, Owner
+from flare.app.accounts.idempotency import Once
+from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id
 from flare.app.records import get_owned

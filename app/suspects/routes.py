@@ -2,16 +2,16 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from flare.app.http.callers import Caller, Owner, Shared
-from flare.app.http.idempotency import Once
+from flare.app.accounts.callers import Caller, Owner
+from flare.app.accounts.idempotency import Once
+from flare.app.holds import confirm
+from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id
 from flare.app.records import get_owned
-from flare.app.recovery.holds import confirm
 from flare.app.suspects import service
 from flare.app.suspects.schemas import RemoteIn, SuspectOut
 from flare.app.suspects.tables import Suspect
-from flare.app.uploads.erasure import erase_suspect, finish_erasures
 from flare.app.uploads.schemas import UploadIn
 from flare.app.uploads.service import FILE_BODY, accept_upload
 
@@ -63,11 +63,3 @@ def get_suspect(caller: Caller, suspect_id: Id, shared: Shared) -> SuspectOut:
 def confirm_suspect(caller: Caller, suspect_id: Id, once: Once) -> SuspectOut:
     """Keep a suspect that a restore of the service put on hold."""
     return once.write(SuspectOut, lambda db: confirm(db, Suspect, suspect_id, account_id=caller.id))
-
-
-@router.delete("/{suspect_id}", status_code=204)
-def delete_suspect(caller: Caller, suspect_id: Id, shared: Shared) -> None:
-    """Erase a suspect's file or credentials for good, unless a case is open on it."""
-    with shared.database.writing() as db:
-        erase_suspect(db, suspect_id, account_id=caller.id)
-    finish_erasures(shared)

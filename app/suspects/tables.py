@@ -1,15 +1,14 @@
-from datetime import datetime
-
 from sqlalchemy import ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from flare.app.accounts.tables import Account
-from flare.app.records import Json, Owned
+from flare.app.holds import Erasable
+from flare.app.records import Json
 from flare.evidence import statements
 from flare.formats.reading import choices_of
 
 
-class Suspect(Owned):
+class Suspect(Erasable):
     """A file or an endpoint. `account_id` is the party who supplied it."""
 
     __tablename__ = "suspects"
@@ -33,9 +32,6 @@ class Suspect(Owned):
 
     endpoint: Mapped[Json | None]
     credentials_sha256: Mapped[str | None] = mapped_column(String(64))
-    erased_at: Mapped[datetime | None]
-    held_at: Mapped[datetime | None]
-    """Set by a restore, until its owner confirms it."""
 
     supplier: Mapped[Account] = relationship()
 

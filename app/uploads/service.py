@@ -16,12 +16,11 @@ from sqlalchemy import delete
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from flare.app.accounts.quotas import require_room
+from flare.app.accounts.idempotency import Once
 from flare.app.blobs import Staged
 from flare.app.database import Db
 from flare.app.errors import UnavailableError
 from flare.app.health import OUTAGES
-from flare.app.http.idempotency import Once
 from flare.app.http.middleware import allow_body
 from flare.app.http.problems import Problem, RelayedError
 from flare.app.jobs.service import submit
@@ -58,7 +57,7 @@ async def accept_upload(
     await run_sync(_refuse_early, once)
 
     def admit(db: Db, upload: Upload) -> object:
-        require_room(db, shared.settings, once.caller.id, new_bytes=upload.file.size_bytes)
+        shared.require_room(db, once.caller.id, upload.file.size_bytes)
         return record(db, upload)
 
     try:
@@ -82,7 +81,7 @@ def _refuse_early(once: Once) -> None:
     declared = int(once.request.headers.get("content-length", 0))
     with once.shared.database.reading() as db:
         if declared <= settings.max_upload_bytes and not once.is_repeat(db):
-            require_room(db, settings, once.caller.id, new_bytes=declared)
+            once.shared.require_room(db, once.caller.id, declared)
 
 
 async def _receive(request: Request, shared: Resources, job_id: str) -> Staged:

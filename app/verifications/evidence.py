@@ -3,8 +3,8 @@
 from flare.app.accounts.tables import Account
 from flare.app.database import Db
 from flare.app.errors import DamagedError
+from flare.app.fingerprints.tables import RegistrationRow
 from flare.app.log import service as log
-from flare.app.registrations.tables import RegistrationRow
 from flare.app.sealing import KeyRing
 from flare.app.suspects.tables import Suspect
 from flare.app.verifications.tables import Verification

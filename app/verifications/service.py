@@ -3,12 +3,13 @@ from flare.app.database import Db
 from flare.app.errors import ConflictError
 from flare.app.fingerprints.service import get_registered_set, unexposed_set
 from flare.app.fingerprints.tables import SetRow
+from flare.app.holds import require_not_held
 from flare.app.jobs.service import require_success, submit
-from flare.app.jobs.tables import JobKind, Lane
+from flare.app.jobs.tables import JobKind
+from flare.app.lanes import Lane
 from flare.app.policies.service import require_present
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned, get_row, new_id
-from flare.app.recovery.holds import require_not_held
 from flare.app.sealing import KeyRing
 from flare.app.suspects.service import require_same_profile
 from flare.app.suspects.tables import Suspect

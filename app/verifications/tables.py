@@ -3,8 +3,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from flare.app.fingerprints.tables import SetRow
 from flare.app.jobs.tables import MadeByJob
-from flare.app.log.tables import Position
-from flare.app.records import Json, Owned
+from flare.app.records import Json, Owned, Position
 from flare.app.suspects.tables import Suspect
 
 

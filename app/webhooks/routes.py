@@ -1,8 +1,9 @@
 from fastapi import APIRouter
 from sqlalchemy import select
 
-from flare.app.http.callers import Caller, Owner, Shared
-from flare.app.http.idempotency import Once
+from flare.app.accounts.callers import Caller, Owner
+from flare.app.accounts.idempotency import Once
+from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page, page_of
 from flare.app.http.schemas import Id
 from flare.app.records import get_owned

@@ -13,13 +13,13 @@ from flare.app.blobs import open_blobs
 from flare.app.jobs.tables import ACTIVE_STATES, Job
 from flare.app.maintenance.copying import copy_blobs
 from flare.app.records import get_row
-from flare.app.resources import prepare_folder
 from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.startup import prepare_folder
 from flare.app.stores import paths_in
 from flare.app.tables import SetRow, Verification
 from flare.core.memory import keep_freed_memory
 from flare.progress import silent
-from flare.worker.kinds import KINDS
+from flare.worker.handlers import KINDS
 from flare.worker.messages import Order
 from scripts.parties import AGENTS, Claimant, enrol
 from scripts.servers import Servers

@@ -15,9 +15,10 @@ from flare.app.accounts.tables import AccountRole
 from flare.app.api import create_api
 from flare.app.maintenance.backup import make_backup
 from flare.app.maintenance.restore import restore_backup
-from flare.app.resources import Resources, open_resources
+from flare.app.resources import Resources
 from flare.app.serving import answering, listen, url_of
 from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.startup import open_resources
 from flare.app.tables import Base
 from scripts.parties import connect, enrol, new_key
 from scripts.servers import LOOPBACK, Servers

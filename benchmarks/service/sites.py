@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from flare.app.resources import Resources, open_resources
+from flare.app.resources import Resources
 from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.startup import open_resources
 from scripts.cluster import Cluster, Process, running_cluster
 from scripts.servers import Servers
 

@@ -15,8 +15,8 @@ from flare.app.accounts.service import create_key
 from flare.app.jobs import leases
 from flare.app.jobs.service import stop, submit
 from flare.app.jobs.tables import Job, JobKind
-from flare.app.resources import open_resources
 from flare.app.settings import SELF_CONTAINED, load_settings
+from flare.app.startup import open_resources
 from flare.app.stores import open_store, paths_in
 from flare.app.tables import Base
 from flare.client import Client

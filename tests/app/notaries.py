@@ -4,8 +4,8 @@ import secrets
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
-from flare.app.resources import open_resources
 from flare.app.settings import load_settings
+from flare.app.startup import open_resources
 from flare.evidence.commitment import Opening
 from flare.evidence.key_events import key_added
 from flare.evidence.keys import PrivateKey, key_id

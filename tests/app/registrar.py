@@ -6,9 +6,9 @@ from pathlib import Path
 from flare.app.accounts.tables import Account
 from flare.app.log.service import service_of
 from flare.app.registrations.service import register
-from flare.app.resources import open_resources
 from flare.app.settings import load_settings
 from flare.app.signing.service import add_owner_key, rotate_service_key
+from flare.app.startup import open_resources
 from flare.evidence.key_events import key_added
 from flare.evidence.keys import PrivateKey, key_id
 from flare.evidence.statements import PolicyDigests, Registration

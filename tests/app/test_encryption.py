@@ -7,9 +7,9 @@ from flare.app.blobs import Blobs
 from flare.app.encryption.service import drop_retired_keys, rotate_ring
 from flare.app.errors import DamagedError
 from flare.app.log.service import checkpoint
-from flare.app.resources import open_resources
 from flare.app.sealing import KeyRing, load_key_ring
 from flare.app.settings import load_settings
+from flare.app.startup import open_resources
 from flare.app.tables import ServiceKey, SetRow
 from flare.errors import FlareError
 from flare.evidence.errors import SealError

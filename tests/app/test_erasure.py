@@ -1,7 +1,7 @@
 import pytest
 
+from flare.app.erasure.service import erase_policy, erase_suspect
 from flare.app.tables import Account, Case
-from flare.app.uploads.erasure import erase_policy, erase_suspect
 from flare.app.verifications.schemas import VerificationIn
 from flare.app.verifications.service import request_verification
 from flare.client import ApiError

@@ -10,10 +10,10 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from flare.app.accounts.quotas import stored_bytes
 from flare.app.api import create_api
 from flare.app.jobs.service import submit
 from flare.app.jobs.tables import JobKind
+from flare.app.quotas import stored_bytes
 from flare.app.serving import answering, listen, url_of
 from tests.app.harness import COPY, ENV, GOOD, all_rows, assert_problem, make_key, stored_files
 

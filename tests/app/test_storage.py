@@ -13,8 +13,8 @@ from flare.app.blobs import kept_path
 from flare.app.errors import DamagedError
 from flare.app.jobs.service import submit
 from flare.app.jobs.tables import JobKind
-from flare.app.resources import open_database, open_resources
 from flare.app.settings import load_settings
+from flare.app.startup import open_database, open_resources
 from flare.app.tables import Base, Job
 from flare.errors import FlareError
 from tests.app.harness import make_key, stored_files

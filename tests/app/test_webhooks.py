@@ -4,8 +4,8 @@ import pytest
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from flare.app.encryption.service import rotate_ring
-from flare.app.resources import open_resources
 from flare.app.settings import load_settings
+from flare.app.startup import open_resources
 from flare.app.webhooks import outbox
 from flare.app.webhooks import service as webhooks
 from flare.app.webhooks.schemas import Attempt, WebhookIn

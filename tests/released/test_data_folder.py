@@ -18,8 +18,8 @@ from flare.app.accounts.tables import Account
 from flare.app.maintenance.backup import make_backup
 from flare.app.maintenance.doctor import examine
 from flare.app.maintenance.restore import restore_backup
-from flare.app.resources import open_resources
 from flare.app.settings import load_settings
+from flare.app.startup import open_resources
 from flare.client import Client
 from flare.evidence.keys import load_public_key
 from flare.evidence.verifier import verify_bundle

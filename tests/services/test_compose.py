@@ -15,8 +15,8 @@ import httpx
 import psutil
 import pytest
 
-from flare.app.resources import open_resources
 from flare.app.settings import load_settings
+from flare.app.startup import open_resources
 from scripts.cluster import running_cluster
 from tests.app.harness import COPY, ENV, GOOD, Party, all_rows, assert_problem, stored_files, until
 from tests.app.mocks import Agent, Receiver

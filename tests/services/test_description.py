@@ -17,13 +17,13 @@ from flare.app.api import create_api
 from flare.app.cases.filings import open_case
 from flare.app.cases.judging import assign
 from flare.app.cases.schemas import CaseIn
-from flare.app.jobs.tables import Lane
+from flare.app.lanes import Lane
 from flare.app.maintenance.backup import make_backup
 from flare.app.maintenance.restore import restore_backup
 from flare.app.outbound.addresses import Guard
-from flare.app.resources import open_resources
 from flare.app.serving import answering, listen, url_of
 from flare.app.settings import load_settings
+from flare.app.startup import open_resources
 from flare.worker.children import Children
 from flare.worker.periodic import repeating
 from flare.worker.run import run_next

@@ -6,9 +6,9 @@ import httpx
 import pytest
 
 from flare.app.api import create_api
-from flare.app.resources import open_resources
 from flare.app.serving import answering, listen, url_of
 from flare.app.settings import load_settings
+from flare.app.startup import open_resources
 from flare.errors import FlareError
 from tests.app.harness import ENV, GOOD, all_rows, assert_problem, make_key
 

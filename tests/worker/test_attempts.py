@@ -7,12 +7,13 @@ from dataclasses import replace
 import pytest
 
 from flare.app.jobs.service import submit
-from flare.app.jobs.tables import Job, JobKind, JobState, Lane
+from flare.app.jobs.tables import Job, JobKind, JobState
+from flare.app.lanes import Lane
 from flare.app.pools.schemas import Training
 from flare.core.envs.catalog import resolve_profile
 from flare.worker import run
 from flare.worker.children import Children
-from flare.worker.kinds import scratch_of
+from flare.worker.handlers import scratch_of
 from tests.app.harness import ENV, make_key
 
 WAITS = "import sys; hoard = b'x' * 2**26; sys.stdin.read()"

@@ -3,7 +3,8 @@ import pytest
 from flare.app.jobs import leases
 from flare.app.jobs.fair_queue import next_queued
 from flare.app.jobs.service import stop, submit
-from flare.app.jobs.tables import Job, JobKind, Lane
+from flare.app.jobs.tables import Job, JobKind
+from flare.app.lanes import Lane
 from flare.worker.broker import QUEUES, Queue
 from flare.worker.slots import Crew
 from tests.app.harness import make_key

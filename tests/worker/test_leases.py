@@ -2,14 +2,14 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from flare.app.accounts.idempotency import Reply
 from flare.app.accounts.tables import Account
-from flare.app.http.idempotency import Reply
 from flare.app.jobs import leases
 from flare.app.jobs.service import cancel, submit
 from flare.app.jobs.tables import Job, JobKind, JobState
-from flare.app.resources import open_resources
 from flare.app.settings import load_settings
-from flare.worker.kinds import scratch_of
+from flare.app.startup import open_resources
+from flare.worker.handlers import scratch_of
 from flare.worker.sweeper import sweep
 from tests.app.harness import make_key, stored_files
 

@@ -39,8 +39,8 @@ def opened(
     """
     from flare.app.database import known_revisions
     from flare.app.errors import ConflictError
-    from flare.app.resources import naming_the_database, open_database, open_resources, sole_server
     from flare.app.settings import load_settings
+    from flare.app.startup import naming_the_database, open_database, open_resources, sole_server
     from flare.app.stores import naming_the_store
 
     settings = load_settings(data) if may_be_new else existing_settings(data)

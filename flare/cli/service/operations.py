@@ -12,7 +12,7 @@ from flare.cli.service.folder import DEFAULT_DATA, Data, key_advice, key_place, 
 from flare.cli.terminal import json_line, say, warn
 
 if TYPE_CHECKING:
-    from flare.app.recovery.service import Recovery
+    from flare.app.maintenance.recovery import Recovery
 
 _SHOWN_FAULTS = 10
 
@@ -20,8 +20,8 @@ _SHOWN_FAULTS = 10
 def migrate(data: Data = DEFAULT_DATA) -> None:
     """Bring the database up to this version. The first time, make the keys and start the log."""
     from flare.app.health import require_blobs
-    from flare.app.resources import open_resources
     from flare.app.settings import load_settings
+    from flare.app.startup import open_resources
 
     settings = load_settings(data)
     with open_resources(settings, sets_up=True) as resources:

@@ -33,9 +33,9 @@ def worker(
     from flare.app.health import require_blobs
     from flare.app.logs import configure_logs
     from flare.app.monitoring import create_monitor
-    from flare.app.resources import open_resources
     from flare.app.serving import answering, listen, url_of
     from flare.app.settings import load_settings
+    from flare.app.startup import open_resources
     from flare.worker.broker import Queue, is_reachable
     from flare.worker.consumer import Worker
 

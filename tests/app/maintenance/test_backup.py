@@ -5,6 +5,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, select
 
+from flare.app.erasure.service import shred
+from flare.app.erasure.tables import DoomedBlob
 from flare.app.jobs import leases
 from flare.app.jobs.service import submit
 from flare.app.jobs.tables import Job, JobKind, JobState
@@ -13,13 +15,11 @@ from flare.app.maintenance.backup import make_backup
 from flare.app.maintenance.copying import copy_blobs
 from flare.app.maintenance.doctor import examine
 from flare.app.maintenance.restore import restore_backup
-from flare.app.policies.tables import DoomedBlob
-from flare.app.resources import open_database, open_resources
 from flare.app.sealing import create_key_ring
 from flare.app.settings import load_settings
+from flare.app.startup import open_database, open_resources
 from flare.app.stores import open_store, paths_in
 from flare.app.tables import Base, Verification
-from flare.app.uploads.erasure import shred
 from flare.client import Client
 from flare.errors import FlareError
 from flare.evidence.audit import parse_trusted

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from flare.app.resources import open_database, open_resources, sole_server
 from flare.app.settings import load_settings
+from flare.app.startup import open_database, open_resources, sole_server
 from flare.cli.main import app
 from flare.errors import FlareError
-from flare.worker.kinds import scratch_of
+from flare.worker.handlers import scratch_of
 from tests.app.maintenance.frozen import thaw
 from tests.cli.service.test_commands import flare
 

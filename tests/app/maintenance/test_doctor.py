@@ -4,8 +4,8 @@ import obstore
 import pytest
 
 from flare.app.maintenance.doctor import examine
-from flare.app.resources import open_resources
 from flare.app.settings import load_settings
+from flare.app.startup import open_resources
 from tests.app.harness import stored_files
 from tests.app.maintenance.frozen import thaw
 from tests.app.notaries import tamper

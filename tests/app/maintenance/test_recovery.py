@@ -15,17 +15,18 @@ from flare.app.cases import invitations, judging
 from flare.app.cases.schemas import RulingIn
 from flare.app.cases.tables import CaseState
 from flare.app.dashboard.sessions import signed_in, start_session
+from flare.app.erasure.service import erase_suspect
 from flare.app.errors import ConflictError, DamagedError, NotFoundError, UnauthenticatedError
 from flare.app.fingerprints.service import renew_set
+from flare.app.holds import confirm
 from flare.app.jobs.tables import JobState
 from flare.app.log.service import service_keys
 from flare.app.maintenance.backup import make_backup
+from flare.app.maintenance.recovery import assume_the_worst
 from flare.app.maintenance.restore import restore_backup
-from flare.app.recovery.holds import confirm
-from flare.app.recovery.service import assume_the_worst
-from flare.app.resources import open_resources
 from flare.app.settings import load_settings
 from flare.app.signing.service import rotate_service_key
+from flare.app.startup import open_resources
 from flare.app.tables import (
     Account,
     Case,
@@ -37,7 +38,6 @@ from flare.app.tables import (
     Verification,
     Webhook,
 )
-from flare.app.uploads.erasure import erase_suspect
 from flare.app.verifications.service import accept
 from flare.app.webhooks import outbox
 from flare.app.webhooks import service as webhooks

@@ -208,7 +208,7 @@ def test_replay_exposes_a_service_that_signs_another_verdict(claim, export, monk
         false = finding.model_copy(update={"verdict": Verdict.NO_MATCH})
         record_verdict(db, ring, verification, false, **options)
 
-    monkeypatch.setattr("flare.worker.kinds.record_verdict", lie)
+    monkeypatch.setattr("flare.worker.handlers.record_verdict", lie)
     client, objects = claim[0].client, claim[1]
     made = client.create_verification(objects["fingerprint-sets"]["id"], objects["suspects"]["id"])
     client.wait(made["job"]["id"])

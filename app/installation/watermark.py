@@ -13,8 +13,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from flare.app.errors import DamagedError
+from flare.app.installation.tables import Installation
 from flare.app.logs import get_logger
-from flare.app.recovery.tables import Installation
 from flare.app.settings import Settings
 from flare.errors import FlareError
 from flare.files import write_atomically

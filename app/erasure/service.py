@@ -6,11 +6,12 @@ from flare.app.blobs import Blobs
 from flare.app.cases.access import open_case_against, open_case_on
 from flare.app.cases.tables import Case
 from flare.app.database import Db
+from flare.app.erasure.inventory import is_needed
+from flare.app.erasure.tables import DoomedBlob
 from flare.app.errors import ConflictError
 from flare.app.fingerprints.tables import SET_BLOBS, SetRow
 from flare.app.jobs.service import stop
-from flare.app.maintenance.inventory import is_needed
-from flare.app.policies.tables import DoomedBlob, PolicyRow
+from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned
 from flare.app.resources import Resources
 from flare.app.studies.tables import Report

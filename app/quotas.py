@@ -14,7 +14,7 @@ from flare.app.verifications.tables import Verification
 _RETRY_SECONDS = 10
 
 
-def require_room(db: Db, settings: Settings, account_id: str, *, new_bytes: int = 0) -> None:
+def require_room(settings: Settings, db: Db, account_id: str, new_bytes: int) -> None:
     """Raise unless the account may queue one more job, and store that much more.
 
     A job's result is not known in advance, so jobs that are under way can overshoot the limit.
@@ -32,16 +32,6 @@ def require_room(db: Db, settings: Settings, account_id: str, *, new_bytes: int 
             f"{stored:,}. Erase a policy or a suspect, or ask the operator to raise "
             "FLARE_MAX_STORED_BYTES."
         )
-
-
-def limit_jobs(db: Db, settings: Settings, caller_id: str) -> None:
-    """Only the caller's limits count, or a party could block a judge by using up its own."""
-
-    def admit(account_id: str) -> None:
-        if account_id == caller_id:
-            require_room(db, settings, account_id)
-
-    db.admit = admit
 
 
 def stored_bytes(db: Db, account_id: str) -> int:

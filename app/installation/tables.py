@@ -5,8 +5,7 @@ from typing import Self
 from sqlalchemy import String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from flare.app.log.tables import Position
-from flare.app.records import Base
+from flare.app.records import Base, Position
 
 
 class Installation(Base):

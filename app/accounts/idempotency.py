@@ -16,10 +16,10 @@ from pydantic import BaseModel
 from sqlalchemy import ForeignKey, String, delete
 from sqlalchemy.orm import Mapped, mapped_column
 
-from flare.app.accounts.quotas import limit_jobs
+from flare.app.accounts.callers import Caller
 from flare.app.database import Db
 from flare.app.errors import IdempotencyError
-from flare.app.http.callers import Caller, Shared
+from flare.app.http.dependencies import Shared
 from flare.app.records import Base, Json
 
 _KEPT_FOR = timedelta(hours=24)
@@ -67,7 +67,7 @@ class _Once:
         with self.shared.database.writing() as db:
             if earlier := self._recall(db, shape, body):
                 return earlier
-            limit_jobs(db, self.shared.settings, self.caller.id)
+            self.shared.limit_jobs(db, self.caller.id)
             made = work(db)
             db.flush()
             reply = shape.model_validate(made)

@@ -9,18 +9,10 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from flare.app.accounts.service import authenticate
 from flare.app.accounts.tables import Account, AccountRole
 from flare.app.errors import ForbiddenError, UnauthenticatedError
+from flare.app.http.dependencies import Shared
 from flare.app.http.rates import rates_of
-from flare.app.resources import Resources
 
 _bearer = HTTPBearer(auto_error=False, description="A key from `flare keys create`.")
-
-
-async def _resources(request: Request) -> Resources:
-    resources: Resources = request.app.state.resources
-    return resources
-
-
-Shared = Annotated[Resources, Depends(_resources)]
 
 
 def current_account(

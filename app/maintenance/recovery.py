@@ -6,12 +6,12 @@ from sqlalchemy import ColumnElement, delete, select, update
 
 from flare.app.database import Db
 from flare.app.fingerprints.tables import SetRow
+from flare.app.installation.tables import Restore
+from flare.app.installation.watermark import Watermark, installation_of
 from flare.app.jobs.service import stop
 from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind
 from flare.app.log.service import log_size, service_keys
 from flare.app.records import Base
-from flare.app.recovery.tables import Restore
-from flare.app.recovery.watermark import Watermark, installation_of
 from flare.app.sealing import KeyRing
 from flare.app.settings import Settings
 from flare.app.signing.service import revoke_owner_key, revoke_service_key, rotate_service_key

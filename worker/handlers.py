@@ -10,13 +10,13 @@ from pathlib import Path
 from flare.app.cases.access import case_of
 from flare.app.database import Db
 from flare.app.fingerprints.service import commit_to, get_finished_set
-from flare.app.fingerprints.tables import SetRow
-from flare.app.jobs.tables import Job, JobKind, Lane
+from flare.app.fingerprints.tables import RegistrationRow, SetRow
+from flare.app.jobs.tables import Job, JobKind
+from flare.app.lanes import Lane
 from flare.app.policies.tables import PolicyRow
 from flare.app.pools.schemas import Candidate, Training
 from flare.app.pools.service import add_agent, added_agents
 from flare.app.records import Json, get_row
-from flare.app.registrations.tables import RegistrationRow
 from flare.app.resources import Resources
 from flare.app.settings import Settings
 from flare.app.studies.schemas import ExperimentPlan

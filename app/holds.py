@@ -1,17 +1,27 @@
 """After a restore, a policy or a suspect is held, since its owner may have erased it."""
 
+from datetime import datetime
 from typing import TypeVar
+
+from sqlalchemy.orm import Mapped
 
 from flare.app.database import Db
 from flare.app.errors import ConflictError
-from flare.app.policies.tables import PolicyRow
-from flare.app.records import get_owned
-from flare.app.suspects.tables import Suspect
-
-_Row = TypeVar("_Row", PolicyRow, Suspect)
+from flare.app.records import Owned, get_owned
 
 
-def require_not_held(row: PolicyRow | Suspect) -> None:
+class Erasable(Owned):
+    __abstract__ = True
+
+    erased_at: Mapped[datetime | None]
+    held_at: Mapped[datetime | None]
+    """Set by a restore, until its owner confirms it."""
+
+
+_Row = TypeVar("_Row", bound=Erasable)
+
+
+def require_not_held(row: Erasable) -> None:
     if row.held_at and not row.erased_at:
         raise ConflictError(
             f"The {row.noun} {row.id} is on hold: the service was restored from a backup, and "

@@ -1,0 +1,1 @@
+"""Erasing policies and suspects, which touches every feature that stores something of them."""

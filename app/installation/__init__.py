@@ -1,0 +1,1 @@
+"""This copy of the service: its backups, its restores, and noticing that it was rolled back."""

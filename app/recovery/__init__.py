@@ -1,1 +1,0 @@
-"""Noticing a database that went back in time, and making it safe to use."""
