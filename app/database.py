@@ -38,10 +38,10 @@ class Db(Session):
 class Database:
     def __init__(self, engine: Engine, *, clock: Clock = system_clock) -> None:
         self.engine = engine
-        self._writer = engine.execution_options(writes=True, takes_turn=True)
+        self._writer = engine.execution_options(writes=True, is_exclusive=True)
         self._row_writer = engine.execution_options(writes=True)
-        self._turn = threading.Lock()
-        # Readers leave connections over, or a writer would wait behind them with its turn in hand.
+        self._write_lock = threading.Lock()
+        # Readers leave connections over, or a writer would wait behind them holding the lock.
         self._readers = threading.Semaphore(CONNECTIONS - 2)
         self._clock = clock
         self.watermark: Watermark | None = None
@@ -60,7 +60,7 @@ class Database:
     def writing(self) -> Iterator[Db]:
         """Wait for other writers. Commit at the end, or roll back on an exception."""
         # Threads wait here, where they hold no connection and need not poll.
-        if not self._turn.acquire(timeout=BUSY_SECONDS):
+        if not self._write_lock.acquire(timeout=BUSY_SECONDS):
             raise TimeoutError("The database is busy.")
         try:
             with self._open(self._writer) as db:
@@ -69,7 +69,7 @@ class Database:
                 changed_at = watermark.advance(db, db.now) if watermark else None
                 db.commit()
         finally:
-            self._turn.release()
+            self._write_lock.release()
         if watermark and changed_at:
             watermark.record(changed_at)
         for lane in db.queued:

@@ -1,7 +1,7 @@
 """The two databases, set up so that code sees no difference between them.
 
-On both, a reader sees one moment, and writers take turns. So a check and the write that rests on it
-need no further lock.
+On both, a reader sees one moment, and one writer runs at a time. So a check and the write that
+rests on it need no further lock.
 """
 
 import sqlite3
@@ -21,7 +21,7 @@ _LOST_SECONDS = 120
 
 
 def open_engine(settings: Settings) -> Engine:
-    """A transaction's kind is in its execution options: `writes`, and then `takes_turn`."""
+    """A transaction's kind is in its execution options: `writes`, and then `is_exclusive`."""
     if settings.database_url:
         return _postgresql(settings.database_url)
     return _sqlite(settings.database_file)
@@ -45,7 +45,7 @@ def _sqlite(file: Path) -> Engine:
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
-        # A reader that turns writer fails at once if it meets another, whatever the time-out.
+        # A reader that starts to write fails at once if it meets another, whatever the time-out.
         writes = connection.get_execution_options().get("writes")
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
 
@@ -80,7 +80,7 @@ def _postgresql(url: str) -> Engine:
         options = connection.get_execution_options()
         if not options.get("writes"):
             connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        elif options.get("takes_turn"):
+        elif options.get("is_exclusive"):
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_WRITERS_LOCK})")
 
     return engine

@@ -8,7 +8,7 @@ from flare.app.fingerprints.tables import SetRow
 from flare.app.jobs.tables import ACTIVE_STATES, Job
 from flare.app.policies.tables import PolicyRow
 from flare.app.settings import Settings
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.tables import Verification
 
 _RETRY_SECONDS = 10
@@ -38,7 +38,7 @@ def stored_bytes(db: Db, account_id: str) -> int:
     """Policies, suspects, sets and transcripts. Equal files count each time."""
     sums = (
         select(func.sum(PolicyRow.size_bytes)).filter_by(erased_at=None),
-        select(func.sum(Suspect.size_bytes)).filter_by(policy_id=None, erased_at=None),
+        select(func.sum(SuspectRow.size_bytes)).filter_by(policy_id=None, erased_at=None),
         select(func.sum(SetRow.size_bytes)),
         select(func.sum(Verification.size_bytes)),
     )

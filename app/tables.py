@@ -1,10 +1,10 @@
 """Every table, gathered for the migrations."""
 
-from flare.app.accounts.idempotency import Reply
+from flare.app.accounts.idempotency import StoredReply
 from flare.app.accounts.tables import Account, ApiKey
 from flare.app.cases.tables import Case, Filing, RulingRow, Trial
-from flare.app.dashboard.sessions import Session
-from flare.app.erasure.tables import DoomedBlob
+from flare.app.dashboard.sessions import BrowserSession
+from flare.app.erasure.tables import PendingDeletion
 from flare.app.fingerprints.tables import RegistrationRow, SetRow
 from flare.app.installation.tables import Backup, Installation, Restore
 from flare.app.jobs.tables import Job
@@ -14,7 +14,7 @@ from flare.app.pools.tables import PoolAgent
 from flare.app.records import Base
 from flare.app.signing.tables import SigningKey
 from flare.app.studies.tables import ExperimentRow, Report
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.tables import Verification
 from flare.app.webhooks.tables import Delivery, Webhook
 
@@ -23,9 +23,9 @@ __all__ = [
     "ApiKey",
     "Backup",
     "Base",
+    "BrowserSession",
     "Case",
     "Delivery",
-    "DoomedBlob",
     "ExperimentRow",
     "Filing",
     "Head",
@@ -33,19 +33,19 @@ __all__ = [
     "Job",
     "LogEntry",
     "Node",
+    "PendingDeletion",
     "PolicyRow",
     "PoolAgent",
     "RegistrationRow",
-    "Reply",
     "Report",
     "Restore",
     "RulingRow",
     "ServiceKey",
-    "Session",
     "SetRow",
     "SigningKey",
     "Stamp",
-    "Suspect",
+    "StoredReply",
+    "SuspectRow",
     "Trial",
     "Verification",
     "Webhook",

@@ -60,7 +60,7 @@ def fill(resources: Resources, size: int) -> None:
 
 
 def measure(sizes: tuple[int, int], *, repeats: int = _REPEATS) -> dict[str, dict[str, float]]:
-    """Median milliseconds. The two logs take turns, so that both meet the same load."""
+    """Median milliseconds. The two logs alternate, so that both meet the same load."""
     rng = random.Random(0)
     steps: dict[str, Callable[[Resources, int], None]] = {
         "append": lambda resources, _: _append(resources),
@@ -71,7 +71,7 @@ def measure(sizes: tuple[int, int], *, repeats: int = _REPEATS) -> dict[str, dic
         logs = []
         for size in sizes:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            settings = load_settings(folder, **SELF_CONTAINED)
+            settings = load_settings(folder / "data", state=folder / "state", **SELF_CONTAINED)
             logs.append(stack.enter_context(open_resources(settings)))
             fill(logs[-1], size)
         figures = {}

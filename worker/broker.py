@@ -1,6 +1,6 @@
 """Celery on Redis, as the sender sees it.
 
-A message says only that its queue has work. The worker then takes the job whose turn it is from
+A message says only that its queue has work. The worker then takes the next job from
 the database, so a lost message costs seconds, a repeated one nothing, and Redis's order decides
 nothing.
 """

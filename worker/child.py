@@ -63,7 +63,7 @@ def _carry_out(
         # Imported here, so that a broken torch is reported as the job's cause of failure.
         from flare.worker.compute import compute
 
-        return Done(outcome=compute(order, settings, blobs, progress).model_dump(mode="json"))
+        return Done(result=compute(order, settings, blobs, progress).model_dump(mode="json"))
     except FlareError as error:
         return Refused(problem=Problem.of(error))
     except Exception as error:

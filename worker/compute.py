@@ -1,4 +1,4 @@
-"""The torch side of each task. Only the child process imports this."""
+"""The torch side of each request. Only the child process imports this."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -53,26 +53,26 @@ def compute(
     order: messages.Order, settings: Settings, blobs: Blobs, progress: Progress
 ) -> BaseModel:
     context = Context(order.job_id, order.seed, settings, blobs, pick_device(), progress)
-    match task := order.task:
-        case messages.ReadTask():
-            return _describe(context, task.unread)
-        case messages.PlayTask():
-            network = context.network(task.policy, task.profile)
-            return check_play(network, task.profile, seed=context.seed, progress=progress)
-        case messages.FingerprintTask():
-            return _fingerprint(context, task)
-        case messages.RevealTask():
-            return _reveal(context, task)
-        case messages.VerifyTask():
-            return _verify(context, task)
-        case messages.AdmitTask():
-            return _admit(context, task.candidate, task.pool, progress)
-        case messages.TrainTask():
-            return _train(context, task)
-        case messages.ReportTask() | messages.ExperimentTask():
-            result: BaseModel = resolve_name(_STUDY_JOBS[task.kind])(context, task)
+    match request := order.request:
+        case messages.ReadRequest():
+            return _describe(context, request.unread)
+        case messages.PlayRequest():
+            network = context.network(request.policy, request.profile)
+            return check_play(network, request.profile, seed=context.seed, progress=progress)
+        case messages.FingerprintRequest():
+            return _fingerprint(context, request)
+        case messages.RevealRequest():
+            return _reveal(context, request)
+        case messages.VerifyRequest():
+            return _verify(context, request)
+        case messages.AdmitRequest():
+            return _admit(context, request.candidate, request.pool, progress)
+        case messages.TrainRequest():
+            return _train(context, request)
+        case messages.ReportRequest() | messages.ExperimentRequest():
+            result: BaseModel = resolve_name(_STUDY_JOBS[request.kind])(context, request)
             return result
-    assert_never(task)
+    assert_never(request)
 
 
 def _describe(context: Context, unread: Unread) -> Description:
@@ -88,32 +88,32 @@ def _describe(context: Context, unread: Unread) -> Description:
     )
 
 
-def _fingerprint(context: Context, task: messages.FingerprintTask) -> messages.MadeSet:
-    owner, pool = context.network(task.owner, task.pool.profile), context.pool(task.pool)
-    key = context.blobs.read(task.key_sha256)
-    split = 0.95 if task.method is Method.FLARE else 0.35
+def _fingerprint(context: Context, request: messages.FingerprintRequest) -> messages.MadeSet:
+    owner, pool = context.network(request.owner, request.pool.profile), context.pool(request.pool)
+    key = context.blobs.read(request.key_sha256)
+    split = 0.95 if request.method is Method.FLARE else 0.35
     first, second = portion(context.progress, 0, split), portion(context.progress, split, 1)
     fingerprints = make_set(
         owner,
         open_task(pool.profile),
         pool,
-        method=task.method,
+        method=request.method,
         key=key,
-        generation=task.generation,
+        generation=request.generation,
         progress=first,
     )
     return _with_queries(context, owner, fingerprints, pool, second)
 
 
-def _reveal(context: Context, task: messages.RevealTask) -> messages.MadeSet:
-    owner, pool = context.network(task.owner, task.pool.profile), context.pool(task.pool)
+def _reveal(context: Context, request: messages.RevealRequest) -> messages.MadeSet:
+    owner, pool = context.network(request.owner, request.pool.profile), context.pool(request.pool)
     fingerprints = inspect_revealed(
-        context.blobs.read(task.revealed_sha256),
+        context.blobs.read(request.revealed_sha256),
         owner,
         pool,
-        key=context.blobs.read(task.key_sha256),
-        method=task.method,
-        settings=task.settings,
+        key=context.blobs.read(request.key_sha256),
+        method=request.method,
+        settings=request.settings,
         seed=context.seed,
         progress=portion(context.progress, 0, 0.4),
     )
@@ -133,21 +133,21 @@ def _with_queries(
     )
 
 
-def _verify(context: Context, task: messages.VerifyTask) -> messages.Examined:
-    pool, nonce = context.pool(task.pool), context.seed
+def _verify(context: Context, request: messages.VerifyRequest) -> messages.VerificationResult:
+    pool, nonce = context.pool(request.pool), context.seed
     claim = Claim(
-        context.network(task.owner, pool.profile),
+        context.network(request.owner, pool.profile),
         open_task(pool.profile),
         pool,
-        FingerprintSet.from_bytes(context.blobs.read(task.masks_sha256)),
-        QuerySet.from_bytes(context.blobs.read(task.queries_sha256)),
-        task.owner.reading,
+        FingerprintSet.from_bytes(context.blobs.read(request.masks_sha256)),
+        QuerySet.from_bytes(context.blobs.read(request.queries_sha256)),
+        request.owner.reading,
     )
-    with _suspect(context, task.suspect, pool.profile) as suspect:
+    with _suspect(context, request.suspect, pool.profile) as suspect:
         transcript, finding = verify(claim, suspect, nonce=nonce, progress=context.progress)
     frames = draw_sample_frames(transcript, claim.queries, nonce=nonce)
     is_cuda = context.device.type == "cuda"
-    return messages.Examined(
+    return messages.VerificationResult(
         transcript=context.stage(transcript.to_bytes()),
         finding=finding,
         device=torch.cuda.get_device_name(context.device) if is_cuda else "cpu",
@@ -186,15 +186,17 @@ def _admit(
     return messages.Admitted(candidate=candidate, mean_return=play.mean_return)
 
 
-def _train(context: Context, task: messages.TrainTask) -> messages.Admitted:
-    profile, seed = task.pool.profile, draw_seed(stream(context.seed, "pool training"))
+def _train(context: Context, request: messages.TrainRequest) -> messages.Admitted:
+    profile, seed = request.pool.profile, draw_seed(stream(context.seed, "pool training"))
     steps, stop_at = pool_budget(profile)
-    run = Run(profile, seed, task.steps or steps, stop_at, overrides=pool_overrides(profile, seed))
+    run = Run(
+        profile, seed, request.steps or steps, stop_at, overrides=pool_overrides(profile, seed)
+    )
     learning = portion(context.progress, 0, 0.95)
-    trained = train(run, device=context.device, checkpoint=task.checkpoint, progress=learning)
+    trained = train(run, device=context.device, checkpoint=request.checkpoint, progress=learning)
     file = context.stage(write_native(trained.graph))
     unread = Unread(name=f"trained-{seed}", profile=profile, file=file)
     upload = Upload(**dict(unread), description=_describe(context, unread))
-    candidate = Candidate(upload=upload, role=task.role, parents=[])
-    admitted = _admit(context, candidate, task.pool, portion(context.progress, 0.95, 1))
+    candidate = Candidate(upload=upload, role=request.role, parents=[])
+    admitted = _admit(context, candidate, request.pool, portion(context.progress, 0.95, 1))
     return admitted.model_copy(update={"command": run.command()})

@@ -21,12 +21,12 @@ from flare.app.resources import Resources
 from flare.errors import FlareError
 from flare.worker.broker import QUEUES, TASK, Announcer, Queue, announcing, celery_app
 from flare.worker.children import Children
-from flare.worker.periodic import errands, repeating, upkeep
+from flare.worker.periodic import maintenance_steps, outbound_steps, repeating
 from flare.worker.run import run_next
-from flare.worker.slots import Crew
+from flare.worker.slots import LaneSlots
 
 _RESEND_SECONDS = 2
-_STAND_IN_SECONDS = 0.2
+_UPLOAD_POLL_SECONDS = 0.2
 _TICK_SECONDS = 0.05
 _REMOTE_SLOTS = 4
 
@@ -53,7 +53,7 @@ class Worker:
             hides_gpu=Queue.GPU not in queues,
         )
         run = partial(run_next, resources, children=self._children, stopping=self._stopping)
-        self._crew = Crew(lanes, self.slots, run)
+        self._lane_slots = LaneSlots(lanes, self.slots, run)
 
     def run(self, *, on_ready: Callable[[], None]) -> None:
         """Until SIGTERM or SIGINT. Jobs in progress then go back to the queue."""
@@ -63,9 +63,9 @@ class Worker:
         with ExitStack() as stack:
             stack.callback(self._children.retire, idle_seconds=0)
             announcer = stack.enter_context(announcing(resources, app))
-            steps = upkeep(resources, self._children)
-            steps += [partial(self._resend, announcer), partial(self._stand_in, announcer)]
-            steps += errands(resources) if Queue.IO in self._queues else []
+            steps = maintenance_steps(resources, self._children)
+            steps += [partial(self._resend, announcer), partial(self._poll_uploads, announcer)]
+            steps += outbound_steps(resources) if Queue.IO in self._queues else []
             stack.enter_context(repeating(steps, self._stopping))
             controller = self._controller(app)
             on_ready()
@@ -97,7 +97,7 @@ class Worker:
     def _work(self) -> None:
         """The Celery task. It goes on while there are jobs, since their messages may be lost."""
         try:
-            while not self._stopping.is_set() and any(map(self._crew.work, self._waiting())):
+            while not self._stopping.is_set() and any(map(self._lane_slots.work, self._waiting())):
                 pass
         except Exception as error:
             # Celery would log the text, which may quote a secret. `_resend` brings another message.
@@ -105,7 +105,7 @@ class Worker:
 
     def _waiting(self) -> list[Lane]:
         """The lanes that have both a job and a slot."""
-        if not (lanes := self._crew.open_lanes()):
+        if not (lanes := self._lane_slots.open_lanes()):
             return []
         with self._resources.database.reading() as db:
             return [lane for lane in lanes if next_queued(db, lane)]
@@ -116,7 +116,7 @@ class Worker:
             announcer.announce(lane)
         return _RESEND_SECONDS
 
-    def _stand_in(self, announcer: Announcer) -> float:
+    def _poll_uploads(self, announcer: Announcer) -> float:
         """A request waits for each upload to be read, so that cannot wait for Redis."""
         is_needed = announcer.is_cut_off and Queue.CPU in self._queues
-        return 0 if is_needed and self._crew.work(Lane.UPLOADS) else _STAND_IN_SECONDS
+        return 0 if is_needed and self._lane_slots.work(Lane.UPLOADS) else _UPLOAD_POLL_SECONDS

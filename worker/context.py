@@ -1,4 +1,4 @@
-"""What every task works with, in the child process."""
+"""What every request works with, in the child process."""
 
 from dataclasses import dataclass
 

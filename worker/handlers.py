@@ -1,4 +1,4 @@
-"""Each kind of job, as the database sees it: what to compute, and how to store the outcome.
+"""Each kind of job, as the database sees it: what to compute, and how to store the result.
 
 `store` runs in the transaction that finishes the job.
 """
@@ -33,8 +33,8 @@ from flare.worker import messages
 
 
 @dataclass(frozen=True)
-class Kind:
-    plan: Callable[[Db, Resources, Job], messages.Task]
+class JobHandler:
+    plan: Callable[[Db, Resources, Job], messages.Request]
     store: Callable[[Db, Resources, Job, Json], None]
 
 
@@ -51,27 +51,27 @@ def time_limit(settings: Settings, job: Job) -> tuple[float, str]:
     return settings.job_seconds + waiting, "job_seconds"
 
 
-def _plan_read(db: Db, resources: Resources, job: Job) -> messages.Task:
-    return messages.ReadTask(unread=Unread.model_validate(job.arguments))
+def _plan_read(db: Db, resources: Resources, job: Job) -> messages.Request:
+    return messages.ReadRequest(unread=Unread.model_validate(job.arguments))
 
 
-def _store_description(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
-    job.result = Description.model_validate(outcome).model_dump(mode="json")
+def _store_description(db: Db, resources: Resources, job: Job, result: Json) -> None:
+    job.result = Description.model_validate(result).model_dump(mode="json")
 
 
-def _plan_play(db: Db, resources: Resources, job: Job) -> messages.Task:
+def _plan_play(db: Db, resources: Resources, job: Job) -> messages.Request:
     policy = get_row(db, PolicyRow, str(job.subject_id))
-    return messages.PlayTask(policy=_stored(policy), profile=_profile(policy))
+    return messages.PlayRequest(policy=_stored(policy), profile=_profile(policy))
 
 
-def _store_play(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+def _store_play(db: Db, resources: Resources, job: Job, result: Json) -> None:
     policy = get_row(db, PolicyRow, str(job.subject_id))
-    policy.play = PlayCheck.model_validate(outcome).model_dump(mode="json")
+    policy.play = PlayCheck.model_validate(result).model_dump(mode="json")
 
 
-def _plan_set(db: Db, resources: Resources, job: Job) -> messages.Task:
+def _plan_set(db: Db, resources: Resources, job: Job) -> messages.Request:
     fingerprints = get_row(db, SetRow, str(job.subject_id))
-    return messages.FingerprintTask(
+    return messages.FingerprintRequest(
         owner=_stored(fingerprints.policy),
         pool=_pool(db, _profile(fingerprints.policy)),
         method=fingerprints.method,
@@ -80,10 +80,10 @@ def _plan_set(db: Db, resources: Resources, job: Job) -> messages.Task:
     )
 
 
-def _plan_reveal(db: Db, resources: Resources, job: Job) -> messages.Task:
+def _plan_reveal(db: Db, resources: Resources, job: Job) -> messages.Request:
     fingerprints = get_row(db, SetRow, str(job.subject_id))
     registration = get_row(db, RegistrationRow, str(fingerprints.registration_id))
-    return messages.RevealTask(
+    return messages.RevealRequest(
         owner=_stored(fingerprints.policy),
         pool=_pool(db, _profile(fingerprints.policy)),
         method=fingerprints.method,
@@ -93,8 +93,8 @@ def _plan_reveal(db: Db, resources: Resources, job: Job) -> messages.Task:
     )
 
 
-def _store_set(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
-    made = messages.MadeSet.model_validate(outcome)
+def _store_set(db: Db, resources: Resources, job: Job, result: Json) -> None:
+    made = messages.MadeSet.model_validate(result)
     fingerprints = get_row(db, SetRow, str(job.subject_id))
     fingerprints.masks_sha256 = resources.blobs.keep(made.masks)
     fingerprints.queries_sha256 = resources.blobs.keep(made.queries)
@@ -110,12 +110,12 @@ def _store_set(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
     emit(db, Event.SET, data, to=[fingerprints.account_id])
 
 
-def _plan_verification(db: Db, resources: Resources, job: Job) -> messages.Task:
+def _plan_verification(db: Db, resources: Resources, job: Job) -> messages.Request:
     verification = get_row(db, Verification, str(job.subject_id))
     fingerprints, suspect = verification.fingerprints, verification.suspect
     get_finished_set(db, fingerprints.id, account_id=fingerprints.account_id)
     kind = messages.StoredEndpoint if suspect.endpoint else messages.StoredPolicy
-    return messages.VerifyTask(
+    return messages.VerifyRequest(
         owner=_stored(fingerprints.policy),
         suspect=kind.model_validate(suspect, from_attributes=True),
         pool=_pool(db, _profile(fingerprints.policy)),
@@ -124,8 +124,8 @@ def _plan_verification(db: Db, resources: Resources, job: Job) -> messages.Task:
     )
 
 
-def _store_finding(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
-    examined = messages.Examined.model_validate(outcome)
+def _store_finding(db: Db, resources: Resources, job: Job, result: Json) -> None:
+    examined = messages.VerificationResult.model_validate(result)
     verification = get_row(db, Verification, str(job.subject_id))
     kept = resources.blobs.keep(examined.transcript)
     record_verdict(
@@ -148,14 +148,14 @@ def _store_finding(db: Db, resources: Resources, job: Job, outcome: Json) -> Non
     emit(db, Event.VERDICT, data, to=case.party_ids if case else [verification.account_id])
 
 
-def _plan_admission(db: Db, resources: Resources, job: Job) -> messages.Task:
+def _plan_admission(db: Db, resources: Resources, job: Job) -> messages.Request:
     candidate = Candidate.model_validate(job.arguments)
-    return messages.AdmitTask(candidate=candidate, pool=_pool(db, candidate.upload.profile))
+    return messages.AdmitRequest(candidate=candidate, pool=_pool(db, candidate.upload.profile))
 
 
-def _plan_training(db: Db, resources: Resources, job: Job) -> messages.Task:
+def _plan_training(db: Db, resources: Resources, job: Job) -> messages.Request:
     training = Training.model_validate(job.arguments)
-    return messages.TrainTask(
+    return messages.TrainRequest(
         pool=_pool(db, training.profile),
         role=training.role,
         steps=training.steps,
@@ -163,40 +163,40 @@ def _plan_training(db: Db, resources: Resources, job: Job) -> messages.Task:
     )
 
 
-def _store_agent(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
-    new = messages.Admitted.model_validate(outcome)
+def _store_agent(db: Db, resources: Resources, job: Job, result: Json) -> None:
+    new = messages.Admitted.model_validate(result)
     agent = add_agent(
         db, resources.blobs, new.candidate, mean_return=new.mean_return, command=new.command
     )
     job.subject_id = agent.id
 
 
-def _plan_report(db: Db, resources: Resources, job: Job) -> messages.Task:
+def _plan_report(db: Db, resources: Resources, job: Job) -> messages.Request:
     report = get_row(db, Report, str(job.subject_id))
     pool = _pool(db, _profile(report.policy))
-    return messages.ReportTask(owner=_stored(report.policy), pool=pool, size=report.size)
+    return messages.ReportRequest(owner=_stored(report.policy), pool=pool, size=report.size)
 
 
-def _store_report(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+def _store_report(db: Db, resources: Resources, job: Job, result: Json) -> None:
     report, reported = (
         get_row(db, Report, str(job.subject_id)),
-        messages.Reported.model_validate(outcome),
+        messages.Reported.model_validate(result),
     )
     report.outcomes = [found.model_dump(mode="json") for found in reported.outcomes]
     report.plot = reported.plot
 
 
-def _plan_experiment(db: Db, resources: Resources, job: Job) -> messages.Task:
+def _plan_experiment(db: Db, resources: Resources, job: Job) -> messages.Request:
     plan, folder = (
         ExperimentPlan.model_validate(job.arguments),
         scratch_of(resources.settings, job.id),
     )
-    return messages.ExperimentTask(plan=plan, pool=_pool(db, plan.profile), folder=folder)
+    return messages.ExperimentRequest(plan=plan, pool=_pool(db, plan.profile), folder=folder)
 
 
-def _store_rows(db: Db, resources: Resources, job: Job, outcome: Json) -> None:
+def _store_rows(db: Db, resources: Resources, job: Job, result: Json) -> None:
     get_row(db, ExperimentRow, str(job.subject_id)).rows = messages.Tabled.model_validate(
-        outcome
+        result
     ).rows
 
 
@@ -214,14 +214,14 @@ def _pool(db: Db, profile: Profile) -> messages.PoolPlan:
     return messages.PoolPlan(profile=profile, added=added)
 
 
-KINDS = {
-    JobKind.READ_UPLOAD: Kind(_plan_read, _store_description),
-    JobKind.PLAY_CHECK: Kind(_plan_play, _store_play),
-    JobKind.FINGERPRINT: Kind(_plan_set, _store_set),
-    JobKind.REVEAL: Kind(_plan_reveal, _store_set),
-    JobKind.VERIFICATION: Kind(_plan_verification, _store_finding),
-    JobKind.POOL_ADD: Kind(_plan_admission, _store_agent),
-    JobKind.POOL_TRAIN: Kind(_plan_training, _store_agent),
-    JobKind.ROBUSTNESS: Kind(_plan_report, _store_report),
-    JobKind.EXPERIMENT: Kind(_plan_experiment, _store_rows),
+HANDLERS = {
+    JobKind.READ_UPLOAD: JobHandler(_plan_read, _store_description),
+    JobKind.PLAY_CHECK: JobHandler(_plan_play, _store_play),
+    JobKind.FINGERPRINT: JobHandler(_plan_set, _store_set),
+    JobKind.REVEAL: JobHandler(_plan_reveal, _store_set),
+    JobKind.VERIFICATION: JobHandler(_plan_verification, _store_finding),
+    JobKind.POOL_ADD: JobHandler(_plan_admission, _store_agent),
+    JobKind.POOL_TRAIN: JobHandler(_plan_training, _store_agent),
+    JobKind.ROBUSTNESS: JobHandler(_plan_report, _store_report),
+    JobKind.EXPERIMENT: JobHandler(_plan_experiment, _store_rows),
 }

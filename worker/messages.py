@@ -37,18 +37,18 @@ class PoolPlan(BaseModel):
     added: list[AddedAgent]
 
 
-class ReadTask(BaseModel):
+class ReadRequest(BaseModel):
     kind: Literal["read"] = "read"
     unread: Unread
 
 
-class PlayTask(BaseModel):
+class PlayRequest(BaseModel):
     kind: Literal["play"] = "play"
     policy: StoredPolicy
     profile: Profile
 
 
-class FingerprintTask(BaseModel):
+class FingerprintRequest(BaseModel):
     kind: Literal["fingerprint"] = "fingerprint"
     owner: StoredPolicy
     pool: PoolPlan
@@ -57,7 +57,7 @@ class FingerprintTask(BaseModel):
     generation: int
 
 
-class RevealTask(BaseModel):
+class RevealRequest(BaseModel):
     """`method` and `settings` are as registered."""
 
     kind: Literal["reveal"] = "reveal"
@@ -74,7 +74,7 @@ class StoredEndpoint(BaseModel):
     credentials_sha256: str | None
 
 
-class VerifyTask(BaseModel):
+class VerifyRequest(BaseModel):
     kind: Literal["verify"] = "verify"
     owner: StoredPolicy
     suspect: StoredPolicy | StoredEndpoint
@@ -83,13 +83,13 @@ class VerifyTask(BaseModel):
     queries_sha256: str
 
 
-class AdmitTask(BaseModel):
+class AdmitRequest(BaseModel):
     kind: Literal["admit"] = "admit"
     candidate: Candidate
     pool: PoolPlan
 
 
-class TrainTask(BaseModel):
+class TrainRequest(BaseModel):
     kind: Literal["train"] = "train"
     pool: PoolPlan
     role: Role | None
@@ -97,30 +97,30 @@ class TrainTask(BaseModel):
     checkpoint: Path
 
 
-class ReportTask(BaseModel):
+class ReportRequest(BaseModel):
     kind: Literal["report"] = "report"
     owner: StoredPolicy
     pool: PoolPlan
     size: Size
 
 
-class ExperimentTask(BaseModel):
+class ExperimentRequest(BaseModel):
     kind: Literal["experiment"] = "experiment"
     plan: ExperimentPlan
     pool: PoolPlan
     folder: Path
 
 
-Task = (
-    ReportTask
-    | ExperimentTask
-    | ReadTask
-    | PlayTask
-    | FingerprintTask
-    | RevealTask
-    | VerifyTask
-    | AdmitTask
-    | TrainTask
+Request = (
+    ReportRequest
+    | ExperimentRequest
+    | ReadRequest
+    | PlayRequest
+    | FingerprintRequest
+    | RevealRequest
+    | VerifyRequest
+    | AdmitRequest
+    | TrainRequest
 )
 
 
@@ -129,7 +129,7 @@ class Order(BaseModel):
 
     job_id: str
     seed: int
-    task: Annotated[Task, Field(discriminator="kind")]
+    request: Annotated[Request, Field(discriminator="kind")]
 
 
 class MadeSet(BaseModel):
@@ -138,7 +138,7 @@ class MadeSet(BaseModel):
     summary: SetSummary
 
 
-class Examined(BaseModel):
+class VerificationResult(BaseModel):
     transcript: Staged
     finding: Finding
     sample_frames: list[Json]
@@ -168,7 +168,7 @@ class Working(BaseModel):
 
 class Done(BaseModel):
     kind: Literal["done"] = "done"
-    outcome: Json
+    result: Json
 
 
 class Refused(BaseModel):

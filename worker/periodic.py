@@ -1,4 +1,4 @@
-"""What workers do besides jobs. The chores read the database, and so go on while Redis is down."""
+"""What workers do besides jobs. These steps read the database, and so go on while Redis is down."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -22,7 +22,7 @@ _STAMP_POLL_SECONDS = 0.5
 _DELIVERY_POLL_SECONDS = 1
 _RECLAIM_SECONDS = 2
 _SWEEP_SECONDS = 60
-_COURIERS = 4
+_DELIVERY_THREADS = 4
 """So that one slow receiver does not hold up the others."""
 
 _log = get_logger("runner")
@@ -42,11 +42,11 @@ def repeating(steps: Sequence[Step], stopping: threading.Event) -> Iterator[None
             thread.join()
 
 
-def upkeep(resources: Resources, children: Children) -> list[Step]:
+def maintenance_steps(resources: Resources, children: Children) -> list[Step]:
     """For every worker."""
     has_database = False
 
-    def watch() -> float:
+    def recover_jobs() -> float:
         nonlocal has_database
         children.retire(idle_seconds=resources.settings.child_idle_seconds)
         # After an outage, live workers get one round to renew their leases.
@@ -61,20 +61,20 @@ def upkeep(resources: Resources, children: Children) -> list[Step]:
 
     is_first = True
 
-    def tidy() -> float:
+    def sweep_leftovers() -> float:
         nonlocal is_first
         if not is_first:
             sweep(resources)
         is_first = False
         return _SWEEP_SECONDS
 
-    return [watch, tidy]
+    return [recover_jobs, sweep_leftovers]
 
 
-def errands(resources: Resources) -> list[Step]:
+def outbound_steps(resources: Resources) -> list[Step]:
     """Webhooks and time-stamps, which wait for other people's servers."""
     steps: list[Step] = [lambda: 0 if deliver_next(resources) else _DELIVERY_POLL_SECONDS]
-    steps *= _COURIERS
+    steps *= _DELIVERY_THREADS
     if authority := Authority.configured(resources.settings):
         steps.append(partial(_stamp, resources, authority))
     return steps

@@ -30,5 +30,5 @@ def remote_agent(
         max_seconds=settings.remote_job_seconds,
         timer=Timer(),
     )
-    with open_outbound(settings).open(endpoint.url, headers) as line:
-        yield RemoteAgent(endpoint, spaces_of(profile), line, pacer, journal)
+    with open_outbound(settings).open(endpoint.url, headers) as connection:
+        yield RemoteAgent(endpoint, spaces_of(profile), connection, pacer, journal)

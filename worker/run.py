@@ -4,6 +4,8 @@ import threading
 import time
 from contextlib import suppress
 
+from tenacity import RetryCallState, Retrying, retry_if_exception_type
+
 from flare.app import metrics
 from flare.app.errors import JobLimitError
 from flare.app.health import OUTAGES, storage_state
@@ -18,7 +20,7 @@ from flare.app.records import get_row
 from flare.app.resources import Resources
 from flare.errors import FlareError
 from flare.worker.children import Child, Children
-from flare.worker.handlers import KINDS, scratch_of, time_limit
+from flare.worker.handlers import HANDLERS, scratch_of, time_limit
 from flare.worker.messages import Crashed, Done, Ending, Order, Refused, Working
 from flare.worker.sweeper import clear_leftovers
 
@@ -32,7 +34,7 @@ _log = get_logger("jobs")
 def run_next(
     resources: Resources, lane: Lane, *, children: Children, stopping: threading.Event
 ) -> bool:
-    """Run the job whose turn it is. False if none can start.
+    """Run the lane's next job. False if none can start.
 
     Once `stopping` is set, the job goes back to the queue.
     """
@@ -59,12 +61,12 @@ class _Attempt:
     def run(self, lane: Lane) -> None:
         started = time.monotonic()
         try:
-            ending = self._settle(self._compute())
+            ending = self._store_ending(self._compute())
         except FlareError as error:
-            ending = self._settle(Refused(problem=Problem.of(error)))
+            ending = self._store_ending(Refused(problem=Problem.of(error)))
         except Exception as error:
             cause = f"its worker raised {type(error).__name__}"
-            ending = self._settle(Crashed(cause=cause, trace=trace(error)))
+            ending = self._store_ending(Crashed(cause=cause, trace=trace(error)))
         outcome, seconds = ending.kind if ending else "stopped", time.monotonic() - started
         self._log.info("attempt ended", outcome=outcome, seconds=round(seconds, 3))
         metrics.ATTEMPT_SECONDS.labels(lane, outcome).observe(seconds)
@@ -74,12 +76,12 @@ class _Attempt:
     def _compute(self) -> Ending | None:
         with self._resources.database.reading() as db:
             job = get_row(db, Job, self._lease.job_id)
-            task = KINDS[job.kind].plan(db, self._resources, job)
+            request = HANDLERS[job.kind].plan(db, self._resources, job)
         if job.lane is Lane.TRAINING:
             scratch_of(self._settings, job.id).mkdir(mode=0o700, parents=True, exist_ok=True)
         with self._children.borrow() as child:
             self._log.info("job started", kind=job.kind, pid=child.pid)
-            child.start(Order(job_id=job.id, seed=int(job.seed), task=task))
+            child.start(Order(job_id=job.id, seed=int(job.seed), request=request))
             return self._follow(child, *time_limit(self._settings, job))
 
     def _follow(self, child: Child, seconds: float, setting: str) -> Ending | None:
@@ -112,24 +114,26 @@ class _Attempt:
             )
         return True
 
-    def _settle(self, ending: Ending | None) -> Ending | None:
+    def _store_ending(self, ending: Ending | None) -> Ending | None:
         """Store the ending, waiting out an outage. The fence makes a repeat harmless."""
         if isinstance(ending, Crashed) and self._waited_for_storage():
             ending = None  # The fault was not the job's, so it uses up no attempt.
-        has_retried = False
-        while True:
-            try:
-                self._finish(ending)
-            except OUTAGES:
-                # A brief outage may be over by now, so a failure with sound storage gets a retry.
-                has_waited = self._waited_for_storage()
-                if self._stopping.is_set():
-                    return None  # The job returns when its lease ends.
-                if has_retried and not has_waited:
-                    raise
-                has_retried = not has_waited
-            else:
-                return ending
+        unexplained = 0
+
+        def gives_up(_: RetryCallState) -> bool:
+            """A brief outage may be over by now, so a failure with sound storage gets one retry."""
+            nonlocal unexplained
+            unexplained = 0 if self._waited_for_storage() else unexplained + 1
+            return unexplained > 1 or self._stopping.is_set()
+
+        retrying = Retrying(retry=retry_if_exception_type(OUTAGES), stop=gives_up, reraise=True)
+        try:
+            retrying(self._finish, ending)
+        except OUTAGES:
+            if self._stopping.is_set():
+                return None  # The job returns when its lease ends.
+            raise
+        return ending
 
     def _waited_for_storage(self) -> bool:
         if all((state := storage_state(self._resources)).values()):
@@ -144,10 +148,10 @@ class _Attempt:
         """The job's new state, its result, its log entry and its webhooks are one transaction."""
         with self._resources.database.writing() as db:
             match ending:
-                case Done(outcome=outcome):
+                case Done(result=result):
                     if leases.succeed(db, self._lease):
                         job = get_row(db, Job, self._lease.job_id)
-                        KINDS[job.kind].store(db, self._resources, job, outcome)
+                        HANDLERS[job.kind].store(db, self._resources, job, result)
                 case Refused(problem=problem):
                     leases.fail(db, self._lease, problem)
                 case Crashed(cause=cause, trace=places):

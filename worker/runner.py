@@ -1,4 +1,4 @@
-"""The embedded runner: threads that poll each lane of the job table, and do the chores."""
+"""The embedded runner: threads that poll each lane of the job table, and do the periodic steps."""
 
 import threading
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from functools import partial
 from flare.app.lanes import Lane
 from flare.app.resources import Resources
 from flare.worker.children import Children
-from flare.worker.periodic import Step, errands, repeating, upkeep
+from flare.worker.periodic import Step, maintenance_steps, outbound_steps, repeating
 from flare.worker.run import run_next
 
 _POLL_SECONDS = 2
@@ -22,25 +22,25 @@ def running_jobs(resources: Resources) -> Iterator[None]:
     children, stopping = Children(resources.settings), threading.Event()
     slots = [(lane, threading.Event()) for lane in Lane for _ in range(_SLOTS.get(lane, 1))]
 
-    def ring(*lanes: Lane) -> None:
-        for lane, bell in slots:
+    def wake(*lanes: Lane) -> None:
+        for lane, wakeup in slots:
             if lane in lanes:
-                bell.set()
+                wakeup.set()
 
-    def work(lane: Lane, bell: threading.Event) -> float:
+    def work(lane: Lane, wakeup: threading.Event) -> float:
         if not run_next(resources, lane, children=children, stopping=stopping):
-            bell.wait(_POLL_SECONDS)
-            bell.clear()
+            wakeup.wait(_POLL_SECONDS)
+            wakeup.clear()
         return 0
 
-    resources.database.on_queued(ring)
-    steps: list[Step] = [*(partial(work, *slot) for slot in slots), *errands(resources)]
+    resources.database.on_queued(wake)
+    steps: list[Step] = [*(partial(work, *slot) for slot in slots), *outbound_steps(resources)]
     try:
-        with repeating([*steps, *upkeep(resources, children)], stopping):
+        with repeating([*steps, *maintenance_steps(resources, children)], stopping):
             try:
                 yield
             finally:
                 stopping.set()
-                ring(*Lane)
+                wake(*Lane)
     finally:
         children.retire(idle_seconds=0)

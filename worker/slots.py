@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection
 from flare.app.lanes import Lane
 
 
-class Crew:
-    """Lanes take turns, and a slower lane leaves a slot for each quicker one that has none.
+class LaneSlots:
+    """Lanes rotate, and a slower lane leaves a slot for each quicker one that has none.
 
     So with two slots or more, hours of training never keep a verification waiting.
     """
@@ -16,7 +16,7 @@ class Crew:
     def __init__(self, lanes: Collection[Lane], slots: int, run: Callable[[Lane], bool]) -> None:
         """`run` does one job of a lane, and gives False if there was none."""
         self._lanes = [lane for lane in Lane if lane in lanes]
-        self._rota = list(self._lanes)
+        self._order = list(self._lanes)
         self._slots, self._run = slots, run
         self._running: Counter[Lane] = Counter()
         self._lock = threading.Lock()
@@ -24,7 +24,7 @@ class Crew:
     def open_lanes(self) -> list[Lane]:
         """Those in which a job could start now, the most deserving first."""
         with self._lock:
-            return sorted(filter(self._is_open, self._rota), key=self._running.__getitem__)
+            return sorted(filter(self._is_open, self._order), key=self._running.__getitem__)
 
     def work(self, lane: Lane) -> bool:
         """Run one job of that lane, if it has one and a slot."""
@@ -32,8 +32,8 @@ class Crew:
             if not self._is_open(lane):
                 return False
             self._running[lane] += 1
-            self._rota.remove(lane)
-            self._rota.append(lane)
+            self._order.remove(lane)
+            self._order.append(lane)
         try:
             return self._run(lane)
         finally:

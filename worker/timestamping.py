@@ -58,8 +58,10 @@ class Authority:
         guard = Guard(self.allowed_networks if url.userinfo else _ANYWHERE, reaches_private=True)
         outbound = Outbound(guard, _SECONDS)
         try:
-            with outbound.open(str(url.copy_with(userinfo=b"", fragment=None)), headers) as line:
-                reply = line.post(query)
+            with outbound.open(
+                str(url.copy_with(userinfo=b"", fragment=None)), headers
+            ) as connection:
+                reply = connection.post(query)
         except AddressError as error:
             raise TimestampError(f"FLARE_TSA_URL: {error}") from error
         except NoReplyError as error:

@@ -17,21 +17,21 @@ def deliver_next(resources: Resources) -> bool:
             return False
     with database.writing() as db:
         hold_seconds = settings.outbound_seconds + _SPARE_SECONDS
-        parcel = outbox.take_next(db, resources.ring, hold_seconds=hold_seconds)
-    if parcel is None:
+        signed = outbox.take_next(db, resources.ring, hold_seconds=hold_seconds)
+    if signed is None:
         return False
-    status, fault = _post(resources, parcel)
+    status, fault = _post(resources, signed)
     with database.writing() as db:
         attempt = Attempt(time=db.now, status=status, fault=fault)
         pause = settings.webhook_retry_seconds
-        outbox.settle(db, parcel.delivery_id, attempt, first_pause_seconds=pause)
+        outbox.record_attempt(db, signed.delivery_id, attempt, first_pause_seconds=pause)
     return True
 
 
-def _post(resources: Resources, parcel: outbox.Parcel) -> tuple[int | None, str | None]:
+def _post(resources: Resources, signed: outbox.SignedDelivery) -> tuple[int | None, str | None]:
     try:
-        with resources.outbound.open(parcel.url, parcel.headers) as line:
-            reply = line.post(parcel.body, reads_body=False)
+        with resources.outbound.open(signed.url, signed.headers) as connection:
+            reply = connection.post(signed.body, reads_body=False)
     except AddressError as error:
         return None, str(error)
     except NoReplyError as error:

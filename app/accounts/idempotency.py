@@ -27,7 +27,7 @@ _KEPT_FOR = timedelta(hours=24)
 _Shape = TypeVar("_Shape", bound=BaseModel)
 
 
-class Reply(Base):
+class StoredReply(Base):
     __tablename__ = "idempotent_replies"
 
     account_id: Mapped[str] = mapped_column(ForeignKey("accounts.id"), primary_key=True)
@@ -38,7 +38,7 @@ class Reply(Base):
 
 
 @dataclass
-class _Once:
+class _IdempotentRequest:
     request: Request
     response: Response
     shared: Shared
@@ -72,7 +72,7 @@ class _Once:
             db.flush()
             reply = shape.model_validate(made)
             if self.key is not None:
-                stored = Reply(
+                stored = StoredReply(
                     account_id=self.caller.id,
                     key=self.key,
                     created_at=db.now,
@@ -88,10 +88,10 @@ class _Once:
             return self._recall(db, shape, body)
 
     def is_repeat(self, db: Db) -> bool:
-        return self.key is not None and db.get(Reply, (self.caller.id, self.key)) is not None
+        return self.key is not None and db.get(StoredReply, (self.caller.id, self.key)) is not None
 
     def _recall(self, db: Db, shape: type[_Shape], body: BaseModel | str) -> _Shape | None:
-        stored = None if self.key is None else db.get(Reply, (self.caller.id, self.key))
+        stored = None if self.key is None else db.get(StoredReply, (self.caller.id, self.key))
         if stored is None:
             return None
         if stored.request_sha256 != self._digest(body):
@@ -110,8 +110,8 @@ class _Once:
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 
-Once = Annotated[_Once, Depends()]
+Idempotent = Annotated[_IdempotentRequest, Depends()]
 
 
 def forget_old_replies(db: Db) -> None:
-    db.execute(delete(Reply).where(Reply.created_at < db.now - _KEPT_FOR))
+    db.execute(delete(StoredReply).where(StoredReply.created_at < db.now - _KEPT_FOR))

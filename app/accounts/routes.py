@@ -3,7 +3,7 @@ from sqlalchemy import select
 
 from flare.app.accounts import service
 from flare.app.accounts.callers import Admin, Caller
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.accounts.schemas import AccountOut, KeyIn, KeyOut, NewKeyOut
 from flare.app.accounts.tables import ApiKey
 from flare.app.http.dependencies import Shared
@@ -20,9 +20,9 @@ def get_account(caller: Caller) -> AccountOut:
 
 
 @router.post("/keys", status_code=201)
-def create_key(_: Admin, wanted: KeyIn, once: Once) -> NewKeyOut:
+def create_key(_: Admin, wanted: KeyIn, idempotent: Idempotent) -> NewKeyOut:
     """Make an API key. For admins."""
-    return once.write(
+    return idempotent.write(
         NewKeyOut, lambda db: service.create_key(db, wanted), body=wanted, withhold={"secret"}
     )
 
@@ -35,6 +35,6 @@ def list_keys(_: Admin, paging: Paging, shared: Shared) -> Page[KeyOut]:
 
 
 @router.post("/keys/{key_id}/revoke")
-def revoke_key(_: Admin, key_id: Id, once: Once) -> KeyOut:
+def revoke_key(_: Admin, key_id: Id, idempotent: Idempotent) -> KeyOut:
     """Revoke a key at once. Its account keeps its objects. For admins."""
-    return once.write(KeyOut, lambda db: service.revoke_key(db, key_id))
+    return idempotent.write(KeyOut, lambda db: service.revoke_key(db, key_id))

@@ -11,7 +11,7 @@ from flare.app.errors import ConflictError, ForbiddenError
 from flare.app.fingerprints.tables import SetRow
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import not_found
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.tables import Verification
 
 
@@ -63,7 +63,7 @@ def open_case_on(db: Db, policy: PolicyRow) -> Case | None:
     return _open_case(db, Case.set_id.in_(sets), Case.counter_set_id.in_(sets))
 
 
-def open_case_against(db: Db, suspect: Suspect) -> Case | None:
+def open_case_against(db: Db, suspect: SuspectRow) -> Case | None:
     """A suspect that was supplied again still counts, if the judge has tested it."""
     tested = select(Trial.case_id).join(Verification).where(Verification.suspect_id == suspect.id)
     named = Case.suspect_id == suspect.id, Case.offered_id == suspect.id

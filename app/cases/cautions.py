@@ -59,7 +59,9 @@ def _on_agents(case: Case) -> Iterator[str]:
         suspects = [case.suspect, *tested]
         if any(suspect.credentials_sha256 for suspect in suspects):
             yield "credentials-from-accuser"
-        if any(_is_stingy(Endpoint.model_validate(suspect.endpoint)) for suspect in suspects):
+        if any(
+            _has_small_budget(Endpoint.model_validate(suspect.endpoint)) for suspect in suspects
+        ):
             yield "small-budget"
     elif case.suspect.digest == case.fingerprints.policy.digest:
         yield "own-weights-from-accuser"
@@ -71,7 +73,7 @@ def _on_agents(case: Case) -> Iterator[str]:
         yield "counter-claim-differs"
 
 
-def _is_stingy(given: Endpoint) -> bool:
+def _has_small_budget(given: Endpoint) -> bool:
     usual = Endpoint(url="")
     return given.query_budget < usual.query_budget or given.play_budget < usual.play_budget
 

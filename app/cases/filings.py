@@ -11,7 +11,7 @@ from flare.app.jobs.service import stop
 from flare.app.jobs.tables import ACTIVE_STATES
 from flare.app.records import get_owned, new_id
 from flare.app.suspects.service import require_same_profile
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.service import require_testable
 
 _MAX_ANSWERS = 20
@@ -29,7 +29,7 @@ def stop_trials(db: Db, case: Case) -> None:
 
 def open_case(db: Db, wanted: CaseIn, *, accuser: Account) -> Case:
     fingerprints = get_registered_set(db, wanted.set_id, account_id=accuser.id)
-    suspect = get_owned(db, Suspect, wanted.suspect_id, account_id=accuser.id)
+    suspect = get_owned(db, SuspectRow, wanted.suspect_id, account_id=accuser.id)
     require_testable(db, fingerprints, suspect)
     case = Case(
         id=new_id("cas"),
@@ -54,11 +54,11 @@ def answer(db: Db, case_id: str, wanted: AnswerIn, *, party: Account) -> Case:
         raise ConflictError(f"A party can file at most {_MAX_ANSWERS} answers in a case.")
     file(db, case, Step.ANSWERED, party, wanted.statement)
     if wanted.suspect_id is not None:
-        _supply(db, case, get_owned(db, Suspect, wanted.suspect_id, account_id=party.id), party)
+        _supply(db, case, get_owned(db, SuspectRow, wanted.suspect_id, account_id=party.id), party)
     return case
 
 
-def _supply(db: Db, case: Case, agent: Suspect, party: Account) -> None:
+def _supply(db: Db, case: Case, agent: SuspectRow, party: Account) -> None:
     """The same address can be given again, with other credentials or budgets."""
     require_testable(db, case.fingerprints, agent)
     if party.id == case.account_id:

@@ -9,20 +9,20 @@ from flare.app.cases.tables import Case
 from flare.app.database import Db
 from flare.app.fingerprints.tables import RegistrationRow, SetRow
 from flare.app.policies.tables import PolicyRow
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.tables import Verification
 
 
 def first_seen(db: Db, case: Case) -> datetime | None:
     """The log shows a suspect when anyone has it verified, or a third party registers it."""
     suspect = case.suspect
-    verified = select(func.min(Verification.created_at)).join(Suspect)
+    verified = select(func.min(Verification.created_at)).join(SuspectRow)
     registered = select(func.min(RegistrationRow.created_at)).where(
         RegistrationRow.policy_digest.in_([suspect.identity, suspect.file_sha256]),
         RegistrationRow.account_id != case.account_id,
     )
     times = (
-        db.scalar(verified.where(Suspect.identity == suspect.identity)),
+        db.scalar(verified.where(SuspectRow.identity == suspect.identity)),
         db.scalar(registered),
         case.accepted_seen_at,
     )
@@ -32,16 +32,16 @@ def first_seen(db: Db, case: Case) -> datetime | None:
 def history_of(db: Db, case: Case) -> History:
     """A changed file or address is another suspect, so the others are counted too."""
     identity, digest = case.suspect.identity, case.fingerprints.policy.digest
-    attempts = select(Verification).join(Suspect).where(Suspect.identity == identity)
+    attempts = select(Verification).join(SuspectRow).where(SuspectRow.identity == identity)
     policies = select(func.count(RegistrationRow.policy_digest.distinct()))
     others = (
-        select(func.count(Suspect.identity.distinct()))
+        select(func.count(SuspectRow.identity.distinct()))
         .select_from(Verification)
-        .join(Suspect)
+        .join(SuspectRow)
         .join(SetRow, Verification.fingerprints)
         .join(PolicyRow, SetRow.policy)
         .where(Verification.account_id == case.account_id, PolicyRow.digest == digest)
-        .where(Suspect.identity != identity)
+        .where(SuspectRow.identity != identity)
     )
     known = [case.accuser, case.accused, case.judge, *(ruling.judge for ruling in case.rulings)]
     people = {person.id: Person.model_validate(person) for person in known if person}

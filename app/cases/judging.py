@@ -6,7 +6,7 @@ from flare.app.accounts.tables import Account, AccountRole
 from flare.app.cases.access import READERS, Seat, get_case, require_undecided
 from flare.app.cases.filings import file, stop_trials
 from flare.app.cases.schemas import FirstSeenIn, RulingIn, TrialIn
-from flare.app.cases.tables import Case, CaseState, Direction, Outcome, RulingRow, Step, Trial
+from flare.app.cases.tables import Case, CaseState, Direction, RulingOutcome, RulingRow, Step, Trial
 from flare.app.database import Db
 from flare.app.errors import ConflictError
 from flare.app.fingerprints.tables import SetRow
@@ -16,7 +16,7 @@ from flare.app.records import get_row, new_id, not_found
 from flare.app.resources import Resources
 from flare.app.sealing import KeyRing
 from flare.app.suspects.service import as_suspect
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.service import accept, require_finished
 from flare.app.verifications.tables import Verification
 from flare.app.webhooks.outbox import emit
@@ -40,7 +40,7 @@ def assign(db: Db, case_id: str, judge_id: str, *, admin: Account) -> Case:
     if judge.id != case.judge_id:
         case.judge, case.state = judge, CaseState.IN_REVIEW
         stop_trials(db, case)
-        # Their transcripts go with the bench. The jobs still say who asked.
+        # Their transcripts pass to the new judge. The jobs still say who asked.
         for trial in case.trials:
             trial.verification.account_id = judge.id
         file(db, case, Step.ASSIGNED, admin, judge.name)
@@ -142,21 +142,21 @@ def _before(db: Db, case_id: str, judge: Account) -> Case:
     return case
 
 
-def _require_counter_claim_heard(case: Case, outcome: Outcome) -> None:
+def _require_counter_claim_heard(case: Case, outcome: RulingOutcome) -> None:
     """The accused must not block a ruling with a policy that is broken, or that they leave held."""
     if case.counter_set is None:
-        if outcome is Outcome.COUNTER_CLAIM_UPHELD:
+        if outcome is RulingOutcome.COUNTER_CLAIM_UPHELD:
             raise ConflictError("There is no counter-claim to uphold.")
-    elif outcome is Outcome.UPHELD and case.counter_set.policy.held_at:
+    elif outcome is RulingOutcome.UPHELD and case.counter_set.policy.held_at:
         return
-    elif outcome is not Outcome.DISMISSED:
-        ends = {JobState.SUCCEEDED, *([JobState.FAILED] if outcome is Outcome.UPHELD else [])}
+    elif outcome is not RulingOutcome.DISMISSED:
+        ends = {JobState.SUCCEEDED, *([JobState.FAILED] if outcome is RulingOutcome.UPHELD else [])}
         tested = {t.direction for t in case.trials if t.verification.job.state in ends}
         if not tested >= {Direction.ACCUSED_POLICY, Direction.ACCUSER_POLICY}:
             raise ConflictError("The counter-claim has not been verified in both directions.")
 
 
-def _pairings(db: Db, case: Case, wanted: TrialIn) -> dict[Direction, tuple[SetRow, Suspect]]:
+def _pairings(db: Db, case: Case, wanted: TrialIn) -> dict[Direction, tuple[SetRow, SuspectRow]]:
     ours, theirs = case.fingerprints, case.counter_set
     if wanted.target == "suspect":
         return {Direction.SUSPECT: (ours, case.suspect)}

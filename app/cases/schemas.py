@@ -4,7 +4,7 @@ from typing import Literal
 from pydantic import Field
 
 from flare.app.cases.access import Seat
-from flare.app.cases.tables import CaseState, Direction, Outcome, Step
+from flare.app.cases.tables import CaseState, Direction, RulingOutcome, Step
 from flare.app.http.pages import PageIn
 from flare.app.http.schemas import Id, Name, Prose, RecordOut, ReplyBody, RequestBody, Sha256
 from flare.app.jobs.tables import JobState
@@ -63,7 +63,7 @@ class TrialIn(RequestBody):
 
 
 class RulingIn(RequestBody):
-    outcome: Outcome
+    outcome: RulingOutcome
     reasons: Prose
 
 
@@ -82,7 +82,7 @@ class CaseSummary(RecordOut):
     accuser: Person
     accused: Person | None
     judge: Person | None
-    outcome: Outcome | None = Field(description="Of the ruling that stands.")
+    outcome: RulingOutcome | None = Field(description="Of the ruling that stands.")
     appeal_ends_at: datetime | None
 
 
@@ -123,7 +123,7 @@ class TrialOut(ReplyBody):
 
 class RulingOut(RecordOut):
     judge: Person
-    outcome: Outcome
+    outcome: RulingOutcome
     reasons: str
     position: int = Field(description="Its index in the log.")
     envelope: Envelope

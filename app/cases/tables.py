@@ -8,7 +8,7 @@ from flare.app.accounts.tables import Account
 from flare.app.fingerprints.tables import SetRow
 from flare.app.log.tables import LogEntry
 from flare.app.records import Base, Owned, Position
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.tables import Verification
 from flare.evidence.envelope import Envelope
 from flare.evidence.statements import Ruling
@@ -24,7 +24,7 @@ class CaseState(StrEnum):
 UNDECIDED = (CaseState.AWAITING_JUDGE, CaseState.IN_REVIEW)
 
 
-class Outcome(StrEnum):
+class RulingOutcome(StrEnum):
     UPHELD = "upheld"
     DISMISSED = "dismissed"
     COUNTER_CLAIM_UPHELD = "counter_claim_upheld"
@@ -130,8 +130,8 @@ class Case(Owned):
     judge: Mapped[Account | None] = relationship(foreign_keys=judge_id)
     fingerprints: Mapped[SetRow] = relationship(foreign_keys=set_id)
     counter_set: Mapped[SetRow | None] = relationship(foreign_keys=counter_set_id)
-    suspect: Mapped[Suspect] = relationship(foreign_keys=suspect_id)
-    offered: Mapped[Suspect | None] = relationship(foreign_keys=offered_id)
+    suspect: Mapped[SuspectRow] = relationship(foreign_keys=suspect_id)
+    offered: Mapped[SuspectRow | None] = relationship(foreign_keys=offered_id)
     filings: Mapped[list[Filing]] = relationship(order_by=Filing.id)
     trials: Mapped[list[Trial]] = relationship(order_by=Trial.verification_id)
     rulings: Mapped[list[RulingRow]] = relationship(order_by=RulingRow.id)
@@ -141,10 +141,10 @@ class Case(Owned):
         return (self.account_id, self.accused_id) if self.accused_id else (self.account_id,)
 
     @property
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> RulingOutcome | None:
         """Of the ruling that stands. An appeal sets it aside."""
         is_ruled = self.state is CaseState.RULED
-        return Outcome(self.rulings[-1].statement.outcome) if is_ruled else None
+        return RulingOutcome(self.rulings[-1].statement.outcome) if is_ruled else None
 
     def can_be_appealed(self, now: datetime) -> bool:
         return self.appeal_ends_at is not None and now < self.appeal_ends_at

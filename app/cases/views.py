@@ -10,7 +10,7 @@ from flare.app.database import Db
 from flare.app.fingerprints.tables import SetRow
 from flare.app.registrations.service import proof_fault
 from flare.app.sealing import KeyRing
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 
 
 def describe(db: Db, ring: KeyRing, case: Case, reader: Account) -> CaseOut:
@@ -52,7 +52,7 @@ def _claim(db: Db, ring: KeyRing, fingerprints: SetRow, owner: Account) -> Claim
     )
 
 
-def _agent(suspect: Suspect) -> AgentOut:
+def _agent(suspect: SuspectRow) -> AgentOut:
     return AgentOut(
         name=suspect.name,
         digest=suspect.digest,

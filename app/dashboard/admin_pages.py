@@ -5,7 +5,7 @@ from sqlalchemy import select
 
 from flare.app.accounts.schemas import AccountOut
 from flare.app.accounts.tables import Account, AccountRole, ApiKey
-from flare.app.dashboard.page_requests import Visiting
+from flare.app.dashboard.page_requests import CheckedRequest
 from flare.app.http.pages import Paging, page_of
 from flare.app.http.schemas import Id, RecordOut
 from flare.app.jobs.tables import Job, JobKind, JobState
@@ -27,30 +27,30 @@ class _JobLine(RecordOut):
 
 
 @router.get("/accounts")
-def accounts_page(visit: Visiting, paging: Paging) -> Response:
-    visit.having(AccountRole.ADMIN)
-    with visit.shared.database.reading() as db:
+def accounts_page(page_request: CheckedRequest, paging: Paging) -> Response:
+    page_request.having(AccountRole.ADMIN)
+    with page_request.shared.database.reading() as db:
         page = page_of(db, Account, select(Account), paging, AccountOut)
         theirs = select(ApiKey).where(ApiKey.account_id.in_([row.id for row in page.items]))
-        return visit.page("accounts.html", page=page, keys=db.scalars(theirs).all())
+        return page_request.page("accounts.html", page=page, keys=db.scalars(theirs).all())
 
 
 @router.get("/pools")
-def pools_page(visit: Visiting) -> Response:
-    visit.having(AccountRole.ADMIN)
-    with visit.shared.database.reading() as db:
+def pools_page(page_request: CheckedRequest) -> Response:
+    page_request.having(AccountRole.ADMIN)
+    with page_request.shared.database.reading() as db:
         added = {Profile.model_validate(stored) for stored in db.scalars(select(PoolAgent.profile))}
         profiles = sorted(added | shipped_profiles(), key=str)
         pools = [describe_pool(profile, added_agents(db, profile)) for profile in profiles]
-    return visit.page("pools.html", pools=pools)
+    return page_request.page("pools.html", pools=pools)
 
 
 @router.get("/jobs")
-def jobs_page(visit: Visiting, paging: Paging) -> Response:
-    visit.having(AccountRole.ADMIN)
-    with visit.shared.database.reading() as db:
+def jobs_page(page_request: CheckedRequest, paging: Paging) -> Response:
+    page_request.having(AccountRole.ADMIN)
+    with page_request.shared.database.reading() as db:
         jobs = select(Job).where(Job.kind != JobKind.READ_UPLOAD)
         page = page_of(db, Job, jobs, paging, _JobLine)
         owners = select(Account).where(Account.id.in_({job.account_id for job in page.items}))
         names = {account.id: account.name for account in db.scalars(owners)}
-    return visit.page("jobs.html", page=page, names=names)
+    return page_request.page("jobs.html", page=page, names=names)

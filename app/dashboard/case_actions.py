@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 
 from flare.app.cases import filings, invitations, judging, schemas
 from flare.app.dashboard.case_pages import show_case
-from flare.app.dashboard.page_requests import Visit, Visiting
+from flare.app.dashboard.page_requests import CheckedRequest, PageRequest
 from flare.app.database import Db
 from flare.app.http.schemas import Id
 from flare.errors import FlareError
@@ -27,29 +27,29 @@ _Action = Literal[
 
 
 @router.post("/{case_id}/invite")
-def invite(visit: Visiting, case_id: Id) -> Response:
-    base_url = str(visit.request.base_url)
+def invite(page_request: CheckedRequest, case_id: Id) -> Response:
+    base_url = str(page_request.request.base_url)
     try:
-        with visit.writing() as db:
-            invitation = invitations.invite(db, case_id, by=visit.account, base_url=base_url)
+        with page_request.writing() as db:
+            invitation = invitations.invite(db, case_id, by=page_request.account, base_url=base_url)
     except FlareError as refusal:
-        return show_case(visit, case_id, refusal=refusal)
-    return show_case(visit, case_id, invitation=invitation)
+        return show_case(page_request, case_id, refusal=refusal)
+    return show_case(page_request, case_id, invitation=invitation)
 
 
 @router.post("/{case_id}/{action}")
-def act(visit: Visiting, case_id: Id, action: _Action) -> Response:
+def act(page_request: CheckedRequest, case_id: Id, action: _Action) -> Response:
     try:
-        with visit.writing() as db:
-            _carry_out(db, visit, case_id, action)
+        with page_request.writing() as db:
+            _carry_out(db, page_request, case_id, action)
     except FlareError as refusal:
-        visit.form["action"] = action
-        return show_case(visit, case_id, refusal=refusal)
-    return visit.go(f"/cases/{case_id}")
+        page_request.form["action"] = action
+        return show_case(page_request, case_id, refusal=refusal)
+    return page_request.go(f"/cases/{case_id}")
 
 
-def _carry_out(db: Db, visit: Visit, case_id: str, action: _Action) -> object:
-    me, read, shared = visit.account, visit.read, visit.shared
+def _carry_out(db: Db, page_request: PageRequest, case_id: str, action: _Action) -> object:
+    me, read, shared = page_request.account, page_request.read, page_request.shared
     match action:
         case "judge":
             return judging.assign(db, case_id, read(schemas.JudgeIn).judge_id, admin=me)

@@ -13,7 +13,7 @@ from flare.app.cases.schemas import CaseOut, CaseSummary, DocketIn, InvitationOu
 from flare.app.cases.tables import Case, CaseState, Direction
 from flare.app.cases.views import describe
 from flare.app.dashboard.owner_pages import new_signing_keys, own_sets, own_suspects
-from flare.app.dashboard.page_requests import Visit, Visiting
+from flare.app.dashboard.page_requests import CheckedRequest, PageRequest
 from flare.app.dashboard.timeline import timeline
 from flare.app.database import Db
 from flare.app.http.schemas import Id
@@ -30,37 +30,41 @@ class _DocketForm(DocketIn):
 
 
 @router.get("")
-def docket_page(visit: Visiting, query: Annotated[_DocketForm, Query()]) -> Response:
-    with visit.shared.database.reading() as db:
-        page = docket(db, visit.account, query, state=query.state or None, search=query.search)
-        new_keys = new_signing_keys(db, visit.account)
-    return visit.page(
+def docket_page(page_request: CheckedRequest, query: Annotated[_DocketForm, Query()]) -> Response:
+    with page_request.shared.database.reading() as db:
+        page = docket(
+            db, page_request.account, query, state=query.state or None, search=query.search
+        )
+        new_keys = new_signing_keys(db, page_request.account)
+    return page_request.page(
         "docket.html", page=page, query=query, states=list(CaseState), new_keys=new_keys
     )
 
 
 @router.get("/{case_id}")
-def case_page(visit: Visiting, case_id: Id, shown: Id | None = None) -> Response:
-    return show_case(visit, case_id, shown=shown)
+def case_page(page_request: CheckedRequest, case_id: Id, shown: Id | None = None) -> Response:
+    return show_case(page_request, case_id, shown=shown)
 
 
 @router.get("/{case_id}/progress")
-def progress_part(visit: Visiting, case_id: Id) -> Response:
+def progress_part(page_request: CheckedRequest, case_id: Id) -> Response:
     """Polled while a verification runs. Its last answer makes the page fetch the result."""
-    with visit.shared.database.reading() as db:
-        case = get_case(db, case_id, visit.account, *READERS)
+    with page_request.shared.database.reading() as db:
+        case = get_case(db, case_id, page_request.account, *READERS)
         trials = [TrialOut.model_validate(trial) for trial in case.trials]
-        seat = seat_of(case, visit.account)
-    return visit.page("case/progress.html", case_id=case_id, seat=seat, running=_running(trials))
+        seat = seat_of(case, page_request.account)
+    return page_request.page(
+        "case/progress.html", case_id=case_id, seat=seat, running=_running(trials)
+    )
 
 
 @router.get("/{case_id}/report")
-def report_page(visit: Visiting, case_id: Id) -> Response:
-    with visit.shared.database.reading() as db:
-        row = get_case(db, case_id, visit.account, *READERS)
-        case = describe(db, visit.shared.ring, row, visit.account)
+def report_page(page_request: CheckedRequest, case_id: Id) -> Response:
+    with page_request.shared.database.reading() as db:
+        row = get_case(db, case_id, page_request.account, *READERS)
+        case = describe(db, page_request.shared.ring, row, page_request.account)
         latest = {t.direction: t for t in case.verifications if t.verification.finding}
-        return visit.page(
+        return page_request.page(
             "case/report.html",
             **_record(row, case),
             trials=[latest[direction] for direction in Direction if direction in latest],
@@ -70,42 +74,42 @@ def report_page(visit: Visiting, case_id: Id) -> Response:
 
 
 @router.get("/{case_id}/verifications/{verification_id}/bundle")
-def download_bundle(visit: Visiting, case_id: Id, verification_id: Id) -> Response:
-    with visit.shared.database.reading() as db:
-        found = judging.get_verdict(db, case_id, verification_id, reader=visit.account)
-        content = export_bundle(db, visit.shared.ring, found).to_file()
+def download_bundle(page_request: CheckedRequest, case_id: Id, verification_id: Id) -> Response:
+    with page_request.shared.database.reading() as db:
+        found = judging.get_verdict(db, case_id, verification_id, reader=page_request.account)
+        content = export_bundle(db, page_request.shared.ring, found).to_file()
     return _download(content, f"bundle-{found.id}.json")
 
 
 @router.get("/{case_id}/rulings/{ruling_id}")
-def download_ruling(visit: Visiting, case_id: Id, ruling_id: Id) -> Response:
-    with visit.shared.database.reading() as db:
+def download_ruling(page_request: CheckedRequest, case_id: Id, ruling_id: Id) -> Response:
+    with page_request.shared.database.reading() as db:
         file = judging.export_ruling(
-            db, visit.shared.ring, case_id, ruling_id, reader=visit.account
+            db, page_request.shared.ring, case_id, ruling_id, reader=page_request.account
         )
     return _download(file.to_file(), f"ruling-{file.ruling.index}.json")
 
 
 def show_case(
-    visit: Visit,
+    page_request: PageRequest,
     case_id: str,
     *,
     shown: str | None = None,
     refusal: FlareError | None = None,
     invitation: InvitationOut | None = None,
 ) -> Response:
-    account = visit.account
-    with visit.shared.database.reading() as db:
+    account = page_request.account
+    with page_request.shared.database.reading() as db:
         row = get_case(db, case_id, account, *Seat)
         common = {"invitation": invitation, "can_appeal": row.can_be_appealed(db.now)}
         if seat_of(row, account) is Seat.ADMIN:
             summary, judges = CaseSummary.model_validate(row), _judges(db, row)
-            return visit.page(
+            return page_request.page(
                 "case/admin.html", refusal=refusal, case=summary, judges=judges, **common
             )
-        case = describe(db, visit.shared.ring, row, account)
+        case = describe(db, page_request.shared.ring, row, account)
         is_accused = case.seat is Seat.ACCUSED
-        return visit.page(
+        return page_request.page(
             "case/page.html",
             refusal=refusal,
             **common,

@@ -36,7 +36,7 @@ class SignInNeededError(Exception):
 
 
 @dataclass
-class Visit:
+class PageRequest:
     request: Request
     shared: Resources
     cookie: str
@@ -106,30 +106,34 @@ def cookie_of(request: Request) -> str:
     return request.cookies.get(COOKIE) or sessions.new_cookie()
 
 
-def identify(request: Request, shared: Resources) -> Visit:
+def identify(request: Request, shared: Resources) -> PageRequest:
     cookie = cookie_of(request)
     with shared.database.reading() as db:
-        return Visit(request, shared, cookie, sessions.signed_in(db, cookie))
+        return PageRequest(request, shared, cookie, sessions.signed_in(db, cookie))
 
 
-async def checked_visit(request: Request, shared: Shared) -> Visit:
-    visit = await run_in_threadpool(identify, request, shared)
-    request.state.visit = visit
-    rates_of(request).count_request(request, visit.visitor.id if visit.visitor else None)
+async def checked_request(request: Request, shared: Shared) -> PageRequest:
+    page_request = await run_in_threadpool(identify, request, shared)
+    request.state.page_request = page_request
+    rates_of(request).count_request(
+        request, page_request.visitor.id if page_request.visitor else None
+    )
     if request.method == "POST":
-        if visit.visitor:
+        if page_request.visitor:
             allow_body(request.scope, _MAX_FORM_BYTES)
         async with request.form(max_files=0) as form:
-            visit.form = {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
-        token = visit.form.pop("csrf", "").encode(errors="replace")
+            page_request.form = {
+                name: str(value).replace("\r\n", "\n") for name, value in form.items()
+            }
+        token = page_request.form.pop("csrf", "").encode(errors="replace")
         is_foreign = request.headers.get("Sec-Fetch-Site", "none") not in ("same-origin", "none")
-        expected = sessions.csrf_token(visit.cookie).encode()
+        expected = sessions.csrf_token(page_request.cookie).encode()
         if is_foreign or not secrets.compare_digest(token, expected):
             raise ForbiddenError(
                 "This form came from another site, or from before you last signed in. Nothing was "
                 "done. Go back, copy what you typed, and load the page again."
             )
-    return visit
+    return page_request
 
 
-Visiting = Annotated[Visit, Depends(checked_visit)]
+CheckedRequest = Annotated[PageRequest, Depends(checked_request)]

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 from sqlalchemy import select
 
 from flare.app.accounts.tables import AccountRole
-from flare.app.dashboard.page_requests import Visit, Visiting
+from flare.app.dashboard.page_requests import CheckedRequest, PageRequest
 from flare.app.http.pages import Paging, page_of
 from flare.app.http.schemas import Id
 from flare.app.policies.tables import PolicyRow
@@ -20,38 +20,40 @@ _CHOICES = 200
 
 
 @router.get("")
-def reports_page(visit: Visiting, paging: Paging) -> Response:
-    return _reports(visit, paging)
+def reports_page(page_request: CheckedRequest, paging: Paging) -> Response:
+    return _reports(page_request, paging)
 
 
 @router.post("")
-def request_report(visit: Visiting, paging: Paging) -> Response:
-    owner = visit.having(AccountRole.OWNER)
+def request_report(page_request: CheckedRequest, paging: Paging) -> Response:
+    owner = page_request.having(AccountRole.OWNER)
     try:
-        with visit.writing() as db:
-            report = service.request_report(db, visit.read(ReportIn), account_id=owner.id)
+        with page_request.writing() as db:
+            report = service.request_report(db, page_request.read(ReportIn), account_id=owner.id)
     except FlareError as refusal:
-        return _reports(visit, paging, refusal)
-    return visit.go(f"/robustness/{report.id}")
+        return _reports(page_request, paging, refusal)
+    return page_request.go(f"/robustness/{report.id}")
 
 
 @router.get("/{report_id}")
-def report_page(visit: Visiting, report_id: Id) -> Response:
-    with visit.shared.database.reading() as db:
-        found = get_owned(db, Report, report_id, account_id=visit.account.id)
+def report_page(page_request: CheckedRequest, report_id: Id) -> Response:
+    with page_request.shared.database.reading() as db:
+        found = get_owned(db, Report, report_id, account_id=page_request.account.id)
         shown = ReportOut.model_validate(found)
-        return visit.page("report.html", report=shown, policy=found.policy, plot=found.plot)
+        return page_request.page("report.html", report=shown, policy=found.policy, plot=found.plot)
 
 
-def _reports(visit: Visit, paging: Paging, refusal: FlareError | None = None) -> Response:
-    owner = visit.having(AccountRole.OWNER)
+def _reports(
+    page_request: PageRequest, paging: Paging, refusal: FlareError | None = None
+) -> Response:
+    owner = page_request.having(AccountRole.OWNER)
     own = select(PolicyRow).filter_by(account_id=owner.id)
-    with visit.shared.database.reading() as db:
+    with page_request.shared.database.reading() as db:
         page = page_of(db, Report, select(Report).filter_by(account_id=owner.id), paging, ReportOut)
         listed = db.scalars(own.where(PolicyRow.id.in_([item.policy_id for item in page.items])))
         names = {policy.id: policy.name for policy in listed}
         present = own.filter_by(erased_at=None).order_by(PolicyRow.id.desc()).limit(_CHOICES)
         policies = db.scalars(present).all()
-        return visit.page(
+        return page_request.page(
             "reports.html", refusal=refusal, page=page, names=names, policies=policies
         )

@@ -14,7 +14,7 @@ from flare.evidence.encoding import sha256_hex
 _LASTS = timedelta(hours=12)
 
 
-class Session(Base):
+class BrowserSession(Base):
     __tablename__ = "dashboard_sessions"
 
     sha256: Mapped[str] = mapped_column(String(64), primary_key=True)
@@ -31,19 +31,19 @@ def new_cookie() -> str:
 def start_session(db: Db, key_id: str) -> str:
     """Gives a new cookie, so that one planted before the sign-in is worth nothing."""
     cookie = new_cookie()
-    db.add(Session(sha256=_hash("session", cookie), key_id=key_id, ends_at=db.now + _LASTS))
+    db.add(BrowserSession(sha256=_hash("session", cookie), key_id=key_id, ends_at=db.now + _LASTS))
     return cookie
 
 
 def signed_in(db: Db, cookie: str) -> Account | None:
-    session = db.get(Session, _hash("session", cookie))
+    session = db.get(BrowserSession, _hash("session", cookie))
     if session is None or session.ends_at <= db.now or session.key.revoked_at:
         return None
     return session.key.account
 
 
 def end_session(db: Db, cookie: str) -> None:
-    db.execute(delete(Session).filter_by(sha256=_hash("session", cookie)))
+    db.execute(delete(BrowserSession).filter_by(sha256=_hash("session", cookie)))
 
 
 def csrf_token(cookie: str) -> str:
@@ -52,7 +52,7 @@ def csrf_token(cookie: str) -> str:
 
 
 def forget_old_sessions(db: Db) -> None:
-    db.execute(delete(Session).where(Session.ends_at < db.now))
+    db.execute(delete(BrowserSession).where(BrowserSession.ends_at < db.now))
 
 
 def _hash(purpose: str, cookie: str) -> str:

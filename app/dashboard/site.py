@@ -21,9 +21,9 @@ from flare.app.dashboard import (
     sign_in,
 )
 from flare.app.dashboard.page_requests import (
+    PageRequest,
     SignInNeededError,
-    Visit,
-    checked_visit,
+    checked_request,
     cookie_of,
     identify,
 )
@@ -46,15 +46,17 @@ _HEADERS = {
 
 
 def create_dashboard(resources: Resources, rates: Rates) -> ASGIApp:
-    site = FastAPI(openapi_url=None, redirect_slashes=False, dependencies=[Depends(checked_visit)])
+    site = FastAPI(
+        openapi_url=None, redirect_slashes=False, dependencies=[Depends(checked_request)]
+    )
     site.state.resources, site.state.rates = resources, rates
     for pages in sign_in, case_pages, case_actions, owner_pages, report_pages, admin_pages:
         site.include_router(pages.router)
     site.mount("/static", StaticFiles(packages=[(__package__ or "", "static")]))
 
     def error_page(request: Request, problem: Problem) -> HTMLResponse:
-        visit = getattr(request.state, "visit", None) or identify(request, resources)
-        response = visit.page("error.html", problem=problem)
+        page_request = getattr(request.state, "page_request", None) or identify(request, resources)
+        response = page_request.page("error.html", problem=problem)
         response.status_code = problem.status
         return response
 
@@ -69,8 +71,8 @@ def create_dashboard(resources: Resources, rates: Rates) -> ASGIApp:
         return expected(request, FlareError(UNSTORABLE))
 
     def storage(request: Request, error: Exception) -> Response:
-        if not hasattr(request.state, "visit"):
-            request.state.visit = Visit(request, resources, cookie_of(request), None)
+        if not hasattr(request.state, "page_request"):
+            request.state.page_request = PageRequest(request, resources, cookie_of(request), None)
         return expected(request, outage(error))
 
     for kind in OUTAGES:
@@ -90,8 +92,10 @@ def create_dashboard(resources: Resources, rates: Rates) -> ASGIApp:
         if "HX-Request" in request.headers:
             return Response(headers={"HX-Refresh": "true"})
         if request.method == "POST":
-            visit: Visit = request.state.visit
-            return visit.page("signed_out.html", refusal=UnauthenticatedError("Nothing was filed."))
+            page_request: PageRequest = request.state.page_request
+            return page_request.page(
+                "signed_out.html", refusal=UnauthenticatedError("Nothing was filed.")
+            )
         return RedirectResponse(f"{PREFIX}/sign-in?{urlencode({'then': request.url.path})}", 303)
 
     return _with_headers(site)

@@ -8,7 +8,7 @@ from flare.app.database import Db
 from flare.app.fingerprints.tables import SET_BLOBS
 from flare.app.policies.tables import PolicyRow
 from flare.app.pools.tables import PoolAgent
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.tables import Verification
 
 
@@ -24,8 +24,8 @@ def _uses() -> list[Select[Any]]:
     present = PolicyRow.erased_at.is_(None)
     return [
         select(PolicyRow.file_sha256).where(present),
-        select(Suspect.file_sha256).filter_by(policy_id=None, erased_at=None),
-        select(Suspect.credentials_sha256).filter_by(erased_at=None),
+        select(SuspectRow.file_sha256).filter_by(policy_id=None, erased_at=None),
+        select(SuspectRow.credentials_sha256).filter_by(erased_at=None),
         select(PoolAgent.file_sha256),
         select(Verification.transcript_sha256),
         *(select(column).join(PolicyRow).where(present) for column in SET_BLOBS),

@@ -7,7 +7,7 @@ from flare.app.cases.access import open_case_against, open_case_on
 from flare.app.cases.tables import Case
 from flare.app.database import Db
 from flare.app.erasure.inventory import is_needed
-from flare.app.erasure.tables import DoomedBlob
+from flare.app.erasure.tables import PendingDeletion
 from flare.app.errors import ConflictError
 from flare.app.fingerprints.tables import SET_BLOBS, SetRow
 from flare.app.jobs.service import stop
@@ -15,37 +15,37 @@ from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned
 from flare.app.resources import Resources
 from flare.app.studies.tables import Report
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.tables import Verification
 
 
 def erase_policy(db: Db, policy_id: str, *, account_id: str) -> None:
-    """Only marks the blobs. `shred` deletes them, once this has been committed."""
+    """Only marks the blobs. `delete_pending_blobs` deletes them, once this has been committed."""
     policy = get_owned(db, PolicyRow, policy_id, account_id=account_id)
     if case := open_case_on(db, policy):
         raise _held_by(case, policy)
     policy.erased_at = policy.erased_at or db.now
-    doomed: set[str | None] = {policy.file_sha256}
+    unwanted: set[str | None] = {policy.file_sha256}
     stop(db, policy.job_id)
     for fingerprints in db.scalars(select(SetRow).filter_by(policy_id=policy.id)).all():
         stop(db, fingerprints.job_id)
         fingerprints.size_bytes = 0
-        doomed |= {getattr(fingerprints, column.key) for column in SET_BLOBS}
+        unwanted |= {getattr(fingerprints, column.key) for column in SET_BLOBS}
     for job_id in db.scalars(select(Report.job_id).filter_by(policy_id=policy.id)).all():
         stop(db, job_id)
-    concerned = or_(SetRow.policy_id == policy.id, Suspect.policy_id == policy.id)
-    verifications = select(Verification).join(SetRow).join(Suspect).where(concerned)
+    concerned = or_(SetRow.policy_id == policy.id, SuspectRow.policy_id == policy.id)
+    verifications = select(Verification).join(SetRow).join(SuspectRow).where(concerned)
     for verification in db.scalars(verifications).all():
         stop(db, verification.job_id)
-        doomed.add(verification.transcript_sha256)
+        unwanted.add(verification.transcript_sha256)
         verification.transcript_sha256 = verification.sample_frames = None
         verification.size_bytes = 0
-    _doom(db, doomed)
+    _mark_for_deletion(db, unwanted)
 
 
 def erase_suspect(db: Db, suspect_id: str, *, account_id: str) -> None:
-    """Marks its file or credentials for `shred`. Transcripts belong to the policy, and stay."""
-    suspect = get_owned(db, Suspect, suspect_id, account_id=account_id)
+    """Marks its file or credentials for deletion. Transcripts belong to the policy, and stay."""
+    suspect = get_owned(db, SuspectRow, suspect_id, account_id=account_id)
     if suspect.policy_id:
         raise ConflictError(f"This suspect is the policy {suspect.policy_id}. Erase that instead.")
     if case := open_case_against(db, suspect):
@@ -53,32 +53,32 @@ def erase_suspect(db: Db, suspect_id: str, *, account_id: str) -> None:
     suspect.erased_at = suspect.erased_at or db.now
     for job_id in db.scalars(select(Verification.job_id).filter_by(suspect_id=suspect.id)).all():
         stop(db, job_id)
-    _doom(db, {suspect.file_sha256, suspect.credentials_sha256})
+    _mark_for_deletion(db, {suspect.file_sha256, suspect.credentials_sha256})
 
 
 def finish_erasures(resources: Resources) -> None:
     with resources.database.reading() as db:
-        if db.scalar(select(DoomedBlob.sha256).limit(1)) is None:
+        if db.scalar(select(PendingDeletion.sha256).limit(1)) is None:
             return
     with resources.database.writing() as db:
-        shred(db, resources.blobs)
+        delete_pending_blobs(db, resources.blobs)
 
 
-def shred(db: Db, blobs: Blobs) -> None:
+def delete_pending_blobs(db: Db, blobs: Blobs) -> None:
     """Equal files share one blob, so one that another row still needs is spared."""
-    for sha256 in db.scalars(select(DoomedBlob.sha256)).all():
+    for sha256 in db.scalars(select(PendingDeletion.sha256)).all():
         if not is_needed(db, sha256):
             blobs.delete(sha256)
-        db.execute(delete(DoomedBlob).filter_by(sha256=sha256))
+        db.execute(delete(PendingDeletion).filter_by(sha256=sha256))
 
 
-def _doom(db: Db, digests: set[str | None]) -> None:
+def _mark_for_deletion(db: Db, digests: set[str | None]) -> None:
     db.is_irreversible = True
     for sha256 in digests - {None}:
-        db.merge(DoomedBlob(sha256=sha256))
+        db.merge(PendingDeletion(sha256=sha256))
 
 
-def _held_by(case: Case, row: PolicyRow | Suspect) -> ConflictError:
+def _held_by(case: Case, row: PolicyRow | SuspectRow) -> ConflictError:
     until = case.appeal_ends_at
     state = f"can be appealed until {until:%Y-%m-%d}" if until else "is open"
     return ConflictError(f"The case {case.id} rests on this {row.noun}, and {state}.")

@@ -4,7 +4,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from flare.app.records import Base
 
 
-class DoomedBlob(Base):
+class PendingDeletion(Base):
     """A blob to delete. A crash after an erasure's commit leaves this row for the sweeper."""
 
     __tablename__ = "doomed_blobs"

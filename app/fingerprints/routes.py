@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from flare.app.accounts.callers import Caller, Owner
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.fingerprints import service
 from flare.app.fingerprints.schemas import SetIn, SetOut
 from flare.app.fingerprints.tables import SetRow
@@ -14,9 +14,9 @@ router = APIRouter(prefix="/fingerprint-sets", tags=["fingerprint sets"])
 
 
 @router.post("", status_code=202)
-def request_set(owner: Owner, wanted: SetIn, once: Once, shared: Shared) -> SetOut:
+def request_set(owner: Owner, wanted: SetIn, idempotent: Idempotent, shared: Shared) -> SetOut:
     """Ask for a fingerprint set of a policy that has passed its play check."""
-    return once.write(
+    return idempotent.write(
         SetOut,
         lambda db: service.request_set(db, shared.blobs, wanted, account_id=owner.id),
         body=wanted,
@@ -38,6 +38,6 @@ def get_set(caller: Caller, set_id: Id, shared: Shared) -> SetOut:
 
 
 @router.post("/{set_id}/renew", status_code=202)
-def renew_set(owner: Owner, set_id: Id, once: Once) -> SetOut:
+def renew_set(owner: Owner, set_id: Id, idempotent: Idempotent) -> SetOut:
     """Ask for fresh masks from a registered set's key. They inherit its registration and date."""
-    return once.write(SetOut, lambda db: service.renew_set(db, set_id, account_id=owner.id))
+    return idempotent.write(SetOut, lambda db: service.renew_set(db, set_id, account_id=owner.id))

@@ -37,7 +37,7 @@ MEDIA_TYPE = "application/problem+json"
 UNSTORABLE = "The request holds a value that cannot be stored, such as a NUL character."
 
 _TYPE_PREFIX = "urn:flare-notary:problem:"
-_KINDS: dict[type[FlareError], tuple[int, str, str]] = {
+_PROBLEMS: dict[type[FlareError], tuple[int, str, str]] = {
     errors.UnauthenticatedError: (401, "unauthenticated", "No valid API key"),
     errors.ForbiddenError: (403, "forbidden", "Not for this role"),
     errors.NotFoundError: (404, "not-found", "Not found"),
@@ -75,7 +75,9 @@ class Problem(BaseModel):
 
     @classmethod
     def of(cls, error: FlareError) -> "Problem":
-        status, slug, title = next(_KINDS[kind] for kind in type(error).__mro__ if kind in _KINDS)
+        status, slug, title = next(
+            _PROBLEMS[kind] for kind in type(error).__mro__ if kind in _PROBLEMS
+        )
         return cls(type=_TYPE_PREFIX + slug, title=title, status=status, detail=str(error))
 
     @classmethod

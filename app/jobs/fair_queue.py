@@ -1,7 +1,7 @@
-"""Which job starts next. Accounts take turns, so one's thousand jobs never starve another's one.
+"""Which job starts next. One account's thousand jobs never starve another's one.
 
-This is start-time fair queuing: an account's jobs get rising turns, and its first gets the turn
-that its lane has reached.
+This is start-time fair queuing: an account's jobs get rising start tags, and its first gets the
+tag that its lane has reached.
 """
 
 from sqlalchemy import ColumnElement, exists, func, select
@@ -15,9 +15,9 @@ _REMOTE_JOBS_PER_ACCOUNT = 2
 """One account's slow endpoints must leave slots for the others."""
 
 
-def next_turn(db: Db, lane: Lane, *, account_id: str) -> int:
-    reached = select(func.min(Job.turn)).filter_by(state=JobState.QUEUED, lane=lane)
-    own = select(func.max(Job.turn) + 1).filter_by(account_id=account_id, lane=lane)
+def next_start_tag(db: Db, lane: Lane, *, account_id: str) -> int:
+    reached = select(func.min(Job.start_tag)).filter_by(state=JobState.QUEUED, lane=lane)
+    own = select(func.max(Job.start_tag) + 1).filter_by(account_id=account_id, lane=lane)
     return max(db.scalar(reached) or 0, db.scalar(own.where(Job.state.in_(ACTIVE_STATES))) or 0)
 
 
@@ -28,7 +28,7 @@ def next_queued(db: Db, lane: Lane) -> str | None:
         running = select(other.account_id).filter_by(state=JobState.RUNNING, lane=lane)
         busy = running.group_by(other.account_id).having(func.count() >= _REMOTE_JOBS_PER_ACCOUNT)
         queued = queued.where(Job.account_id.not_in(busy))
-    return db.scalar(queued.order_by(Job.turn, Job.id).limit(1))
+    return db.scalar(queued.order_by(Job.start_tag, Job.id).limit(1))
 
 
 def is_free() -> ColumnElement[bool]:

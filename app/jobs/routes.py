@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from flare.app.accounts.callers import Caller
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging
 from flare.app.http.schemas import Id
@@ -26,6 +26,6 @@ def get_job(caller: Caller, job_id: Id, shared: Shared) -> JobOut:
 
 
 @router.post("/{job_id}/cancel")
-def cancel_job(caller: Caller, job_id: Id, once: Once) -> JobOut:
+def cancel_job(caller: Caller, job_id: Id, idempotent: Idempotent) -> JobOut:
     """Stop a queued or running job. It stores no result."""
-    return once.write(JobOut, lambda db: service.cancel(db, caller, job_id))
+    return idempotent.write(JobOut, lambda db: service.cancel(db, caller, job_id))

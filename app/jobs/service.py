@@ -9,7 +9,7 @@ from flare.app.accounts.tables import Account, AccountRole
 from flare.app.database import Db
 from flare.app.errors import ConflictError
 from flare.app.http.pages import Page, PageIn, page_of
-from flare.app.jobs.fair_queue import announce_followers, next_turn
+from flare.app.jobs.fair_queue import announce_followers, next_start_tag
 from flare.app.jobs.schemas import JobOut
 from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
 from flare.app.lanes import Lane
@@ -51,7 +51,7 @@ def submit(
         account_id=account_id,
         kind=kind,
         lane=lane,
-        turn=next_turn(db, lane, account_id=account_id),
+        start_tag=next_start_tag(db, lane, account_id=account_id),
         after_id=after_id,
         state=JobState.QUEUED,
         subject_id=subject_id,

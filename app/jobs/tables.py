@@ -44,8 +44,8 @@ class Job(Owned):
     kind: Mapped[JobKind]
     lane: Mapped[Lane]
     state: Mapped[JobState]
-    turn: Mapped[int] = mapped_column(BigInteger, server_default="0")
-    """The lowest in a lane starts first. See `turns`."""
+    start_tag: Mapped[int] = mapped_column("turn", BigInteger, server_default="0")
+    """The lowest in a lane starts first. See `fair_queue`."""
     subject_id: Mapped[str | None] = mapped_column(String(40))
     after_id: Mapped[str | None] = mapped_column(String(40), index=True)
     """The job that must have ended before this one starts."""

@@ -15,7 +15,16 @@ from flare.app.records import Base
 from flare.app.sealing import KeyRing
 from flare.app.settings import Settings
 from flare.app.signing.service import revoke_owner_key, revoke_service_key, rotate_service_key
-from flare.app.tables import ApiKey, Case, PolicyRow, Reply, Session, SigningKey, Suspect, Webhook
+from flare.app.tables import (
+    ApiKey,
+    BrowserSession,
+    Case,
+    PolicyRow,
+    SigningKey,
+    StoredReply,
+    SuspectRow,
+    Webhook,
+)
 from flare.errors import FlareError
 from flare.formats.results import Method
 
@@ -45,10 +54,10 @@ def recover(db: Db, ring: KeyRing, settings: Settings, *, force: bool = False) -
             "changed. If you know that it did, add --force."
         )
     installation.changed_at = max(installation.changed_at, watermark.read() or db.now)
-    return assume_the_worst(db, ring)
+    return withdraw_uncertain(db, ring)
 
 
-def assume_the_worst(db: Db, ring: KeyRing) -> Recovery:
+def withdraw_uncertain(db: Db, ring: KeyRing) -> Recovery:
     """Withdraw all that may have been revoked, erased or exposed since. No evidence is lost."""
 
     def change(table: type[Base], *where: ColumnElement[bool], **values: object) -> int:
@@ -56,8 +65,8 @@ def assume_the_worst(db: Db, ring: KeyRing) -> Recovery:
 
     size = log_size(db)
     db.add(Restore(time=db.now, size=size))
-    db.execute(delete(Session))
-    db.execute(delete(Reply))
+    db.execute(delete(BrowserSession))
+    db.execute(delete(StoredReply))
     _replace_service_key(db, ring)
     signing_keys = db.scalars(select(SigningKey).filter_by(revoked=None)).all()
     for key in signing_keys:
@@ -66,7 +75,7 @@ def assume_the_worst(db: Db, ring: KeyRing) -> Recovery:
     jobs = db.scalars(select(Job.id).where(unwanted, Job.state.in_(ACTIVE_STATES))).all()
     for job_id in jobs:
         stop(db, job_id)
-    own_suspects = Suspect.erased_at.is_(None), Suspect.policy_id.is_(None)
+    own_suspects = SuspectRow.erased_at.is_(None), SuspectRow.policy_id.is_(None)
     secret_sets = SetRow.exposed_at.is_(None), SetRow.method == Method.KEYED
     return Recovery(
         log_size=size,
@@ -75,7 +84,7 @@ def assume_the_worst(db: Db, ring: KeyRing) -> Recovery:
         invitations=change(Case, Case.invitation_sha256.is_not(None), invitation_sha256=None),
         webhooks=change(Webhook, held_at=db.now),
         policies=change(PolicyRow, PolicyRow.erased_at.is_(None), held_at=db.now),
-        suspects=change(Suspect, *own_suspects, held_at=db.now),
+        suspects=change(SuspectRow, *own_suspects, held_at=db.now),
         jobs=len(jobs),
         sets=change(SetRow, *secret_sets, exposed_at=db.now),
     )

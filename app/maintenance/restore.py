@@ -17,7 +17,7 @@ from flare.app.jobs import leases
 from flare.app.jobs.tables import JobKind, JobState
 from flare.app.maintenance.backup import MANIFEST, Manifest, file_sha256
 from flare.app.maintenance.copying import copy_blobs, copy_rows
-from flare.app.maintenance.recovery import Recovery, assume_the_worst
+from flare.app.maintenance.recovery import Recovery, withdraw_uncertain
 from flare.app.sealing import KeyRing
 from flare.app.settings import SELF_CONTAINED, Settings, load_settings
 from flare.app.startup import naming_the_database, open_database, prepare_state
@@ -62,7 +62,7 @@ def restore_backup(
                 ring = _find_ring(db, settings, key)
                 installation = _new_installation(db, settings, unchanged=unchanged)
                 _free_jobs(db)
-                recovery = None if unchanged else assume_the_worst(db, ring)
+                recovery = None if unchanged else withdraw_uncertain(db, ring)
             install_ring(ring, key_file(settings, installation.id))
             copy_blobs(saved_blobs, open_store(settings), paths)
             os.sync()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import httpx
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_attempt
 
 from flare.app.outbound.addresses import Guard, parse_url
 from flare.app.settings import Settings
@@ -22,8 +23,8 @@ def _network() -> httpx.AsyncBaseTransport:
     return httpx.AsyncHTTPTransport(verify=_tls())
 
 
-class Line:
-    """A `flare.transport.HttpConnection`. It runs on asyncio, since only that can cut off a reply that drips."""
+class PinnedConnection:
+    """It runs on asyncio, since only that can cut off a reply that arrives slowly."""
 
     def __init__(
         self,
@@ -78,7 +79,8 @@ class Line:
         headers = self._headers.copy()
         if body is not None:
             headers.setdefault("Content-Type", "application/json")
-        while True:
+
+        async def send() -> httpx.Response:
             request = httpx.Request(
                 method,
                 url.copy_with(host=str(self._addresses[0])),
@@ -86,12 +88,14 @@ class Line:
                 content=body,
                 extensions={"sni_hostname": url.raw_host.decode()},
             )
-            try:
-                return await self._transport.handle_async_request(request)
-            except httpx.ConnectError:
-                if len(self._addresses) == 1:
-                    raise
-                del self._addresses[0]
+            return await self._transport.handle_async_request(request)
+
+        return await AsyncRetrying(
+            retry=retry_if_exception_type(httpx.ConnectError),
+            stop=stop_after_attempt(len(self._addresses)),
+            before_sleep=lambda _: self._addresses.remove(self._addresses[0]),
+            reraise=True,
+        )(send)
 
 
 @dataclass(frozen=True)
@@ -107,14 +111,16 @@ class Outbound:
         return url
 
     @contextmanager
-    def open(self, address: str, headers: Mapping[str, str]) -> Iterator[Line]:
+    def open(self, address: str, headers: Mapping[str, str]) -> Iterator[PinnedConnection]:
         """Checks the address afresh. Raises AddressError."""
         url = parse_url(address)
-        line = Line(url, self.guard.addresses(url), headers, self.transport(), self.seconds)
+        connection = PinnedConnection(
+            url, self.guard.addresses(url), headers, self.transport(), self.seconds
+        )
         try:
-            yield line
+            yield connection
         finally:
-            line.close()
+            connection.close()
 
 
 def open_outbound(settings: Settings) -> Outbound:

@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from flare.app.accounts.callers import Caller, Owner
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.holds import confirm
 from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
@@ -20,11 +20,11 @@ router = APIRouter(prefix="/policies", tags=["policies"])
 
 @router.post("", status_code=202, openapi_extra=FILE_BODY)
 async def add_policy(
-    owner: Owner, query: Annotated[UploadIn, Query()], once: Once, shared: Shared
+    owner: Owner, query: Annotated[UploadIn, Query()], idempotent: Idempotent, shared: Shared
 ) -> PolicyOut:
     """Upload a policy. A bad or ill-fitting file is refused here; `job` checks that it can play."""
     return await accept_upload(
-        once,
+        idempotent,
         query,
         PolicyOut,
         lambda db, upload: service.add_policy(db, shared.blobs, upload, account_id=owner.id),
@@ -46,6 +46,8 @@ def get_policy(caller: Caller, policy_id: Id, shared: Shared) -> PolicyOut:
 
 
 @router.post("/{policy_id}/confirm")
-def confirm_policy(caller: Caller, policy_id: Id, once: Once) -> PolicyOut:
+def confirm_policy(caller: Caller, policy_id: Id, idempotent: Idempotent) -> PolicyOut:
     """Keep a policy that a restore of the service put on hold."""
-    return once.write(PolicyOut, lambda db: confirm(db, PolicyRow, policy_id, account_id=caller.id))
+    return idempotent.write(
+        PolicyOut, lambda db: confirm(db, PolicyRow, policy_id, account_id=caller.id)
+    )

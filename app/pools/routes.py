@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from flare.app.accounts.callers import Admin
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.http.dependencies import Shared
 from flare.app.http.schemas import Id, ProfileIn
 from flare.app.pools import service
@@ -23,11 +23,11 @@ def get_pool(_: Admin, query: Annotated[ProfileIn, Query()], shared: Shared) -> 
 
 @router.post("/agents", status_code=202, openapi_extra=FILE_BODY)
 async def add_agent(
-    admin: Admin, query: Annotated[CandidateIn, Query()], once: Once, shared: Shared
+    admin: Admin, query: Annotated[CandidateIn, Query()], idempotent: Idempotent, shared: Shared
 ) -> AdmissionOut:
     """Offer an agent. `job` refuses one that cannot play, or copies a member. For admins."""
     return await accept_upload(
-        once,
+        idempotent,
         query,
         AdmissionOut,
         lambda db, upload: {
@@ -44,9 +44,9 @@ def remove_agent(_: Admin, agent_id: Id, shared: Shared) -> None:
 
 
 @router.post("/trainings", status_code=202)
-def train_agents(admin: Admin, wanted: TrainingIn, once: Once) -> TrainingOut:
+def train_agents(admin: Admin, wanted: TrainingIn, idempotent: Idempotent) -> TrainingOut:
     """Train agents from fresh seeds, and admit each one that can play. For admins."""
-    return once.write(
+    return idempotent.write(
         TrainingOut,
         lambda db: {"jobs": service.request_training(db, wanted, account_id=admin.id)},
         body=wanted,

@@ -1,7 +1,5 @@
 """Opening the commitment to a set that its owner made. A job then inspects the set itself."""
 
-import shlex
-
 from sqlalchemy import select
 
 from flare.app.blobs import Blobs
@@ -20,7 +18,7 @@ from flare.evidence.errors import CommitmentError
 from flare.evidence.kit import Kit
 from flare.evidence.statements import Registration
 from flare.formats.profile import Profile
-from flare.formats.reading import format_choices
+from flare.formats.reading import read_option
 from flare.formats.results import Method
 
 
@@ -66,7 +64,7 @@ def _require_registered(policy: PolicyRow, signed: Registration) -> None:
     if signed.policy.reading != policy.digests.reading:
         raise CommitmentError(
             f"{policy.name} was read otherwise than registered. Upload it again with "
-            f"--read {shlex.quote(format_choices(signed.policy.reading or {}))}."
+            f"{read_option(signed.policy.reading or {})}."
         )
 
 

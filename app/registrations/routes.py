@@ -4,7 +4,7 @@ from anyio.to_thread import run_sync
 from fastapi import APIRouter, Depends, Request
 
 from flare.app.accounts.callers import Caller, Owner
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.fingerprints.schemas import SetOut
 from flare.app.fingerprints.tables import RegistrationRow
 from flare.app.http.dependencies import Shared
@@ -28,9 +28,11 @@ async def _kit(_: Owner, request: Request, shared: Shared) -> Kit:
 
 
 @router.post("", status_code=201, openapi_extra=ENVELOPE_BODY)
-def register(owner: Owner, envelope: Signed, once: Once, shared: Shared) -> RegistrationOut:
+def register(
+    owner: Owner, envelope: Signed, idempotent: Idempotent, shared: Shared
+) -> RegistrationOut:
     """Log a signed `registration` statement, and get its receipt."""
-    return once.write(
+    return idempotent.write(
         RegistrationOut,
         lambda db: service.register(db, shared.ring, envelope, owner=owner),
         body=envelope.digest(),
@@ -69,11 +71,11 @@ def reveal_set(
     registration_id: Id,
     policy_id: Id,
     kit: Annotated[Kit, Depends(_kit)],
-    once: Once,
+    idempotent: Idempotent,
     shared: Shared,
 ) -> SetOut:
     """Reveal a set of your own making, for an uploaded policy. `job` refuses a false claim."""
-    return once.write(
+    return idempotent.write(
         SetOut,
         lambda db: reveal(
             db, shared.blobs, registration_id, kit, policy_id=policy_id, account_id=owner.id

@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from flare.app.accounts.callers import Caller, Owner
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.database import Db
 from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
@@ -21,7 +21,9 @@ router = APIRouter(prefix="/signing-keys", tags=["signing keys"])
 
 
 @router.post("", status_code=201, openapi_extra=ENVELOPE_BODY)
-def add_signing_key(owner: Owner, envelope: Signed, once: Once, shared: Shared) -> SigningKeyOut:
+def add_signing_key(
+    owner: Owner, envelope: Signed, idempotent: Idempotent, shared: Shared
+) -> SigningKeyOut:
     """Add a key with a `key-event` that it signed, or rotate with one that both keys signed.
 
     The account's webhooks get `signing_key.added`.
@@ -34,7 +36,7 @@ def add_signing_key(owner: Owner, envelope: Signed, once: Once, shared: Shared) 
         emit(db, Event.SIGNING_KEY_ADDED, data, to=[owner.id])
         return key
 
-    return once.write(SigningKeyOut, add, body=envelope.digest())
+    return idempotent.write(SigningKeyOut, add, body=envelope.digest())
 
 
 @router.get("")
@@ -65,8 +67,10 @@ def draft_key_event(
 
 
 @router.post("/{key_id}/revoke")
-def revoke_signing_key(caller: Caller, key_id: Id, once: Once, shared: Shared) -> SigningKeyOut:
+def revoke_signing_key(
+    caller: Caller, key_id: Id, idempotent: Idempotent, shared: Shared
+) -> SigningKeyOut:
     """Revoke a key, by its `id` or its `key_id`. What it signed before still counts."""
-    return once.write(
+    return idempotent.write(
         SigningKeyOut, lambda db: service.revoke_owner_key(db, shared.ring, key_id, caller=caller)
     )

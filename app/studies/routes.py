@@ -1,7 +1,7 @@
 from fastapi import APIRouter, Response
 
 from flare.app.accounts.callers import Admin, Caller, Owner
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id
@@ -14,9 +14,9 @@ router = APIRouter(tags=["studies"])
 
 
 @router.post("/robustness-reports", status_code=202)
-def request_report(owner: Owner, wanted: ReportIn, once: Once) -> ReportOut:
+def request_report(owner: Owner, wanted: ReportIn, idempotent: Idempotent) -> ReportOut:
     """Attack your own policy as a thief would. It spends no mask, and nothing enters the log."""
-    return once.write(
+    return idempotent.write(
         ReportOut, lambda db: service.request_report(db, wanted, account_id=owner.id), body=wanted
     )
 
@@ -50,10 +50,10 @@ def get_report_plot(caller: Caller, report_id: Id, shared: Shared) -> Response:
 
 @router.post("/experiments", status_code=202)
 def request_experiment(
-    admin: Admin, wanted: ExperimentIn, once: Once, shared: Shared
+    admin: Admin, wanted: ExperimentIn, idempotent: Idempotent, shared: Shared
 ) -> ExperimentOut:
     """Have a worker run one of the papers' experiments, on the pool's agents. For admins."""
-    return once.write(
+    return idempotent.write(
         ExperimentOut,
         lambda db: service.request_experiment(
             db, wanted, account_id=admin.id, max_seconds=shared.settings.long_job_seconds

@@ -3,7 +3,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from flare.app.accounts.callers import Caller, Owner
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.holds import confirm
 from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
@@ -11,7 +11,7 @@ from flare.app.http.schemas import Id
 from flare.app.records import get_owned
 from flare.app.suspects import service
 from flare.app.suspects.schemas import RemoteIn, SuspectOut
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.uploads.schemas import UploadIn
 from flare.app.uploads.service import FILE_BODY, accept_upload
 
@@ -20,11 +20,11 @@ router = APIRouter(prefix="/suspects", tags=["suspects"])
 
 @router.post("", status_code=201, openapi_extra=FILE_BODY)
 async def add_suspect(
-    owner: Owner, query: Annotated[UploadIn, Query()], once: Once, shared: Shared
+    owner: Owner, query: Annotated[UploadIn, Query()], idempotent: Idempotent, shared: Shared
 ) -> SuspectOut:
     """Upload a suspect, under your policy's profile. A bad or ill-fitting file is refused."""
     return await accept_upload(
-        once,
+        idempotent,
         query,
         SuspectOut,
         lambda db, upload: service.add_suspect(db, shared.blobs, upload, account_id=owner.id),
@@ -32,10 +32,12 @@ async def add_suspect(
 
 
 @router.post("/remote", status_code=201)
-def add_remote_suspect(owner: Owner, wanted: RemoteIn, once: Once, shared: Shared) -> SuspectOut:
+def add_remote_suspect(
+    owner: Owner, wanted: RemoteIn, idempotent: Idempotent, shared: Shared
+) -> SuspectOut:
     """Add a suspect that answers at an address. Nothing is sent to it until a verification."""
     profile, address = wanted.resolved(), service.checked_address(shared.outbound, wanted)
-    return once.write(
+    return idempotent.write(
         SuspectOut,
         lambda db: service.add_remote(
             db, shared.blobs, wanted, profile, address=address, account_id=owner.id
@@ -49,17 +51,21 @@ def add_remote_suspect(owner: Owner, wanted: RemoteIn, once: Once, shared: Share
 def list_suspects(caller: Caller, paging: Paging, shared: Shared) -> Page[SuspectOut]:
     """The suspects that you supplied."""
     with shared.database.reading() as db:
-        return owned_page(db, Suspect, paging, SuspectOut, account_id=caller.id)
+        return owned_page(db, SuspectRow, paging, SuspectOut, account_id=caller.id)
 
 
 @router.get("/{suspect_id}")
 def get_suspect(caller: Caller, suspect_id: Id, shared: Shared) -> SuspectOut:
     """One suspect."""
     with shared.database.reading() as db:
-        return SuspectOut.model_validate(get_owned(db, Suspect, suspect_id, account_id=caller.id))
+        return SuspectOut.model_validate(
+            get_owned(db, SuspectRow, suspect_id, account_id=caller.id)
+        )
 
 
 @router.post("/{suspect_id}/confirm")
-def confirm_suspect(caller: Caller, suspect_id: Id, once: Once) -> SuspectOut:
+def confirm_suspect(caller: Caller, suspect_id: Id, idempotent: Idempotent) -> SuspectOut:
     """Keep a suspect that a restore of the service put on hold."""
-    return once.write(SuspectOut, lambda db: confirm(db, Suspect, suspect_id, account_id=caller.id))
+    return idempotent.write(
+        SuspectOut, lambda db: confirm(db, SuspectRow, suspect_id, account_id=caller.id)
+    )

@@ -7,7 +7,7 @@ from flare.app.outbound.connections import Outbound
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import new_id
 from flare.app.suspects.schemas import Credentials, RemoteIn
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.uploads.schemas import Upload
 from flare.app.uploads.tables import FileColumns
 from flare.errors import PolicyMismatchError
@@ -16,7 +16,7 @@ from flare.formats.profile import Profile
 _MAX_ADDRESS = 2048
 
 
-def add_suspect(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> Suspect:
+def add_suspect(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> SuspectRow:
     return _add(db, account_id, identity=upload.description.digest, **upload.keep(blobs))
 
 
@@ -35,7 +35,7 @@ def checked_address(outbound: Outbound, wanted: RemoteIn) -> str:
 
 def add_remote(
     db: Db, blobs: Blobs, wanted: RemoteIn, profile: Profile, *, address: str, account_id: str
-) -> Suspect:
+) -> SuspectRow:
     """Nothing is sent to the agent until a verification."""
     endpoint = wanted.endpoint
     if endpoint.protocol == "oip":
@@ -54,15 +54,15 @@ def add_remote(
     return suspect
 
 
-def as_suspect(db: Db, policy: PolicyRow) -> Suspect:
+def as_suspect(db: Db, policy: PolicyRow) -> SuspectRow:
     """A registered policy, as a suspect that its own owner supplied."""
-    if earlier := db.scalar(select(Suspect).filter_by(policy_id=policy.id)):
+    if earlier := db.scalar(select(SuspectRow).filter_by(policy_id=policy.id)):
         return earlier
     file = {column: getattr(policy, column) for column in FileColumns.__annotations__}
     return _add(db, policy.account_id, identity=policy.digest, policy_id=policy.id, **file)
 
 
-def require_same_profile(policy: PolicyRow, other: PolicyRow | Suspect) -> None:
+def require_same_profile(policy: PolicyRow, other: PolicyRow | SuspectRow) -> None:
     ours, theirs = (Profile.model_validate(row.profile) for row in (policy, other))
     if ours != theirs:
         raise PolicyMismatchError(
@@ -71,8 +71,8 @@ def require_same_profile(policy: PolicyRow, other: PolicyRow | Suspect) -> None:
         )
 
 
-def _add(db: Db, account_id: str, **columns: object) -> Suspect:
-    suspect = Suspect(id=new_id("sus"), created_at=db.now, account_id=account_id, **columns)
+def _add(db: Db, account_id: str, **columns: object) -> SuspectRow:
+    suspect = SuspectRow(id=new_id("sus"), created_at=db.now, account_id=account_id, **columns)
     db.add(suspect)
     db.flush()
     return suspect

@@ -8,7 +8,7 @@ from flare.evidence import statements
 from flare.formats.reading import choices_of
 
 
-class Suspect(Erasable):
+class SuspectRow(Erasable):
     """A file or an endpoint. `account_id` is the party who supplied it."""
 
     __tablename__ = "suspects"
@@ -35,7 +35,7 @@ class Suspect(Erasable):
 
     supplier: Mapped[Account] = relationship()
 
-    def is_same_as(self, other: "Suspect") -> bool:
+    def is_same_as(self, other: "SuspectRow") -> bool:
         """One address, or one file read in one way. Equal weights can still act differently."""
         ours, theirs = ((s.identity, s.file_sha256, choices_of(s.reading)) for s in (self, other))
         return ours == theirs

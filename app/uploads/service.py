@@ -16,7 +16,7 @@ from sqlalchemy import delete
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.blobs import Staged
 from flare.app.database import Db
 from flare.app.errors import UnavailableError
@@ -45,43 +45,48 @@ _Shape = TypeVar("_Shape", bound=BaseModel)
 
 
 async def accept_upload(
-    once: Once, query: UploadIn, shape: type[_Shape], record: Callable[[Db, Upload], object]
+    idempotent: Idempotent,
+    query: UploadIn,
+    shape: type[_Shape],
+    record: Callable[[Db, Upload], object],
 ) -> _Shape:
     """Receive the body, have it checked, and call `record` in the request's transaction.
 
     The staged file is gone afterwards, so `record` keeps it or hands it to a job.
     """
-    shared = once.shared
+    shared = idempotent.shared
     profile = await run_sync(query.resolved)
     job_id = new_id("job")
-    await run_sync(_refuse_early, once)
+    await run_sync(_refuse_early, idempotent)
 
     def admit(db: Db, upload: Upload) -> object:
-        shared.require_room(db, once.caller.id, upload.file.size_bytes)
+        shared.require_room(db, idempotent.caller.id, upload.file.size_bytes)
         return record(db, upload)
 
     try:
-        staged = await _receive(once.request, shared, job_id)
-        if earlier := await run_sync(lambda: once.recall(shape, body=staged.sha256)):
+        staged = await _receive(idempotent.request, shared, job_id)
+        if earlier := await run_sync(lambda: idempotent.recall(shape, body=staged.sha256)):
             return earlier
         unread = Unread(name=query.name, profile=profile, file=staged, read=query.read)
-        description = await _describe(shared, unread, job_id=job_id, account_id=once.caller.id)
+        description = await _describe(
+            shared, unread, job_id=job_id, account_id=idempotent.caller.id
+        )
         upload = Upload(**dict(unread), description=description)
         return await run_sync(
-            lambda: once.write(shape, lambda db: admit(db, upload), body=staged.sha256)
+            lambda: idempotent.write(shape, lambda db: admit(db, upload), body=staged.sha256)
         )
     finally:
         with anyio.CancelScope(shield=True):
             await run_sync(_forget, shared, job_id)
 
 
-def _refuse_early(once: Once) -> None:
+def _refuse_early(idempotent: Idempotent) -> None:
     """Before the body is read. A repeat stores nothing, so no quota refuses it."""
-    settings = once.shared.settings
-    declared = int(once.request.headers.get("content-length", 0))
-    with once.shared.database.reading() as db:
-        if declared <= settings.max_upload_bytes and not once.is_repeat(db):
-            once.shared.require_room(db, once.caller.id, declared)
+    settings = idempotent.shared.settings
+    declared = int(idempotent.request.headers.get("content-length", 0))
+    with idempotent.shared.database.reading() as db:
+        if declared <= settings.max_upload_bytes and not idempotent.is_repeat(db):
+            idempotent.shared.require_room(db, idempotent.caller.id, declared)
 
 
 async def _receive(request: Request, shared: Resources, job_id: str) -> Staged:

@@ -6,7 +6,7 @@ from flare.app.errors import DamagedError
 from flare.app.fingerprints.tables import RegistrationRow
 from flare.app.log import service as log
 from flare.app.sealing import KeyRing
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.tables import Verification
 from flare.app.version import software_version
 from flare.evidence import statements
@@ -19,7 +19,7 @@ def log_acceptance(
     db: Db,
     ring: KeyRing,
     registration: RegistrationRow,
-    suspect: Suspect,
+    suspect: SuspectRow,
     *,
     by: Account,
     nonce: int,

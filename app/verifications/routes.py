@@ -1,7 +1,7 @@
 from fastapi import APIRouter
 
 from flare.app.accounts.callers import Caller, Owner
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id
@@ -17,10 +17,10 @@ router = APIRouter(prefix="/verifications", tags=["verifications"])
 
 @router.post("", status_code=202)
 def request_verification(
-    owner: Owner, wanted: VerificationIn, once: Once, shared: Shared
+    owner: Owner, wanted: VerificationIn, idempotent: Idempotent, shared: Shared
 ) -> VerificationOut:
     """Ask whether a suspect is a copy of the policy behind a fingerprint set."""
-    return once.write(
+    return idempotent.write(
         VerificationOut,
         lambda db: service.request_verification(db, shared.ring, wanted, owner=owner),
         body=wanted,

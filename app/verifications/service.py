@@ -12,7 +12,7 @@ from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned, get_row, new_id
 from flare.app.sealing import KeyRing
 from flare.app.suspects.service import require_same_profile
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 from flare.app.verifications.evidence import log_acceptance
 from flare.app.verifications.schemas import VerificationIn
 from flare.app.verifications.tables import Verification
@@ -23,11 +23,11 @@ def request_verification(
     db: Db, ring: KeyRing, wanted: VerificationIn, *, owner: Account
 ) -> Verification:
     fingerprints = get_registered_set(db, wanted.set_id, account_id=owner.id)
-    suspect = get_owned(db, Suspect, wanted.suspect_id, account_id=owner.id)
+    suspect = get_owned(db, SuspectRow, wanted.suspect_id, account_id=owner.id)
     return accept(db, ring, fingerprints, suspect, requester=owner)
 
 
-def require_testable(db: Db, fingerprints: SetRow, suspect: Suspect) -> None:
+def require_testable(db: Db, fingerprints: SetRow, suspect: SuspectRow) -> None:
     require_same_profile(fingerprints.policy, suspect)
     if suspect.erased_at:
         raise ConflictError(f"The suspect {suspect.id} has been erased. Add it again.")
@@ -43,7 +43,7 @@ def require_testable(db: Db, fingerprints: SetRow, suspect: Suspect) -> None:
 
 
 def accept(
-    db: Db, ring: KeyRing, fingerprints: SetRow, suspect: Suspect, *, requester: Account
+    db: Db, ring: KeyRing, fingerprints: SetRow, suspect: SuspectRow, *, requester: Account
 ) -> Verification:
     """The nonce is drawn here, after the suspect is fixed, and logged before any query.
 

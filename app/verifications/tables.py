@@ -4,7 +4,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 from flare.app.fingerprints.tables import SetRow
 from flare.app.jobs.tables import MadeByJob
 from flare.app.records import Json, Owned, Position
-from flare.app.suspects.tables import Suspect
+from flare.app.suspects.tables import SuspectRow
 
 
 class Verification(MadeByJob, Owned):
@@ -25,4 +25,4 @@ class Verification(MadeByJob, Owned):
     sample_frames: Mapped[list[Json] | None] = mapped_column("exhibits", JSON(none_as_null=True))
 
     fingerprints: Mapped[SetRow] = relationship()
-    suspect: Mapped[Suspect] = relationship()
+    suspect: Mapped[SuspectRow] = relationship()

@@ -22,7 +22,7 @@ _KEPT_ATTEMPTS = 50
 
 
 @dataclass(frozen=True)
-class Parcel:
+class SignedDelivery:
     delivery_id: str
     url: str = field(repr=False)
     headers: dict[str, str]
@@ -60,16 +60,16 @@ def next_due(db: Db) -> Delivery | None:
     return db.scalar(due.limit(1))
 
 
-def take_next(db: Db, ring: KeyRing, *, hold_seconds: float) -> Parcel | None:
-    """Sign the delivery that is longest due. Unless `settle` follows, it falls due again."""
+def take_next(db: Db, ring: KeyRing, *, hold_seconds: float) -> SignedDelivery | None:
+    """Sign the delivery that is longest due. If no attempt is recorded, it falls due again."""
     if (delivery := next_due(db)) is None:
         return None
     delivery.due_at, webhook = db.now + timedelta(seconds=hold_seconds), delivery.webhook
 
     def fail(fault: str) -> None:
-        """Left due, it would stay first in line, and hold up every other delivery."""
+        """Left due, it would stay first in the queue, and hold up every other delivery."""
         failed = Attempt(time=db.now, status=None, fault=fault)
-        settle(db, delivery.id, failed, first_pause_seconds=hold_seconds)
+        record_attempt(db, delivery.id, failed, first_pause_seconds=hold_seconds)
 
     if webhook.held_at:
         fail("The service was restored from a backup. Rotate the webhook's secret to resume.")
@@ -87,10 +87,12 @@ def take_next(db: Db, ring: KeyRing, *, hold_seconds: float) -> Parcel | None:
         "webhook-timestamp": str(int(db.now.timestamp())),
         "webhook-signature": " ".join(s.sign(delivery.id, db.now, delivery.body) for s in signers),
     }
-    return Parcel(delivery.id, webhook.url, headers, delivery.body.encode())
+    return SignedDelivery(delivery.id, webhook.url, headers, delivery.body.encode())
 
 
-def settle(db: Db, delivery_id: str, attempt: Attempt, *, first_pause_seconds: float) -> None:
+def record_attempt(
+    db: Db, delivery_id: str, attempt: Attempt, *, first_pause_seconds: float
+) -> None:
     """Each pause is four times the last, up to a day."""
     delivery = db.get(Delivery, delivery_id)
     if delivery is None:

@@ -2,7 +2,7 @@ from fastapi import APIRouter
 from sqlalchemy import select
 
 from flare.app.accounts.callers import Caller, Owner
-from flare.app.accounts.idempotency import Once
+from flare.app.accounts.idempotency import Idempotent
 from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page, page_of
 from flare.app.http.schemas import Id
@@ -15,10 +15,12 @@ router = APIRouter(prefix="/webhooks", tags=["webhooks"])
 
 
 @router.post("", status_code=201)
-def add_webhook(owner: Owner, wanted: WebhookIn, once: Once, shared: Shared) -> SecretOut:
+def add_webhook(
+    owner: Owner, wanted: WebhookIn, idempotent: Idempotent, shared: Shared
+) -> SecretOut:
     """Have events posted to an address, signed as Standard Webhooks. Keep the `secret`."""
     shared.outbound.check(wanted.url)
-    return once.write(
+    return idempotent.write(
         SecretOut,
         lambda db: service.add_webhook(db, shared.ring, wanted, account_id=owner.id),
         body=wanted,
@@ -48,9 +50,11 @@ def remove_webhook(caller: Caller, webhook_id: Id, shared: Shared) -> None:
 
 
 @router.post("/{webhook_id}/rotate")
-def rotate_webhook_secret(caller: Caller, webhook_id: Id, once: Once, shared: Shared) -> SecretOut:
+def rotate_webhook_secret(
+    caller: Caller, webhook_id: Id, idempotent: Idempotent, shared: Shared
+) -> SecretOut:
     """Get a new secret. The previous one also signs for 24 hours."""
-    return once.write(
+    return idempotent.write(
         SecretOut,
         lambda db: service.rotate_secret(db, shared.ring, webhook_id, account_id=caller.id),
         withhold={"secret"},
@@ -58,9 +62,9 @@ def rotate_webhook_secret(caller: Caller, webhook_id: Id, once: Once, shared: Sh
 
 
 @router.post("/{webhook_id}/test", status_code=202)
-def send_test_event(caller: Caller, webhook_id: Id, once: Once) -> DeliveryOut:
+def send_test_event(caller: Caller, webhook_id: Id, idempotent: Idempotent) -> DeliveryOut:
     """Queue a `webhook.test` event."""
-    return once.write(
+    return idempotent.write(
         DeliveryOut, lambda db: service.send_test(db, webhook_id, account_id=caller.id)
     )
 
@@ -77,8 +81,10 @@ def list_deliveries(
 
 
 @router.post("/{webhook_id}/deliveries/{delivery_id}/redeliver", status_code=202)
-def redeliver(caller: Caller, webhook_id: Id, delivery_id: Id, once: Once) -> DeliveryOut:
+def redeliver(
+    caller: Caller, webhook_id: Id, delivery_id: Id, idempotent: Idempotent
+) -> DeliveryOut:
     """Send it again now, under the same `webhook-id`."""
-    return once.write(
+    return idempotent.write(
         DeliveryOut, lambda db: service.redeliver(db, webhook_id, delivery_id, account_id=caller.id)
     )

@@ -19,7 +19,7 @@ from flare.app.stores import paths_in
 from flare.app.tables import SetRow, Verification
 from flare.core.memory import keep_freed_memory
 from flare.progress import silent
-from flare.worker.handlers import KINDS
+from flare.worker.handlers import HANDLERS
 from flare.worker.messages import Order
 from scripts.parties import AGENTS, Claimant, enrol
 from scripts.servers import Servers
@@ -85,8 +85,8 @@ def _direct_call(site: Site, job_id: str, data: Path) -> Callable[[], object]:
     copy_blobs(resources.blobs.store, blobs.store, paths_in(resources.blobs.store))
     with resources.database.reading() as db:
         job = get_row(db, Job, job_id)
-        task = KINDS[job.kind].plan(db, resources, job)
-    order = Order(job_id=job.id, seed=int(job.seed), task=task)
+        request = HANDLERS[job.kind].plan(db, resources, job)
+    order = Order(job_id=job.id, seed=int(job.seed), request=request)
     return lambda: compute(order, settings, blobs, silent)
 
 

@@ -62,14 +62,14 @@ def measure(servers: Servers, folder: Path) -> Iterator[Record]:
                 url = url_of(LOOPBACK, listener)
                 clients.append({r: stack.enter_context(connect(url, k)) for r, k in keys.items()})
             for name, (role, path) in reads.items():
-                turns = [
+                rounds = [
                     [
                         _milliseconds(each[role], path.format(middle=_FIRST + size // 2))
                         for each, size in zip(clients, _SIZES, strict=True)
                     ]
                     for _ in range(_REPEATS)
                 ]
-                small, large = (statistics.median(times) for times in zip(*turns, strict=True))
+                small, large = (statistics.median(times) for times in zip(*rounds, strict=True))
                 times = {"small_ms": round(small, 1), "large_ms": round(large, 1)}
                 yield {
                     "name": name,

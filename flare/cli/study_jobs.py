@@ -18,7 +18,7 @@ from flare.worker.context import Context
 _OUTCOMES = TypeAdapter(list[AttackResult])
 
 
-def report(context: Context, task: messages.ReportTask) -> messages.Reported:
+def report(context: Context, request: messages.ReportRequest) -> messages.Reported:
     """Copies of the policy stay in memory, since the scratch folder is not encrypted.
 
     A retry goes on after the last attack that was finished.
@@ -26,17 +26,17 @@ def report(context: Context, task: messages.ReportTask) -> messages.Reported:
     # Only this job needs matplotlib, which is slow to load and writes to the home folder.
     from flare.core.experiments.robustness_plot import plot_robustness
 
-    pool, seed = context.pool(task.pool), draw_seed(stream(context.seed, "robustness"))
+    pool, seed = context.pool(request.pool), draw_seed(stream(context.seed, "robustness"))
     desk = Desk(
         pool.profile,
-        task.size,
-        scale_of(task.size, pool.profile),
+        request.size,
+        scale_of(request.size, pool.profile),
         seed,
         None,
         context.device,
         context.progress,
     )
-    given = Given({"policy": context.network(task.owner, pool.profile)}, pool=pool)
+    given = Given({"policy": context.network(request.owner, pool.profile)}, pool=pool)
     lab = Lab(desk, gather_victims(desk, given)[0])
     outcomes = _OUTCOMES.validate_json(context.blobs.read_notes(context.job_id) or b"[]")
     for outcome in try_attacks(lab, usual_attacks(lab)[len(outcomes) :]):
@@ -47,14 +47,14 @@ def report(context: Context, task: messages.ReportTask) -> messages.Reported:
     )
 
 
-def experiment(context: Context, task: messages.ExperimentTask) -> messages.Tabled:
-    plan, pool = task.plan, context.pool(task.pool)
+def experiment(context: Context, request: messages.ExperimentRequest) -> messages.Tabled:
+    plan, pool = request.plan, context.pool(request.pool)
     desk = Desk(
         plan.profile,
         plan.size,
         plan.scale,
         plan.seed,
-        Store(task.folder),
+        Store(request.folder),
         context.device,
         context.progress,
     )

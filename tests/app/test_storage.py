@@ -117,7 +117,7 @@ def test_bad_setting_names_its_variable_and_no_secret(
     assert "hunter2" not in str(caught.value)
 
 
-def test_writers_take_turns_across_processes(resources):
+def test_one_writer_runs_at_a_time_across_processes(resources):
     """Each reads a count and then writes on the strength of it, through engines of their own."""
     account_id = make_key(resources).account.id
 

@@ -89,11 +89,11 @@ def test_pauses_grow_and_secrets_outlive_a_new_encryption_key(backend, tmp_path)
     with open_resources(settings, clock=lambda: now) as resources:
         while True:
             with resources.database.writing() as db:
-                parcel = outbox.take_next(db, resources.ring, hold_seconds=1)
+                signed = outbox.take_next(db, resources.ring, hold_seconds=1)
                 assert outbox.take_next(db, resources.ring, hold_seconds=1) is None
-                signatures.append(len(parcel.headers["webhook-signature"].split()))
+                signatures.append(len(signed.headers["webhook-signature"].split()))
                 failed = Attempt(time=now, status=None, fault="down")
-                outbox.settle(db, delivery_id, failed, first_pause_seconds=5)
+                outbox.record_attempt(db, delivery_id, failed, first_pause_seconds=5)
                 delivery = db.get(Delivery, delivery_id)
             if delivery.due_at is None:
                 break

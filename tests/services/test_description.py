@@ -34,7 +34,7 @@ FOR_JUDGES = "/(invitation|first-seen|rulings)$|}/verifications(/cancel)?$"
 IDS = {
     "policy_id": tables.PolicyRow,
     "set_id": tables.SetRow,
-    "suspect_id": tables.Suspect,
+    "suspect_id": tables.SuspectRow,
     "registration_id": tables.RegistrationRow,
     "verification_id": tables.Verification,
     "job_id": tables.Job,

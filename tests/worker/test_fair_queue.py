@@ -6,11 +6,11 @@ from flare.app.jobs.service import stop, submit
 from flare.app.jobs.tables import Job, JobKind
 from flare.app.lanes import Lane
 from flare.worker.broker import QUEUES, Queue
-from flare.worker.slots import Crew
+from flare.worker.slots import LaneSlots
 from tests.app.harness import make_key
 
 
-class Line:
+class JobQueue:
     def __init__(self, resources):
         self.database = resources.database
         self.accounts = {name: make_key(resources).account.id for name in "abc"}
@@ -32,42 +32,42 @@ class Line:
 
 
 @pytest.fixture
-def line(resources):
-    return Line(resources)
+def queue(resources):
+    return JobQueue(resources)
 
 
-def test_one_owners_many_jobs_do_not_starve_anothers_one(line):
-    line.add("a", 200)
-    assert line.start(10) == "a" * 10
-    line.add("b")
-    line.add("c", 3)
-    assert line.start(9) == "abcacacaa"
+def test_one_owners_many_jobs_do_not_starve_anothers_one(queue):
+    queue.add("a", 200)
+    assert queue.start(10) == "a" * 10
+    queue.add("b")
+    queue.add("c", 3)
+    assert queue.start(9) == "abcacacaa"
 
 
-def test_steady_newcomer_does_not_starve_a_backlog(line):
-    line.add("a", 5)
+def test_steady_newcomer_does_not_starve_a_backlog(queue):
+    queue.add("a", 5)
     order = ""
     for _ in range(3):
-        line.add("b")
-        order += line.start(2)
+        queue.add("b")
+        order += queue.start(2)
     assert order == "ababab"
 
 
-def test_job_waits_for_the_one_before_it_and_is_announced_when_that_ends(line):
-    first, heard = line.add("a"), []
-    line.add("b", lane=Lane.REMOTE, after_id=first)
-    line.database.on_queued(heard.append)
-    assert line.start(lane=Lane.REMOTE) == ""
-    with line.database.writing() as db:
+def test_job_waits_for_the_one_before_it_and_is_announced_when_that_ends(queue):
+    first, heard = queue.add("a"), []
+    queue.add("b", lane=Lane.REMOTE, after_id=first)
+    queue.database.on_queued(heard.append)
+    assert queue.start(lane=Lane.REMOTE) == ""
+    with queue.database.writing() as db:
         stop(db, first)
-    assert (heard, line.start(lane=Lane.REMOTE)) == ([Lane.REMOTE], "b")
+    assert (heard, queue.start(lane=Lane.REMOTE)) == ([Lane.REMOTE], "b")
 
 
-def test_one_owners_slow_endpoints_leave_slots_for_others(line):
-    line.add("a", 5, lane=Lane.REMOTE)
-    assert line.start(4, Lane.REMOTE) == "aa"
-    line.add("b", lane=Lane.REMOTE)
-    assert line.start(4, Lane.REMOTE) == "b"
+def test_one_owners_slow_endpoints_leave_slots_for_others(queue):
+    queue.add("a", 5, lane=Lane.REMOTE)
+    assert queue.start(4, Lane.REMOTE) == "aa"
+    queue.add("b", lane=Lane.REMOTE)
+    assert queue.start(4, Lane.REMOTE) == "b"
 
 
 def test_every_lane_has_a_queue_and_no_remote_suspect_gets_a_gpu():
@@ -80,18 +80,18 @@ def test_training_leaves_a_slot_for_verdicts(slots, trainings):
     open_lanes = []
 
     def train_and_try_another(lane):
-        open_lanes.append(crew.open_lanes())
-        crew.work(lane)
+        open_lanes.append(lane_slots.open_lanes())
+        lane_slots.work(lane)
         return True
 
-    crew = Crew([Lane.WORK, Lane.TRAINING], slots, train_and_try_another)
-    crew.work(Lane.TRAINING)
+    lane_slots = LaneSlots([Lane.WORK, Lane.TRAINING], slots, train_and_try_another)
+    lane_slots.work(Lane.TRAINING)
     assert (len(open_lanes), open_lanes[-1]) == (trainings, [Lane.WORK] if slots > 1 else [])
 
 
-def test_lanes_take_turns_in_a_single_slot():
+def test_lanes_alternate_in_a_single_slot():
     ran = []
-    crew = Crew([Lane.WORK, Lane.CHECKS], 1, ran.append)
+    lane_slots = LaneSlots([Lane.WORK, Lane.CHECKS], 1, ran.append)
     for _ in range(4):
-        crew.work(crew.open_lanes()[0])
+        lane_slots.work(lane_slots.open_lanes()[0])
     assert ran == [Lane.WORK, Lane.CHECKS] * 2

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from flare.app.accounts.idempotency import Reply
+from flare.app.accounts.idempotency import StoredReply
 from flare.app.accounts.tables import Account
 from flare.app.jobs import leases
 from flare.app.jobs.service import cancel, submit
@@ -117,8 +117,8 @@ def test_sweeper_clears_only_what_no_job_needs(world):
 
 def test_idempotent_replies_are_kept_for_a_day(world):
     key = {"account_id": world.account_id, "key": "k"}
-    world.do(lambda db: db.add(Reply(**key, created_at=db.now, request_sha256="", body={})))
+    world.do(lambda db: db.add(StoredReply(**key, created_at=db.now, request_sha256="", body={})))
     world.sweep_after(hours=23)
-    assert world.do(lambda db: db.get(Reply, key))
+    assert world.do(lambda db: db.get(StoredReply, key))
     world.sweep_after(hours=2)
-    assert not world.do(lambda db: db.get(Reply, key))
+    assert not world.do(lambda db: db.get(StoredReply, key))

@@ -85,13 +85,13 @@ def recover(
     ] = False,
 ) -> None:
     """Go on with a database that was rolled back. Keys are revoked, and policies put on hold."""
-    from flare.app.recovery import service
+    from flare.app.maintenance.recovery import recover as recover_database
 
     with (
         opened(data, alone=True, may_be_rolled_back=True) as resources,
         resources.database.writing() as db,
     ):
-        recovery = service.recover(db, resources.ring, resources.settings, force=force)
+        recovery = recover_database(db, resources.ring, resources.settings, force=force)
     _show_recovery(recovery, data)
     doctor(data)
 

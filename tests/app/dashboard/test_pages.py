@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from flare.app.tables import Session
+from flare.app.tables import BrowserSession
 from flare.client import Client
 from tests.app.court import AWKWARD
 from tests.app.dashboard.browsing import Visitor
@@ -30,7 +30,7 @@ def test_session_cookie_is_new_private_and_ends(service, party, admin):
 
         browser.submit("/sign-in", key=judge.key.secret)
         with service.resources.database.writing() as db:
-            db.query(Session).filter_by(key_id=judge.key.id).one().ends_at = db.now
+            db.query(BrowserSession).filter_by(key_id=judge.key.id).one().ends_at = db.now
         assert browser.get("/cases").status_code == 303
         late = browser.submit("/cases/cas_1/rule", reasons="Long thoughts.")
         assert (late.status_code, "Long thoughts." in late.text) == (401, True)

@@ -5,8 +5,8 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import MetaData, select
 
-from flare.app.erasure.service import shred
-from flare.app.erasure.tables import DoomedBlob
+from flare.app.erasure.service import delete_pending_blobs
+from flare.app.erasure.tables import PendingDeletion
 from flare.app.jobs import leases
 from flare.app.jobs.service import submit
 from flare.app.jobs.tables import Job, JobKind, JobState
@@ -129,9 +129,9 @@ def test_erasure_during_a_backup_leaves_it_whole(old, source, tmp_path, monkeypa
         with source.database.writing() as db:
             verification = db.get(Verification, old.verification_id)
             if verification.transcript_sha256:
-                db.add(DoomedBlob(sha256=verification.transcript_sha256))
+                db.add(PendingDeletion(sha256=verification.transcript_sha256))
                 verification.transcript_sha256 = None
-                shred(db, source.blobs)
+                delete_pending_blobs(db, source.blobs)
         return paths_in(store)
 
     monkeypatch.setattr(backup, "paths_in", erase_then_list)

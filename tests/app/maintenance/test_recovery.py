@@ -22,7 +22,7 @@ from flare.app.holds import confirm
 from flare.app.jobs.tables import JobState
 from flare.app.log.service import service_keys
 from flare.app.maintenance.backup import make_backup
-from flare.app.maintenance.recovery import assume_the_worst
+from flare.app.maintenance.recovery import withdraw_uncertain
 from flare.app.maintenance.restore import restore_backup
 from flare.app.settings import load_settings
 from flare.app.signing.service import rotate_service_key
@@ -34,7 +34,7 @@ from flare.app.tables import (
     PolicyRow,
     SetRow,
     SigningKey,
-    Suspect,
+    SuspectRow,
     Verification,
     Webhook,
 )
@@ -152,18 +152,18 @@ def test_restore_ends_sessions_invitations_verifications_and_webhook_secrets(sou
         assert "Rotate the webhook's secret" in delivery.attempts[-1]["fault"]
         webhooks.rotate_secret(db, resources.ring, hook.id, **mine)
         webhooks.redeliver(db, hook.id, delivery.id, **mine)
-        parcel = outbox.take_next(db, resources.ring, hold_seconds=9)
-        assert len(parcel.headers["webhook-signature"].split()) == 1
+        signed = outbox.take_next(db, resources.ring, hold_seconds=9)
+        assert len(signed.headers["webhook-signature"].split()) == 1
 
 
 def test_held_suspect_can_be_erased_and_then_not_confirmed(source):
     with source.database.writing() as db:
-        assume_the_worst(db, source.ring)
+        withdraw_uncertain(db, source.ring)
         first(db, Case).appeal_ends_at = None
-        suspect = first(db, Suspect)
+        suspect = first(db, SuspectRow)
         erase_suspect(db, suspect.id, account_id=suspect.account_id)
         with pytest.raises(ConflictError, match="has been erased"):
-            confirm(db, Suspect, suspect.id, account_id=suspect.account_id)
+            confirm(db, SuspectRow, suspect.id, account_id=suspect.account_id)
 
 
 def test_counter_claim_left_on_hold_does_not_block_the_ruling(source):
@@ -209,7 +209,7 @@ def test_database_that_was_copied_back_is_refused_until_it_is_recovered(
         if change == "revocation":
             revoke_key(db, authenticate(db, old.api_key).id)
         elif change == "erasure":
-            first(db, Case).appeal_ends_at, suspect = None, first(db, Suspect)
+            first(db, Case).appeal_ends_at, suspect = None, first(db, SuspectRow)
             erase_suspect(db, suspect.id, account_id=suspect.account_id)
         else:
             rotate_service_key(db, source.ring)

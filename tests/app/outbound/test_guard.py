@@ -14,7 +14,7 @@ from flare.app.api import create_api
 from flare.app.outbound.addresses import AddressError, Guard
 from flare.app.outbound.connections import MAX_REPLY_BYTES, Outbound
 from flare.app.settings import load_settings
-from flare.app.tables import Delivery, Suspect, Webhook
+from flare.app.tables import Delivery, SuspectRow, Webhook
 from flare.errors import FlareError
 from flare.evidence.errors import TimestampError
 from flare.transport import NoReplyError
@@ -48,8 +48,8 @@ def fake(addresses, reply=None, *, allowed=(), seconds=60):
 
 
 def post(outbound, url=URL):
-    with outbound.open(url, {"Authorization": "secret"}) as line:
-        return line.post(b"{}", suffix="/infer")
+    with outbound.open(url, {"Authorization": "secret"}) as connection:
+        return connection.post(b"{}", suffix="/infer")
 
 
 @pytest.mark.parametrize(
@@ -84,9 +84,9 @@ def test_request_goes_to_the_checked_address_under_its_name(address):
 def test_name_that_changes_its_address_gains_nothing():
     addresses = [PUBLIC]
     outbound, sent = fake(addresses)
-    with outbound.open(URL, {}) as line:
+    with outbound.open(URL, {}) as connection:
         addresses[0] = "10.0.0.1"
-        line.get()
+        connection.get()
     assert sent[0].url.host == PUBLIC
     with pytest.raises(AddressError):
         post(outbound)
@@ -163,7 +163,7 @@ def test_api_refuses_both_kinds_and_each_delivery_is_checked_again(resources):
     assert_problem(http.post("/v1/suspects/remote", json=remote), 422, "not on the public")
     assert_problem(http.post("/v1/webhooks", json={"url": URL}), 422, "not on the public")
     with resources.database.reading() as db:
-        assert db.query(Suspect).count() == db.query(Webhook).count() == 0
+        assert db.query(SuspectRow).count() == db.query(Webhook).count() == 0
 
     addresses[0] = PUBLIC
     hook = http.post("/v1/webhooks", json={"url": URL}).json()

@@ -7,7 +7,7 @@ import sys
 import pytest
 from typer.testing import CliRunner
 
-from flare.app.tables import PolicyRow, Suspect
+from flare.app.tables import PolicyRow, SuspectRow
 from flare.cli.main import app
 from flare.client import Client
 from flare.core.envs.catalog import resolve_profile
@@ -78,7 +78,7 @@ def test_name_cannot_forge_a_verdict(service, claim):
     verification = owner.verify(objects["fingerprint-sets"], suspect)
     shown = flare("verifications", "show", verification["id"], service=service, party=owner)
     assert shown.splitlines()[1:3] == [
-        r"Suspect  x\nVerdict  no_match\nx: no_match",
+        r"SuspectRow  x\nVerdict  no_match\nx: no_match",
         "Verdict  match",
     ]
 
@@ -107,7 +107,7 @@ def test_what_is_on_hold_says_how_to_keep_it(service, owner):
     }
     with service.resources.database.writing() as db:
         db.get(PolicyRow, ids["policies"]).held_at = db.now
-        db.get(Suspect, ids["suspects"]).held_at = db.now
+        db.get(SuspectRow, ids["suspects"]).held_at = db.now
     with Visitor(service, owner) as browser:
         assert f"flare policies confirm {ids['policies']}" in browser.get("/policies").text
     for group, held in ids.items():
