@@ -14,6 +14,7 @@ OBSERVATION_NAME = re.compile(r"(obs|observations?|states?)(?![a-z])", re.IGNORE
 
 _INDEX_NAME = re.compile(r"|index|unnamed: 0", re.IGNORECASE)
 _OTHER_NAME = re.compile(r"(act|action|rew|reward|done|terminated|truncated|next)s?(?![a-z])", re.I)
+_NUMBER = re.compile(r"[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _MAX_HEADING_ROWS = 10
 
 _Row = tuple[int, list[str]]
@@ -26,15 +27,7 @@ def read_csv(data: bytes) -> NDArray[np.float64]:
     def numbers(cells: list[str]) -> list[float]:
         return [float(c.replace(",", ".") if has_decimal_commas else c or "nan") for c in cells]
 
-    def is_data(cells: list[str]) -> bool:
-        try:
-            # pandas numbers the columns that have no names.
-            counted = numbers(cells[cells[0] == "" :]) == [*range(len(cells) - (cells[0] == ""))]
-        except ValueError:
-            return False
-        return not counted or "." in "".join(cells)
-
-    start = next((at for at, row in enumerate(rows[:_MAX_HEADING_ROWS]) if is_data(row[1])), 1)
+    start = next((at for at, row in enumerate(rows[:_MAX_HEADING_ROWS]) if _is_data(row[1])), 1)
     header, body, table = rows[start - 1][1] if start else [], rows[start:], []
     for line, cells in body:
         if len(cells) != len(body[0][1]):
@@ -74,6 +67,15 @@ def _rows(data: bytes) -> tuple[list[_Row], bool]:
     if not any(cells[-1] for _, cells in rows):
         rows = [(line, cells[:-1]) for line, cells in rows]
     return rows, delimiter in ";\t" and "," in "".join(last)
+
+
+def _is_data(cells: list[str]) -> bool:
+    """Mostly numbers. pandas heads the columns that have no names with 0, 1, 2 and so on."""
+    named = cells[cells[0] == "" :]
+    if cells[0].startswith("#") or named == [str(at) for at in range(len(named))]:
+        return False
+    filled = [cell for cell in cells if cell]
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) >= len(filled)
 
 
 def _observed_columns(values: NDArray[np.float64], header: list[str]) -> list[int]:

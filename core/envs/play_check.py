@@ -1,7 +1,7 @@
 """Whether an agent can play: one that is fed wrongly loses, and then agrees with nothing."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,7 @@ MAX_STEPS = 5_000
 _RANDOM_EPISODES = 10
 _IDLE_EPISODES = 5
 _ERRORS = 2.0
+_STARTS = "play check"
 
 
 @dataclass
@@ -36,7 +37,7 @@ class PlayRecord:
 
     def starts(self) -> np.random.Generator:
         """Games opened with this begin as the recorded ones did."""
-        return stream(self.seed, "play check")
+        return stream(self.seed, _STARTS)
 
     def episodes(self, progress: Progress = silent) -> Episodes:
         if self.played is None:
@@ -56,8 +57,10 @@ class PlayRecord:
         needed = _bar(random, self.count)
         if not spaces_of(self.profile).has_frames:
             # Random moves topple a robot and waste fuel, so doing nothing can beat them by far.
-            idle = _idle_returns(self.profile, self.max_steps)
-            needed = max(needed, _bar(idle, self.count), idle.mean() + random.std(ddof=1) / 2)
+            idle = partial(_idle_returns, self.profile, self.max_steps)
+            usual = idle(0, "idle player's games", _IDLE_EPISODES)
+            here = idle(self.seed, _STARTS, self.count)  # From the agent's own start states.
+            needed = max(needed, _bar(usual, self.count), here.mean() + random.std(ddof=1) / 2)
         # An agent that beats even a lucky random episode is shown that higher bar.
         if mean > (lucky := _bar(random, 1)):
             needed = max(needed, lucky)
@@ -98,8 +101,10 @@ def _random_returns(profile: Profile, max_steps: int) -> NDArray[np.float64]:
     return play(player, profile, episodes=_RANDOM_EPISODES, rng=rng, max_steps=max_steps).returns
 
 
-@cache
-def _idle_returns(profile: Profile, max_steps: int) -> NDArray[np.float64]:
-    with Games(profile, _IDLE_EPISODES, stream(0, "idle player's games")) as games:
+@lru_cache(maxsize=64)
+def _idle_returns(
+    profile: Profile, max_steps: int, seed: int, starts: str, count: int
+) -> NDArray[np.float64]:
+    with Games(profile, count, stream(seed, starts)) as games:
         idle = games.spaces.actions.idle
         return run_episodes(games, lambda _, live, __: idle(len(live)), max_steps=max_steps).returns

@@ -28,7 +28,7 @@ __all__ = [
     "fitted_network",
     "load_network",
     "load_policy",
-    "load_unconfirmed",
+    "load_without_task",
     "read_policy",
     "recorded_profile",
 ]
@@ -83,12 +83,21 @@ def load_policy(
     return Loaded(Network(graph, device, name=name), loaded.format, reading)
 
 
-def load_unconfirmed(data: bytes, *, name: str, given: Mapping[str, str] | None = None) -> Loaded:
-    """For describing a file whose task is unknown: its spaces are guessed from its layers."""
+def load_without_task(
+    data: bytes,
+    *,
+    name: str,
+    actions: ActionKind | None = None,
+    given: Mapping[str, str] | None = None,
+) -> Loaded:
+    """Nothing is played, and what the file does not state of its spaces comes from its layers.
+
+    Where neither the file nor `actions` gives their kind, actions are taken to be discrete.
+    """
     given = dict(given or {})
     with refusing(name):
-        file = parse_policy(data, given.get("head"), None)
-        spaces = file.likely_spaces(file.kind or ActionKind.DISCRETE, given)
+        file = parse_policy(data, given.get("head"), actions)
+        spaces = file.likely_spaces(_kind(file, actions) or ActionKind.DISCRETE, given)
     return _load(file, spaces, None, name=name, device=_CPU, given=given)
 
 
@@ -135,17 +144,21 @@ def recorded_profile(
     given = dict(given or {})
     with refusing(name):
         file = parse_policy(policy_data, given.get("head"), actions)
-        if (kind := file.kind or actions) is None:
+        if (kind := _kind(file, actions)) is None:
             raise RefusalError(
                 "does not say whether its outputs are continuous actions or the scores of "
                 "discrete ones. Say which with --actions continuous|discrete."
             )
-        if actions not in (None, kind):
-            raise MisfitError(f"has {kind} actions, not {actions} ones. Leave --actions out.")
         own = file.likely_spaces(kind, given).actions
     profile = Profile(env=RECORDED, recording=describe_recording(observations, own))
     _load(file, spaces_of(profile), profile, name=name, device=_CPU, given=given)
     return profile
+
+
+def _kind(file: PolicyFile, told: ActionKind | None) -> ActionKind | None:
+    if file.kind and told and file.kind is not told:
+        raise MisfitError(f"has {file.kind} actions, not {told} ones. Leave --actions out.")
+    return file.kind or told
 
 
 def _load(

@@ -59,12 +59,12 @@ def inspect(
     from flare.core.envs.play_check import EPISODES, check_play
     from flare.core.policies.describe import architecture, parameter_count
     from flare.core.policies.gif import record_gif
-    from flare.core.policies.loading import load_unconfirmed
+    from flare.core.policies.loading import load_without_task
 
     play = None
     if profile is None:
         given = parse_choices(read or [])
-        loaded = load_unconfirmed(read_with_companions(file), name=str(file), given=given)
+        loaded = load_without_task(read_with_companions(file), name=str(file), given=given)
     else:
         loaded = open_file(file, profile, read)
         policy = as_deployed(loaded.network, profile, mode=mode, seed=seed)

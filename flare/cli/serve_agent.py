@@ -21,7 +21,9 @@ from flare.cli.options import (
 from flare.cli.terminal import say, warn
 from flare.core.envs.catalog import resolve_profile
 from flare.errors import FlareError
-from flare.formats.profile import Profile
+from flare.formats.profile import ActionKind, Profile
+from flare.formats.reading import parse_choices
+from flare.formats.side_files import read_with_companions
 from flare.overrides import pairs
 from flare.policy import Mode, Policy
 
@@ -36,7 +38,10 @@ def serve_agent(
     file: PolicyPath,
     env: Annotated[
         str | None,
-        typer.Option(help="Needed for a checkpoint, and for continuous actions in ONNX."),
+        typer.Option(help="The game or task. Play then confirms the reading."),
+    ] = None,
+    actions: Annotated[
+        ActionKind | None, typer.Option(help="In place of --env, for a task with no simulator.")
     ] = None,
     read: Read = None,
     settings: ProfileSettings = None,
@@ -64,6 +69,8 @@ def serve_agent(
         raise FlareError("--name takes up to 64 letters, digits, hyphens and underscores.")
     if env is None and settings:
         raise FlareError("--profile needs --env.")
+    if env is not None and actions:
+        raise FlareError("Give --env or --actions, not both.")
     token = _token_in(token_file) if token_file else os.environ.get("FLARE_AGENT_TOKEN", "").strip()
     if not token and not _is_loopback(host):
         raise FlareError(
@@ -71,7 +78,7 @@ def serve_agent(
             "Set FLARE_AGENT_TOKEN, or give --token-file."
         )
     profile = None if env is None else resolve_profile(env, pairs(settings))
-    policy, network = _deployed(file, profile, read, mode=mode, seed=seed)
+    policy, network = _deployed(file, profile, actions, read, mode=mode, seed=seed)
     shape = network.graph.input_shape
     api = create_agent_api(policy, shape, network.actions, name=name, token=token)
     configure_logs()
@@ -100,19 +107,37 @@ def _is_loopback(host: str) -> bool:
 
 
 def _deployed(
-    file: Path, profile: Profile | None, read: list[str] | None, *, mode: Mode, seed: int
+    file: Path,
+    profile: Profile | None,
+    actions: ActionKind | None,
+    read: list[str] | None,
+    *,
+    mode: Mode,
+    seed: int,
 ) -> tuple[Policy, "Network"]:
     from flare.cli.policy_files import as_deployed, open_unambiguous
+    from flare.core.policies.action_range import output_limits
+    from flare.core.policies.loading import load_without_task
     from flare.core.policies.noisy import in_mode
     from flare.core.seeds import stream
 
-    loaded = open_unambiguous(file, profile, read)
+    if actions:
+        data, given = read_with_companions(file), parse_choices(read or [])
+        loaded = load_without_task(data, name=str(file), actions=actions, given=given).unambiguous()
+    else:
+        loaded = open_unambiguous(file, profile, read)
     network, origin = loaded.network, loaded.network.graph.origin
+    is_told = profile or actions or network.graph.continuous or loaded.format != "onnx"
+    if not is_told and output_limits(network.graph):
+        raise FlareError(
+            f"{file} ends in a tanh or a clip, as continuous actions do. Add --env, or say which "
+            "it gives with --actions continuous|discrete."
+        )
     if profile is None and origin.wrappers:
         if (stated := origin.profile) is None:
             raise FlareError(f"{file} has wrappers, which need its environment. Add --env.")
         profile = resolve_profile(stated.env, stated.changed_settings())
-        return _deployed(file, profile, read, mode=mode, seed=seed)
+        return _deployed(file, profile, None, read, mode=mode, seed=seed)
     # Callers see actions only, so no doubt could reach them, and a misread copy could be cleared.
     if caution := loaded.reading.caution:
         raise FlareError(f"{file} is not served, because it may be misread. {caution}")

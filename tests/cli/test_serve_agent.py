@@ -80,7 +80,7 @@ def test_statistics_beside_the_file_are_applied_without_an_environment(serve, fi
 
 def test_frames_of_unknown_scale_are_a_question(serve, file):
     file.write_bytes(model("a = Flatten(x); y = MatMul(a, w)", "float[1,2,6,6] x", w=(72, 3)))
-    with pytest.raises(FlareError, match="Add --env, or say which: --read scale=1 or --read sc"):
+    with pytest.raises(FlareError, match="Say which: --read scale=1 or --read sc"):
         serve(file)
     assert serve(file, "--read", "scale=255")[0].get("/v2/health/ready").status_code == 200
 

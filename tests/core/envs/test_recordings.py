@@ -77,6 +77,7 @@ FAULTS = [
     (table() + b"1,2\n", "line 601 has 2 values"),
     (table() + b"1,,2\n", "missing values"),
     (table() + b"1,two,3\n", "'two' in line 601"),
+    (b"x,y,z\nn/a,1,2\n" + table(), "'n/a' in line 2"),
     (b"x,y\n", "wrong shape"),
     (b"", "is empty"),
     (b"\x80\x04\x95", r"not \.npy, \.npz or CSV"),

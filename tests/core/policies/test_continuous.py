@@ -20,7 +20,7 @@ from flare.core.policies.fitting import range_difference
 from flare.core.policies.loading import (
     load_network,
     load_policy,
-    load_unconfirmed,
+    load_without_task,
     read_policy,
     recorded_profile,
 )
@@ -203,6 +203,6 @@ def test_unstated_activation_is_a_question_without_a_simulator():
 
 
 def test_file_is_described_without_a_task():
-    assert load_unconfirmed(zip_of(made(TD3)), name="agent").network.actions.size == 1
+    assert load_without_task(zip_of(made(TD3)), name="agent").network.actions.size == 1
     weights = saved({"actor": mlp(5, 7, 3).state_dict(), "critic": mlp(5, 7, 1).state_dict()})
-    assert load_unconfirmed(weights, name="agent").network.actions == Discrete(3)
+    assert load_without_task(weights, name="agent").network.actions == Discrete(3)
