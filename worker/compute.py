@@ -12,10 +12,11 @@ from pydantic import BaseModel
 from flare.app.blobs import Blobs
 from flare.app.pools.schemas import Candidate
 from flare.app.settings import Settings
-from flare.app.uploads.schemas import Description, Unread, Upload
+from flare.app.uploads.schemas import Unread
+from flare.core.attacks.deployment import as_deployed
 from flare.core.device import pick_device
 from flare.core.envs.play_check import check_play
-from flare.core.envs.task import open_task
+from flare.core.envs.task import Task
 from flare.core.fingerprint.claim import Claim
 from flare.core.fingerprint.generation import make_queries, make_set
 from flare.core.fingerprint.inspection import inspect_revealed
@@ -25,8 +26,7 @@ from flare.core.fingerprint.sample_frames import draw_sample_frames
 from flare.core.fingerprint.sets import FingerprintSet
 from flare.core.fingerprint.suspects import RemoteSuspect, Suspect
 from flare.core.fingerprint.verification import verify
-from flare.core.policies.describe import architecture, parameter_count
-from flare.core.policies.loading import load_network, load_policy
+from flare.core.policies.loading import load_network
 from flare.core.policies.native import write_native
 from flare.core.policies.network import Network
 from flare.core.pool.agents import Agent, Pool
@@ -35,12 +35,15 @@ from flare.core.rl.training import Run, train
 from flare.core.seeds import draw_seed, stream
 from flare.formats.pool import Role
 from flare.formats.profile import Profile
-from flare.formats.reading import Reading, parse_choices
+from flare.formats.reading import Reading
 from flare.formats.results import Method
+from flare.policy import Mode
 from flare.progress import Progress, portion
+from flare.rules.registry import current_rule
 from flare.worker import messages
 from flare.worker.context import Context
 from flare.worker.remote import remote_agent
+from flare.worker.uploads import read_upload
 
 _STUDY_JOBS = {
     "report": "flare.cli.study_jobs:report",
@@ -55,10 +58,9 @@ def compute(
     context = Context(order.job_id, order.seed, settings, blobs, pick_device(), progress)
     match request := order.request:
         case messages.ReadRequest():
-            return _describe(context, request.unread)
+            return read_upload(context, request.unread, request.owner)
         case messages.PlayRequest():
-            network = context.network(request.policy, request.profile)
-            return check_play(network, request.profile, seed=context.seed, progress=progress)
+            return _check_play(context, request)
         case messages.FingerprintRequest():
             return _fingerprint(context, request)
         case messages.RevealRequest():
@@ -75,34 +77,30 @@ def compute(
     assert_never(request)
 
 
-def _describe(context: Context, unread: Unread) -> Description:
-    data, given = context.blobs.read(unread.file), parse_choices(unread.read)
-    file = load_policy(data, unread.profile, name=unread.name, device=context.device, given=given)
-    graph = file.unambiguous().network.graph
-    return Description(
-        digest=graph.digest,
-        format=file.format,
-        architecture=architecture(graph),
-        parameters=parameter_count(graph),
-        reading=None if file.reading == Reading() else file.reading,
+def _check_play(context: Context, request: messages.PlayRequest) -> messages.PlayResult:
+    if (profile := request.profile).recording:
+        return messages.PlayResult(play=None)
+    network = context.network(request.policy, profile)
+    return messages.PlayResult(
+        play=check_play(network, profile, seed=context.seed, progress=context.progress)
     )
 
 
 def _fingerprint(context: Context, request: messages.FingerprintRequest) -> messages.MadeSet:
     owner, pool = context.network(request.owner, request.pool.profile), context.pool(request.pool)
-    key = context.blobs.read(request.key_sha256)
+    task, key = context.task(request.owner, pool.profile), context.blobs.read(request.key_sha256)
     split = 0.95 if request.method is Method.FLARE else 0.35
     first, second = portion(context.progress, 0, split), portion(context.progress, split, 1)
     fingerprints = make_set(
         owner,
-        open_task(pool.profile),
+        task,
         pool,
         method=request.method,
         key=key,
         generation=request.generation,
         progress=first,
     )
-    return _with_queries(context, owner, fingerprints, pool, second)
+    return _with_queries(context, owner, task, pool, fingerprints, second)
 
 
 def _reveal(context: Context, request: messages.RevealRequest) -> messages.MadeSet:
@@ -117,15 +115,19 @@ def _reveal(context: Context, request: messages.RevealRequest) -> messages.MadeS
         seed=context.seed,
         progress=portion(context.progress, 0, 0.4),
     )
-    return _with_queries(context, owner, fingerprints, pool, portion(context.progress, 0.4, 1))
+    task, rest = context.task(request.owner, pool.profile), portion(context.progress, 0.4, 1)
+    return _with_queries(context, owner, task, pool, fingerprints, rest)
 
 
 def _with_queries(
-    context: Context, owner: Network, fingerprints: FingerprintSet, pool: Pool, progress: Progress
+    context: Context,
+    owner: Network,
+    task: Task,
+    pool: Pool,
+    fingerprints: FingerprintSet,
+    progress: Progress,
 ) -> messages.MadeSet:
-    queries = make_queries(
-        owner, open_task(pool.profile), pool, fingerprints, seed=context.seed, progress=progress
-    )
+    queries = make_queries(owner, task, pool, fingerprints, seed=context.seed, progress=progress)
     return messages.MadeSet(
         masks=context.stage(fingerprints.to_bytes()),
         queries=context.stage(queries.to_bytes()),
@@ -135,16 +137,22 @@ def _with_queries(
 
 def _verify(context: Context, request: messages.VerifyRequest) -> messages.VerificationResult:
     pool, nonce = context.pool(request.pool), context.seed
-    claim = Claim(
+    owner, task = (
         context.network(request.owner, pool.profile),
-        open_task(pool.profile),
-        pool,
-        FingerprintSet.from_bytes(context.blobs.read(request.masks_sha256)),
-        QuerySet.from_bytes(context.blobs.read(request.queries_sha256)),
-        request.owner.reading,
+        context.task(request.owner, pool.profile),
     )
+    fingerprints = FingerprintSet.from_bytes(context.blobs.read(request.masks_sha256))
+    queries, progress = (
+        QuerySet.from_bytes(context.blobs.read(request.queries_sha256)),
+        context.progress,
+    )
+    # A set keeps the date of its registration, but is judged by today's rule.
+    if queries.rule is not current_rule(fingerprints.method):
+        making, progress = portion(progress, 0, 0.5), portion(progress, 0.5, 1)
+        queries = make_queries(owner, task, pool, fingerprints, seed=nonce, progress=making)
+    claim = Claim(owner, task, pool, fingerprints, queries, request.owner.reading)
     with _suspect(context, request.suspect, pool.profile) as suspect:
-        transcript, finding = verify(claim, suspect, nonce=nonce, progress=context.progress)
+        transcript, finding = verify(claim, suspect, nonce=nonce, progress=progress)
     frames = draw_sample_frames(transcript, claim.queries, nonce=nonce)
     is_cuda = context.device.type == "cuda"
     return messages.VerificationResult(
@@ -164,11 +172,14 @@ def _suspect(
         with remote_agent(stored, profile, settings, blobs, job_id=context.job_id) as agent:
             yield RemoteSuspect(agent)
     else:
-        network, read_as = (
-            context.network(stored, profile),
-            partial(context.network, stored, profile),
+        deploy = partial(as_deployed, profile=profile, mode=Mode.MEAN, seed=context.seed)
+        network = context.network(stored, profile)
+        yield Suspect(
+            deploy(network),
+            network,
+            stored.reading or Reading(),
+            lambda choices: deploy(context.network(stored, profile, choices)),
         )
-        yield Suspect(network, network, stored.reading or Reading(), read_as)
 
 
 def _admit(
@@ -195,8 +206,7 @@ def _train(context: Context, request: messages.TrainRequest) -> messages.Admitte
     learning = portion(context.progress, 0, 0.95)
     trained = train(run, device=context.device, checkpoint=request.checkpoint, progress=learning)
     file = context.stage(write_native(trained.graph))
-    unread = Unread(name=f"trained-{seed}", profile=profile, file=file)
-    upload = Upload(**dict(unread), description=_describe(context, unread))
+    upload = read_upload(context, Unread(name=f"trained-{seed}", profile=profile, file=file))
     candidate = Candidate(upload=upload, role=request.role, parents=[])
     admitted = _admit(context, candidate, request.pool, portion(context.progress, 0.95, 1))
     return admitted.model_copy(update={"command": run.command()})

@@ -21,14 +21,13 @@ from flare.app.resources import Resources
 from flare.app.settings import Settings
 from flare.app.studies.schemas import ExperimentPlan
 from flare.app.studies.tables import ExperimentRow, Report
-from flare.app.uploads.schemas import Description, Unread
+from flare.app.uploads.schemas import Unread, Upload
 from flare.app.uploads.tables import FileColumns
 from flare.app.verifications.evidence import record_verdict
 from flare.app.verifications.tables import Verification
 from flare.app.webhooks.outbox import emit
 from flare.app.webhooks.tables import Event
 from flare.formats.profile import Profile
-from flare.formats.results import PlayCheck
 from flare.worker import messages
 
 
@@ -52,11 +51,13 @@ def time_limit(settings: Settings, job: Job) -> tuple[float, str]:
 
 
 def _plan_read(db: Db, resources: Resources, job: Job) -> messages.Request:
-    return messages.ReadRequest(unread=Unread.model_validate(job.arguments))
+    unread = Unread.model_validate(job.arguments)
+    owner = _stored(get_row(db, PolicyRow, unread.policy_id)) if unread.policy_id else None
+    return messages.ReadRequest(unread=unread, owner=owner)
 
 
-def _store_description(db: Db, resources: Resources, job: Job, result: Json) -> None:
-    job.result = Description.model_validate(result).model_dump(mode="json")
+def _store_upload(db: Db, resources: Resources, job: Job, result: Json) -> None:
+    job.result = Upload.model_validate(result).model_dump(mode="json")
 
 
 def _plan_play(db: Db, resources: Resources, job: Job) -> messages.Request:
@@ -66,7 +67,7 @@ def _plan_play(db: Db, resources: Resources, job: Job) -> messages.Request:
 
 def _store_play(db: Db, resources: Resources, job: Job, result: Json) -> None:
     policy = get_row(db, PolicyRow, str(job.subject_id))
-    policy.play = PlayCheck.model_validate(result).model_dump(mode="json")
+    policy.play = messages.PlayResult.model_validate(result).model_dump(mode="json")["play"]
 
 
 def _plan_set(db: Db, resources: Resources, job: Job) -> messages.Request:
@@ -215,7 +216,7 @@ def _pool(db: Db, profile: Profile) -> messages.PoolPlan:
 
 
 HANDLERS = {
-    JobKind.READ_UPLOAD: JobHandler(_plan_read, _store_description),
+    JobKind.READ_UPLOAD: JobHandler(_plan_read, _store_upload),
     JobKind.PLAY_CHECK: JobHandler(_plan_play, _store_play),
     JobKind.FINGERPRINT: JobHandler(_plan_set, _store_set),
     JobKind.REVEAL: JobHandler(_plan_reveal, _store_set),

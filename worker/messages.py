@@ -15,7 +15,7 @@ from flare.core.policies.remote.endpoint import Endpoint
 from flare.formats.pool import Role
 from flare.formats.profile import Profile
 from flare.formats.reading import Reading
-from flare.formats.results import Finding, Method, SetSummary
+from flare.formats.results import Finding, Method, PlayCheck, SetSummary
 from flare.formats.studies import AttackResult, Size
 
 
@@ -40,6 +40,7 @@ class PoolPlan(BaseModel):
 class ReadRequest(BaseModel):
     kind: Literal["read"] = "read"
     unread: Unread
+    owner: StoredPolicy | None = None
 
 
 class PlayRequest(BaseModel):
@@ -130,6 +131,11 @@ class Order(BaseModel):
     job_id: str
     seed: int
     request: Annotated[Request, Field(discriminator="kind")]
+
+
+class PlayResult(BaseModel):
+    play: PlayCheck | None
+    """None without a simulator."""
 
 
 class MadeSet(BaseModel):

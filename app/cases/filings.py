@@ -30,6 +30,7 @@ def stop_trials(db: Db, case: Case) -> None:
 def open_case(db: Db, wanted: CaseIn, *, accuser: Account) -> Case:
     fingerprints = get_registered_set(db, wanted.set_id, account_id=accuser.id)
     suspect = get_owned(db, SuspectRow, wanted.suspect_id, account_id=accuser.id)
+    require_same_profile(fingerprints.policy, suspect)
     require_testable(db, fingerprints, suspect)
     case = Case(
         id=new_id("cas"),
@@ -82,7 +83,7 @@ def counter_claim(db: Db, case_id: str, wanted: CounterClaimIn, *, accused: Acco
     if case.counter_set_id is not None:
         raise ConflictError("You have made a counter-claim already, and it cannot be changed.")
     fingerprints = get_registered_set(db, wanted.set_id, account_id=accused.id)
-    require_same_profile(case.fingerprints.policy, fingerprints.policy)
+    require_same_profile(case.fingerprints.policy, fingerprints.policy, any_recording=True)
     case.counter_set = fingerprints
     file(db, case, Step.COUNTER_CLAIMED, accused, wanted.statement)
     return case

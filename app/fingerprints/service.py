@@ -12,7 +12,7 @@ from flare.app.installation.tables import Restore
 from flare.app.jobs.service import require_success, submit
 from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind, JobState
 from flare.app.log.service import service_of
-from flare.app.policies.service import get_playing_policy, require_present
+from flare.app.policies.service import get_playing_policy, require_present, require_simulator
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned, get_row, new_id
 from flare.core.fingerprint.sets import KEY_BYTES
@@ -23,6 +23,8 @@ from flare.formats.results import Method
 def request_set(db: Db, blobs: Blobs, wanted: SetIn, *, account_id: str) -> SetRow:
     """Draw the set's secret key, and queue the making of its masks."""
     policy = get_playing_policy(db, wanted.policy_id, account_id=account_id)
+    if wanted.method is Method.FLARE:
+        require_simulator(policy, "The published method")
     fingerprints = new_set(db, JobKind.FINGERPRINT, policy, wanted.method)
     fingerprints.key_sha256 = blobs.keep_bytes(token_bytes(KEY_BYTES))
     db.add(fingerprints)

@@ -39,8 +39,10 @@ class RecordOut(ReplyBody):
     created_at: datetime = Field(examples=["2026-03-01T09:30:00Z"])
 
 
-class ProfileIn(RequestBody):
-    env: Name = Field(description="Any usual spelling of the environment.", examples=["Pong"])
+_ENV = "Any usual spelling of the environment."
+
+
+class _ProfileSettings(RequestBody):
     profile: list[Name] = Field(
         default=[],
         max_length=16,
@@ -48,5 +50,23 @@ class ProfileIn(RequestBody):
         examples=[[]],
     )
 
+    def _resolved(self, env: str) -> Profile:
+        return resolve_profile(env, pairs(self.profile, error=ProfileError))
+
+
+class ProfileIn(_ProfileSettings):
+    env: Name = Field(description=_ENV, examples=["Pong"])
+
     def resolved(self) -> Profile:
-        return resolve_profile(self.env, pairs(self.profile, error=ProfileError))
+        return self._resolved(self.env)
+
+
+class OptionalProfileIn(_ProfileSettings):
+    env: Name | None = Field(
+        default=None, description=f"{_ENV} A task with no simulator has none.", examples=["Pong"]
+    )
+
+    def resolved(self) -> Profile | None:
+        if self.env is None and self.profile:
+            raise ProfileError("`profile` needs `env`.")
+        return None if self.env is None else self._resolved(self.env)

@@ -1,5 +1,6 @@
 from typing import Annotated
 
+from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query
 
 from flare.app.accounts.callers import Caller, Owner
@@ -9,10 +10,9 @@ from flare.app.http.dependencies import Shared
 from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id
 from flare.app.policies import service
-from flare.app.policies.schemas import PolicyOut
+from flare.app.policies.schemas import PolicyIn, PolicyOut
 from flare.app.policies.tables import PolicyRow
 from flare.app.records import get_owned
-from flare.app.uploads.schemas import UploadIn
 from flare.app.uploads.service import FILE_BODY, accept_upload
 
 router = APIRouter(prefix="/policies", tags=["policies"])
@@ -20,14 +20,19 @@ router = APIRouter(prefix="/policies", tags=["policies"])
 
 @router.post("", status_code=202, openapi_extra=FILE_BODY)
 async def add_policy(
-    owner: Owner, query: Annotated[UploadIn, Query()], idempotent: Idempotent, shared: Shared
+    owner: Owner, query: Annotated[PolicyIn, Query()], idempotent: Idempotent, shared: Shared
 ) -> PolicyOut:
-    """Upload a policy. A bad or ill-fitting file is refused here; `job` checks that it can play."""
+    """Upload a policy. A bad or ill-fitting file is refused here; `job` checks that it can play.
+
+    For a task with no simulator, leave `env` out and zip the policy with its observations.
+    """
     return await accept_upload(
         idempotent,
         query,
         PolicyOut,
         lambda db, upload: service.add_policy(db, shared.blobs, upload, account_id=owner.id),
+        profile=await run_sync(query.resolved),
+        actions=query.actions,
     )
 
 

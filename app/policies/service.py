@@ -29,15 +29,22 @@ def require_present(policy: PolicyRow) -> None:
 
 
 def get_playing_policy(db: Db, policy_id: str, *, account_id: str) -> PolicyRow:
-    """Raise ConflictError unless the policy has passed its play check."""
+    """Raise ConflictError unless the policy has passed its play check, or has no simulator."""
     policy = get_owned(db, PolicyRow, policy_id, account_id=account_id)
     require_present(policy)
     require_success(policy.job, subject=f"The policy {policy.id}", remedy="Upload it again.")
-    play = PlayCheck.model_validate(policy.play)
-    if not play.can_play:
+    if policy.play and not (play := PlayCheck.model_validate(policy.play)).can_play:
         raise ConflictError(
             f"{policy.name} cannot play {Profile.model_validate(policy.profile)}: its mean return "
             f"is {play.mean_return:g}, a random player's is {play.random_return:g}, and it needs "
             f"over {play.needed_return:.1f}. Check that it was trained under this profile."
         )
     return policy
+
+
+def require_simulator(policy: PolicyRow, purpose: str) -> None:
+    if Profile.model_validate(policy.profile).recording:
+        raise ConflictError(
+            f"{purpose} needs a simulator, and {policy.name} has only recorded observations. "
+            "Upload it under an `env`, if the service has its environment."
+        )

@@ -1,5 +1,6 @@
 from typing import Annotated
 
+from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query
 
 from flare.app.accounts.callers import Admin
@@ -33,6 +34,7 @@ async def add_agent(
         lambda db, upload: {
             "job": service.request_admission(db, shared.blobs, upload, query, account_id=admin.id)
         },
+        profile=await run_sync(query.resolved),
     )
 
 

@@ -11,7 +11,7 @@ from flare.formats.profile import Profile
 _ROLE = "Without it, the agent takes the role that the pool lacks most."
 
 
-class CandidateIn(UploadIn):
+class CandidateIn(UploadIn, ProfileIn):
     role: Role | None = Field(default=None, description=_ROLE)
     parent: list[Sha256] = Field(
         default=[],

@@ -11,6 +11,7 @@ from flare.app.pools.schemas import Candidate, CandidateIn, MemberOut, PoolOut, 
 from flare.app.pools.tables import PoolAgent
 from flare.app.records import new_id
 from flare.app.uploads.schemas import Upload
+from flare.core.envs.catalog import CONTINUOUS_TASKS
 from flare.core.pool.roster import next_role, shipped_members
 from flare.errors import PoolError
 from flare.formats.pool import MIN_CONTROLS, Role, how_to_add
@@ -52,6 +53,11 @@ def request_admission(
 def request_training(db: Db, wanted: TrainingIn, *, account_id: str) -> list[Job]:
     """A job for each agent, so that each joins the pool as soon as it is trained."""
     training = Training(profile=wanted.resolved(), role=wanted.role, steps=wanted.steps)
+    if training.profile.env in CONTINUOUS_TASKS:
+        raise PoolError(
+            f"{training.profile} has continuous actions, and the service trains only discrete "
+            "ones. Train agents with Stable-Baselines3, and offer each with `flare pool add`."
+        )
     return [
         submit(db, JobKind.POOL_TRAIN, account_id=account_id, arguments=training)
         for _ in range(wanted.count)

@@ -17,6 +17,7 @@ from flare.app.log.service import (
     signer_at,
 )
 from flare.app.records import new_id
+from flare.app.registrations.reveals import NO_OWN_MASKS
 from flare.app.sealing import KeyRing
 from flare.app.signing.service import owner_keys
 from flare.core.envs.catalog import resolve_profile
@@ -28,7 +29,7 @@ from flare.evidence.errors import BindingError, EvidenceError, FormatError
 from flare.evidence.registration import issue_receipt, verify_receipt, verify_registration
 from flare.evidence.statements import Registration
 from flare.evidence.tree import prove_consistency
-from flare.formats.profile import Profile
+from flare.formats.profile import RECORDED, Profile
 from flare.formats.results import Method, SetSummary
 
 
@@ -121,6 +122,11 @@ def _require_revealable(statement: Registration) -> None:
         profile = Profile.model_validate(statement.profile)
     except ValidationError as error:
         raise ProfileError("The statement's profile is not an environment profile.") from error
-    known = resolve_profile(profile.env, profile.changed_settings())
+    if profile.recording and profile.recording.has_frames:
+        raise ProfileError(NO_OWN_MASKS)
+    if profile.recording:
+        known = Profile(env=RECORDED, recording=profile.recording)
+    else:
+        known = resolve_profile(profile.env, profile.changed_settings())
     if known.model_dump(mode="json") != statement.profile:
         raise ProfileError(f"The statement's profile must read {known.model_dump_json()}.")

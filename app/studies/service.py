@@ -3,7 +3,7 @@ import base64
 from flare.app.database import Db
 from flare.app.jobs.service import require_success, submit
 from flare.app.jobs.tables import JobKind
-from flare.app.policies.service import get_playing_policy
+from flare.app.policies.service import get_playing_policy, require_simulator
 from flare.app.pools.service import added_agents, describe_pool
 from flare.app.records import get_owned, new_id
 from flare.app.studies.schemas import ExperimentIn, ExperimentPlan, ReportIn
@@ -19,6 +19,7 @@ def request_report(db: Db, wanted: ReportIn, *, account_id: str) -> Report:
         get_playing_policy(db, wanted.policy_id, account_id=account_id),
         new_id("rep"),
     )
+    require_simulator(policy, "A robustness report")
     job = submit(db, JobKind.ROBUSTNESS, account_id=account_id, subject_id=report_id)
     report = Report(
         id=report_id,

@@ -1,5 +1,6 @@
 from typing import Annotated
 
+from anyio.to_thread import run_sync
 from fastapi import APIRouter, Query
 
 from flare.app.accounts.callers import Caller, Owner
@@ -10,9 +11,8 @@ from flare.app.http.pages import Page, Paging, owned_page
 from flare.app.http.schemas import Id
 from flare.app.records import get_owned
 from flare.app.suspects import service
-from flare.app.suspects.schemas import RemoteIn, SuspectOut
+from flare.app.suspects.schemas import RemoteIn, SuspectIn, SuspectOut
 from flare.app.suspects.tables import SuspectRow
-from flare.app.uploads.schemas import UploadIn
 from flare.app.uploads.service import FILE_BODY, accept_upload
 
 router = APIRouter(prefix="/suspects", tags=["suspects"])
@@ -20,14 +20,16 @@ router = APIRouter(prefix="/suspects", tags=["suspects"])
 
 @router.post("", status_code=201, openapi_extra=FILE_BODY)
 async def add_suspect(
-    owner: Owner, query: Annotated[UploadIn, Query()], idempotent: Idempotent, shared: Shared
+    owner: Owner, query: Annotated[SuspectIn, Query()], idempotent: Idempotent, shared: Shared
 ) -> SuspectOut:
-    """Upload a suspect, under your policy's profile. A bad or ill-fitting file is refused."""
+    """Upload a suspect, for your policy's task. A bad or ill-fitting file is refused."""
     return await accept_upload(
         idempotent,
         query,
         SuspectOut,
         lambda db, upload: service.add_suspect(db, shared.blobs, upload, account_id=owner.id),
+        profile=await run_sync(service.profile_of, shared.database, query, owner.id),
+        policy_id=query.policy_id,
     )
 
 
@@ -36,7 +38,8 @@ def add_remote_suspect(
     owner: Owner, wanted: RemoteIn, idempotent: Idempotent, shared: Shared
 ) -> SuspectOut:
     """Add a suspect that answers at an address. Nothing is sent to it until a verification."""
-    profile, address = wanted.resolved(), service.checked_address(shared.outbound, wanted)
+    profile = service.profile_of(shared.database, wanted, owner.id)
+    address = service.checked_address(shared.outbound, wanted)
     return idempotent.write(
         SuspectOut,
         lambda db: service.add_remote(

@@ -10,7 +10,8 @@ from pydantic import (
     field_validator,
 )
 
-from flare.app.http.schemas import Name, ProfileIn, RecordOut, Sha256
+from flare.app.http.schemas import Id, Name, OptionalProfileIn, RecordOut, Sha256
+from flare.app.uploads.schemas import UploadIn
 from flare.core.policies.remote.endpoint import Endpoint
 from flare.formats.profile import Profile
 from flare.formats.reading import Reading
@@ -20,7 +21,19 @@ _HeaderValue = Annotated[str, Field(pattern=r"^[!-~]([ -~]*[!-~])?$", max_length
 _OUR_HEADERS = {"host", "connection", "content-length", "transfer-encoding", "upgrade", "expect"}
 
 
-class RemoteIn(ProfileIn):
+class TaskIn(OptionalProfileIn):
+    policy_id: Id | None = Field(
+        default=None,
+        description="In place of `env`: a policy of yours, whose task the suspect is added for.",
+        examples=[None],
+    )
+
+
+class SuspectIn(UploadIn, TaskIn):
+    pass
+
+
+class RemoteIn(TaskIn):
     name: Name = Field(default="the remote agent", examples=["Globex's Pong API"])
     endpoint: Endpoint
     credentials: dict[_HeaderName, _HeaderValue] = Field(

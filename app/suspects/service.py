@@ -1,19 +1,33 @@
 from sqlalchemy import select
 
 from flare.app.blobs import Blobs
-from flare.app.database import Db
+from flare.app.database import Database, Db
 from flare.app.outbound.addresses import AddressError
 from flare.app.outbound.connections import Outbound
+from flare.app.policies.service import require_present
 from flare.app.policies.tables import PolicyRow
-from flare.app.records import new_id
-from flare.app.suspects.schemas import Credentials, RemoteIn
+from flare.app.records import get_owned, new_id
+from flare.app.suspects.schemas import Credentials, RemoteIn, TaskIn
 from flare.app.suspects.tables import SuspectRow
 from flare.app.uploads.schemas import Upload
 from flare.app.uploads.tables import FileColumns
-from flare.errors import PolicyMismatchError
+from flare.core.envs.games import spaces_of
+from flare.errors import PolicyMismatchError, ProfileError
 from flare.formats.profile import Profile
 
 _MAX_ADDRESS = 2048
+
+
+def profile_of(database: Database, wanted: TaskIn, account_id: str) -> Profile:
+    profile = wanted.resolved()
+    if profile and wanted.policy_id is None:
+        return profile
+    if profile or wanted.policy_id is None:
+        raise ProfileError("Give either `env`, or the `policy_id` of the policy to compare with.")
+    with database.reading() as db:
+        policy = get_owned(db, PolicyRow, wanted.policy_id, account_id=account_id)
+    require_present(policy)
+    return Profile.model_validate(policy.profile)
 
 
 def add_suspect(db: Db, blobs: Blobs, upload: Upload, *, account_id: str) -> SuspectRow:
@@ -62,13 +76,27 @@ def as_suspect(db: Db, policy: PolicyRow) -> SuspectRow:
     return _add(db, policy.account_id, identity=policy.digest, policy_id=policy.id, **file)
 
 
-def require_same_profile(policy: PolicyRow, other: PolicyRow | SuspectRow) -> None:
+def require_same_profile(
+    policy: PolicyRow, other: PolicyRow | SuspectRow, *, any_recording: bool = False
+) -> None:
+    """`any_recording` is for the two sides of a case, since each records its own observations."""
     ours, theirs = (Profile.model_validate(row.profile) for row in (policy, other))
-    if ours != theirs:
-        raise PolicyMismatchError(
-            f"The fingerprint set is for {ours}, but {other.name} was added for {theirs}. "
-            "Add it again under the set's profile."
+    if ours == theirs:
+        return
+    remedy = "Add it again under the set's profile."
+    if ours.recording and any_recording:
+        if theirs.recording and spaces_of(ours) == spaces_of(theirs):
+            return
+        spaces = spaces_of(ours)
+        remedy = (
+            f"Add it with observations of shape {spaces.shape}. Its actions must be "
+            f"{spaces.actions}."
         )
+    elif ours.recording:
+        remedy = f"Add it again for the policy {policy.id}, with `policy_id`."
+    raise PolicyMismatchError(
+        f"The fingerprint set is for {ours}, but {other.name} was added for {theirs}. {remedy}"
+    )
 
 
 def _add(db: Db, account_id: str, **columns: object) -> SuspectRow:

@@ -3,12 +3,12 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 
 from flare.app.blobs import Blobs, Staged
-from flare.app.http.schemas import Name, ProfileIn, RecordOut, Sha256
-from flare.formats.profile import Profile
+from flare.app.http.schemas import Name, RecordOut, RequestBody, Sha256
+from flare.formats.profile import ActionKind, Profile
 from flare.formats.reading import Reading
 
 
-class UploadIn(ProfileIn):
+class UploadIn(RequestBody):
     name: Name = Field(default="the upload", description="What lists and messages call the file.")
     read: list[Annotated[str, Field(max_length=8000)]] = Field(
         default=[],
@@ -39,14 +39,21 @@ class Unread(BaseModel):
     """A staged file that nobody has parsed."""
 
     name: str
-    profile: Profile
+    profile: Profile | None
+    """None if it follows from the observations that are packed with the file."""
     file: Staged
     read: list[str] = []
+    actions: ActionKind | None = None
+    policy_id: str | None = None
+    """For a suspect, the policy whose actions it must fit."""
 
 
-class Upload(Unread):
+class Upload(BaseModel):
     """A staged file that holds a sound network, and fits the profile."""
 
+    name: str
+    profile: Profile
+    file: Staged
     description: Description
 
     def keep(self, blobs: Blobs) -> dict[str, object]:

@@ -27,13 +27,15 @@ from flare.app.jobs.service import submit
 from flare.app.jobs.tables import ACTIVE_STATES, Job, JobKind
 from flare.app.records import get_row, new_id
 from flare.app.resources import Resources
-from flare.app.uploads.schemas import Description, Unread, Upload, UploadIn
+from flare.app.uploads.schemas import Unread, Upload, UploadIn
+from flare.formats.profile import ActionKind, Profile
 
 FILE_BODY: dict[str, Any] = {
     "requestBody": {
         "required": True,
         "description": "The policy file's bytes, as training saved them. Zip it together with any "
-        "file that it needs beside it.",
+        "file that it needs beside it. An owner's policy with no `env` needs `observations.npy`, "
+        "`.npz` or `.csv`.",
         "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
     }
 }
@@ -49,13 +51,16 @@ async def accept_upload(
     query: UploadIn,
     shape: type[_Shape],
     record: Callable[[Db, Upload], object],
+    *,
+    profile: Profile | None,
+    actions: ActionKind | None = None,
+    policy_id: str | None = None,
 ) -> _Shape:
     """Receive the body, have it checked, and call `record` in the request's transaction.
 
     The staged file is gone afterwards, so `record` keeps it or hands it to a job.
     """
     shared = idempotent.shared
-    profile = await run_sync(query.resolved)
     job_id = new_id("job")
     await run_sync(_refuse_early, idempotent)
 
@@ -67,11 +72,15 @@ async def accept_upload(
         staged = await _receive(idempotent.request, shared, job_id)
         if earlier := await run_sync(lambda: idempotent.recall(shape, body=staged.sha256)):
             return earlier
-        unread = Unread(name=query.name, profile=profile, file=staged, read=query.read)
-        description = await _describe(
-            shared, unread, job_id=job_id, account_id=idempotent.caller.id
+        unread = Unread(
+            name=query.name,
+            profile=profile,
+            file=staged,
+            read=query.read,
+            actions=actions,
+            policy_id=policy_id,
         )
-        upload = Upload(**dict(unread), description=description)
+        upload = await _have_read(shared, unread, job_id=job_id, account_id=idempotent.caller.id)
         return await run_sync(
             lambda: idempotent.write(shape, lambda db: admit(db, upload), body=staged.sha256)
         )
@@ -100,9 +109,7 @@ async def _receive(request: Request, shared: Resources, job_id: str) -> Staged:
         return await run_sync(lambda: shared.blobs.stage(spool, job_id=job_id))
 
 
-async def _describe(
-    shared: Resources, unread: Unread, *, job_id: str, account_id: str
-) -> Description:
+async def _have_read(shared: Resources, unread: Unread, *, job_id: str, account_id: str) -> Upload:
     def ask() -> None:
         with shared.database.writing() as db:
             submit(db, JobKind.READ_UPLOAD, account_id=account_id, arguments=unread, job_id=job_id)
@@ -117,7 +124,7 @@ async def _describe(
             await anyio.sleep(_POLL_SECONDS)
         if job.error is not None:
             raise RelayedError(Problem.model_validate(job.error))
-        return Description.model_validate(job.result)
+        return Upload.model_validate(job.result)
     raise UnavailableError(
         f"No worker had read the file after {shared.settings.upload_check_seconds:g} seconds. "
         "Nothing was stored. Try again."

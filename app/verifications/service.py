@@ -24,11 +24,12 @@ def request_verification(
 ) -> Verification:
     fingerprints = get_registered_set(db, wanted.set_id, account_id=owner.id)
     suspect = get_owned(db, SuspectRow, wanted.suspect_id, account_id=owner.id)
+    require_same_profile(fingerprints.policy, suspect)
     return accept(db, ring, fingerprints, suspect, requester=owner)
 
 
 def require_testable(db: Db, fingerprints: SetRow, suspect: SuspectRow) -> None:
-    require_same_profile(fingerprints.policy, suspect)
+    require_same_profile(fingerprints.policy, suspect, any_recording=True)
     if suspect.erased_at:
         raise ConflictError(f"The suspect {suspect.id} has been erased. Add it again.")
     require_not_held(fingerprints.policy)

@@ -6,21 +6,18 @@ from pathlib import Path
 import typer
 
 from flare.cli.terminal import warn
-from flare.core.attacks.catalog import apply_attacks, split_attacks
+from flare.core.attacks.deployment import as_deployed as as_deployed
 from flare.core.device import pick_device
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.recordings import MAX_RECORDING_BYTES, read_observations
 from flare.core.envs.task import Task, open_task
 from flare.core.policies.loading import Loaded, load_policy, recorded_profile
 from flare.core.policies.network import Network
-from flare.core.policies.noisy import in_mode
-from flare.core.seeds import stream
 from flare.errors import FlareError
 from flare.formats.profile import ActionKind, Profile
 from flare.formats.reading import parse_choices
 from flare.formats.side_files import read_with_companions
 from flare.overrides import pairs
-from flare.policy import Mode, Policy
 
 
 def open_named_task(
@@ -80,15 +77,3 @@ def open_policy(path: Path, profile: Profile) -> Network:
     if caution := loaded.reading.caution:
         warn(f"{path}: {caution}", "yellow")
     return loaded.network
-
-
-def as_deployed(network: Network, profile: Profile, *, mode: Mode, seed: int) -> Policy:
-    """In the given mode, or inside the wrappers that `flare attack` wrote into its file."""
-    policy = in_mode(network, mode, stream(seed, "sampled mode"))
-    if not (wrappers := network.graph.origin.wrappers):
-        return policy
-    if mode is not Mode.MEAN:
-        raise FlareError(f"{network.name} has wrappers, which play it in the mean mode only.")
-    if split_attacks(wrappers)[0]:
-        raise FlareError(f"{network.name} lists a change of weights among its wrappers.")
-    return apply_attacks(wrappers, network, profile, seed=seed).policy

@@ -13,6 +13,10 @@ from flare.errors import PolicyFileError
 from flare.formats.policy_limits import MAX_POLICY_BYTES
 from flare.formats.signatures import is_onnx, is_safetensors, is_statistics
 
+PACKED_POLICY = "policy"
+OBSERVATIONS_FILE = re.compile(r"(.*/)?obs(ervations)?\.(npy|npz|csv)", re.IGNORECASE)
+"""The member of an upload that holds its recorded observations."""
+
 _LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 """An entry of a tensor's `external_data`, up to the length of its path."""
 _WEIGHTS_NAME = re.compile(r"(data|weights?|\.bin)$")
@@ -30,8 +34,15 @@ def read_with_companions(path: Path) -> bytes:
         return data
     if len(data) + sum(file.stat().st_size for file in companions.values()) > MAX_POLICY_BYTES:
         raise _too_large(path)
-    main = "policy.onnx" if is_onnx(data) else "policy"
+    main = "policy.onnx" if is_onnx(data) else PACKED_POLICY
     return pack({name: _read(file) for name, file in companions.items()} | {main: data})
+
+
+def with_observations(policy: bytes, observations: Path | bytes) -> bytes:
+    """The upload for a task with no simulator. `policy` has its companions already."""
+    data = observations if isinstance(observations, bytes) else _read(observations)
+    kind = {b"\x93N": "npy", b"PK": "npz"}.get(data[:2], "csv")
+    return pack({PACKED_POLICY: policy, f"observations.{kind}": data})
 
 
 def pack(files: dict[str, bytes]) -> bytes:

@@ -37,7 +37,9 @@ class RemoteAgent:
 
     def act(self, observations: Observations, purpose: Purpose = "tests") -> Actions:
         """A failed query is left unanswered. Raises RemoteError once going on is pointless."""
-        answers = self.journal.replay(observations)
+        answers, known = self._spaces.actions.unanswered(0), self.journal.replay(observations)
+        if known:
+            answers = np.array(known, dtype=answers.dtype)
         while len(answers) < len(observations):
             rest = observations[len(answers) :]
             found = self._ask(rest, purpose)

@@ -25,7 +25,7 @@ class Endpoint(BaseModel):
     max_batch: int = Field(default=16, ge=1, le=256)
     requests_per_second: float | None = Field(default=None, ge=0.1, examples=[None])
     query_budget: int = Field(
-        default=2000,
+        default=10_000,
         ge=1,
         le=_MAX_BUDGET,
         description="The most observations that one verification's tests may send.",

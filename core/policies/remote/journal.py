@@ -2,10 +2,9 @@
 
 import zlib
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
-import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 from flare.actions import Actions
 from flare.policy import Observations
@@ -17,9 +16,12 @@ _UNSAVED_PLAY = 256
 
 
 class _Notes(BaseModel):
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
     checks: list[int] = []
     """Each observation's CRC, so that an answer is never replayed for another question."""
-    answers: list[int] = []
+    answers: list[Any] = []
+    """A whole number each, or a list of numbers in which NaN stands for a failed query."""
     sent: dict[Purpose, int] = {"tests": 0, "play": 0}
     fault: str | None = None
 
@@ -42,7 +44,7 @@ class Journal:
     def sent(self, purpose: Purpose) -> int:
         return self._notes.sent[purpose]
 
-    def replay(self, observations: Observations) -> Actions:
+    def replay(self, observations: Observations) -> list[Any]:
         """The known answers to the first of these observations."""
         notes, start = self._notes, self._position
         known = notes.checks[start : start + len(observations)]
@@ -51,7 +53,7 @@ class Journal:
                 del notes.checks[self._position :], notes.answers[self._position :]
                 break
             self._position += 1
-        return np.array(notes.answers[start : self._position], dtype=np.int64)
+        return notes.answers[start : self._position]
 
     def charge(self, purpose: Purpose, observations: int) -> None:
         """Call it before sending, so that a crash cannot stretch the tests' budget."""
