@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from flare.core.attacks.uap import universal_perturbation
 from flare.core.experiments import published as paper
-from flare.core.experiments.context import Row
+from flare.core.experiments.attacks.uap import universal_perturbation
 from flare.core.experiments.published import column_of, published
-from flare.core.experiments.trials import Lab, TrialAgent
+from flare.core.experiments.study import Row
+from flare.core.experiments.trials import Trials
 from flare.core.fingerprint.claim import Claim
 from flare.core.fingerprint.flare_masks import make_flare_masks
 from flare.core.fingerprint.sets import FingerprintSet, Masks, add_masks
@@ -22,50 +22,52 @@ from flare.policy import Observations
 _MASKS_COMPARED = 10
 
 
-def uap(lab: Lab) -> Iterator[Row]:
-    desk, victim, copy = lab.desk, lab.victim, lab.tuned()[-1]
+def uap(trials: Trials) -> Iterator[Row]:
+    study, victim, copy = trials.study, trials.victim, trials.tuned()[-1]
     states, suspect = (
-        watch(copy, desk.profile, stream(desk.seed, "copy's states")),
-        TrialAgent.of(copy),
+        watch(copy, study.profile, stream(study.seed, "copy's states")),
+        trials.suspect(copy),
     )
     for generator, claim in {
-        "uap": _uap_claim(lab),
-        "flare": lab.flare,
-        "keyed": lab.keyed,
+        "uap": _uap_claim(trials),
+        "flare": trials.flare,
+        "keyed": trials.keyed,
     }.items():
         masks = claim.fingerprints.masks
-        at = (desk.profile, victim.algorithm, column_of(generator, paper.GENERATORS))
+        at = (study.profile, victim.algorithm, column_of(generator, paper.GENERATORS))
         yield (
-            lab.heading(generator=generator, masks=len(masks))
+            trials.heading(generator=generator, masks=len(masks))
             | _agreements(victim.network, copy, states, masks[:_MASKS_COMPARED])
             | {
-                "verdict": lab.finding(suspect, claim).verdict.value,
+                "verdict": trials.finding(suspect, claim).verdict.value,
                 "paper_fooling": published(paper.GENERATOR_FOOLING, *at),
                 "paper_aa": published(paper.GENERATOR_AA, *at),
             }
         )
 
 
-def _uap_claim(lab: Lab) -> Claim:
-    desk, scale, victim, flare = lab.desk, lab.scale, lab.victim, lab.flare
-    settings = replace(lab.flare_settings, tries=scale.uap_tries, states_per_mask=scale.uap_states)
+def _uap_claim(trials: Trials) -> Claim:
+    study, scale, victim, flare = trials.study, trials.scale, trials.victim, trials.flare
+    settings = replace(
+        trials.flare_settings, tries=scale.uap_tries, states_per_mask=scale.uap_states
+    )
 
     def make() -> bytes:
-        rng = stream(desk.seed, "uap")
+        rng = stream(study.seed, "uap")
         masks = make_flare_masks(
             victim.network,
             [reference.network for reference in victim.pool.references],
-            desk.profile,
+            study.profile,
             settings,
             rng=rng,
             generator=partial(
                 universal_perturbation, victim.network, passes=scale.uap_passes, rng=rng
             ),
-            progress=desk.stage(f"{victim.name}: UAP masks"),
+            progress=study.stage(f"{victim.name}: UAP masks"),
         )
         return replace(flare.fingerprints, masks=masks).to_bytes()
 
-    data = desk.remember(("uap", lab.identity, settings, scale.uap_passes), make)
+    data = study.remember(("uap", trials.identity, settings, scale.uap_passes), make)
     return replace(flare, fingerprints=FingerprintSet.from_bytes(data))
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from flare.core.attacks.fgsm import PerturbationBound, bound_in_play
 from flare.core.attacks.retraining import NOISY_RATE, short_run, tuning_run
 from flare.core.envs.games import spaces_of
-from flare.core.experiments.context import Desk, Row
+from flare.core.experiments.attacks.fgsm import PerturbationBound, bound_in_play
+from flare.core.experiments.study import Row, Study
 from flare.core.policies.graph import Graph
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
@@ -25,27 +25,27 @@ KINDS = {"plain": Algorithm.DQN, "noisy": Algorithm.NOISY_DQN}
 
 
 @dataclass(frozen=True)
-class Subject:
+class TrainedAgent:
     run: Run
     start: Graph | None
     network: Network
     checkpoint: Path
 
 
-def subjects(desk: Desk, kind: str, start: Graph | None) -> list[Subject]:
+def trained_agents(study: Study, kind: str, start: Graph | None) -> list[TrainedAgent]:
     """One for each seed. With `start`, each is that policy fine-tuned, and not a fresh one."""
-    return [_subject(desk, kind, start, place) for place in range(desk.scale.seeds)]
+    return [_train(study, kind, start, place) for place in range(study.scale.seeds)]
 
 
-def epsilons(desk: Desk) -> tuple[float, ...]:
+def epsilons(study: Study) -> tuple[float, ...]:
     """The paper's code has one grey level, which is nothing to a task of a few stark pixels."""
-    if desk.scale.epsilons or desk.profile.atari:
-        return desk.scale.epsilons or (1 / 255,)
-    return (0.05, 0.1) if spaces_of(desk.profile).has_frames else (0.3, 1.0)
+    if study.scale.epsilons or study.profile.atari:
+        return study.scale.epsilons or (1 / 255,)
+    return (0.05, 0.1) if spaces_of(study.profile).has_frames else (0.3, 1.0)
 
 
-def reach_for(desk: Desk, network: Network, epsilon: float) -> PerturbationBound:
-    return bound_in_play(epsilon, network, desk.profile, stream(desk.seed, "spread"))
+def reach_for(study: Study, network: Network, epsilon: float) -> PerturbationBound:
+    return bound_in_play(epsilon, network, study.profile, stream(study.seed, "spread"))
 
 
 def summary(name: str, values: Sequence[float | None]) -> Row:
@@ -62,24 +62,24 @@ def differences(noisy: Sequence[Row], plain: Sequence[Row], name: str) -> Row:
     return summary(name, [None if None in pair else pair[0] - pair[1] for pair in pairs])
 
 
-def _subject(desk: Desk, kind: str, start: Graph | None, place: int) -> Subject:
-    profile, algorithm, steps = desk.profile, KINDS[kind], desk.scale.train_steps
-    seed = 2 * (desk.seed * desk.scale.seeds + place) + (kind == "noisy")
+def _train(study: Study, kind: str, start: Graph | None, place: int) -> TrainedAgent:
+    profile, algorithm, steps = study.profile, KINDS[kind], study.scale.train_steps
+    seed = 2 * (study.seed * study.scale.seeds + place) + (kind == "noisy")
     if start:
         rate = {"learning_rate": NOISY_RATE, "adam_epsilon": 1e-4, "buffer": 10_000}
         run = short_run(tuning_run(algorithm, profile, steps=steps, seed=seed, settings=rate))
     else:
-        preset = Preset.NOISY_PAPER if desk.size is Size.PAPER and profile.atari else Preset.RECIPE
+        preset = Preset.NOISY_PAPER if study.size is Size.PAPER and profile.atari else Preset.RECIPE
         stop_at = None if profile.atari else pool_budget(profile)[1]
         run = Run(profile, seed, steps, stop_at, algorithm=algorithm, preset=preset)
-    inputs = ("subject", run.command(), identity_of(start) if start else None)
-    checkpoint, progress = desk.checkpoint(inputs), desk.stage(f"training {kind} {place + 1}")
-    network = desk.network(
+    inputs = ("agent", run.command(), identity_of(start) if start else None)
+    checkpoint, progress = study.checkpoint(inputs), study.stage(f"training {kind} {place + 1}")
+    network = study.network(
         inputs,
         lambda: (
             train(
-                run, device=desk.device, start=start, checkpoint=checkpoint, progress=progress
+                run, device=study.device, start=start, checkpoint=checkpoint, progress=progress
             ).graph
         ),
     )
-    return Subject(run, start, network, checkpoint)
+    return TrainedAgent(run, start, network, checkpoint)

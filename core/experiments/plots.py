@@ -30,7 +30,7 @@ def _both_methods(x: str, beside: str, only: tuple[str, str] | None = None) -> l
     return [
         _Panel("impact", x, "impact", "paper_impact", only),
         _Panel("published method: AA", x, "flare_aa", beside, only),
-        _Panel("keyed: clean or boundary score", x, "keyed_score", None, only),
+        _Panel("keyed: main score", x, "keyed_score", None, only),
         _Panel("keyed: mask score", x, "keyed_mask", None, only),
     ]
 

@@ -1,16 +1,14 @@
 """What a thief would have to do to one policy, and what that would cost."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from dataclasses import replace
+from functools import cache
 
-from flare.core.attacks.catalog import apply_attacks, check_attacks
-from flare.core.attacks.steps import split_attacks, steps_in
-from flare.core.experiments.trials import Lab, TrialAgent, keyed_columns
-from flare.core.policies.native import identity_of
-from flare.core.policies.network import Network
+from flare.core.attacks.catalog import check_attacks
+from flare.core.attacks.steps import steps_in
+from flare.core.experiments.trials import Trials, keyed_columns
 from flare.errors import FlareError
 from flare.formats.studies import AttackResult, Size
-from flare.policy import Policy
 
 _QUICK = (
     *("int8", "prune:0.3", "prune:0.7", "noise:0.3", "random:0.3", "sample"),
@@ -27,30 +25,29 @@ _MORE = (
 )
 
 
-def usual_attacks(lab: Lab) -> list[str]:
+def usual_attacks(trials: Trials) -> list[str]:
     """Those of the toolbox that fit this policy."""
-    steps, fitting = lab.scale.thief_steps, []
-    for pattern in _QUICK if lab.desk.size is Size.QUICK else (*_QUICK, *_MORE):
-        attack = pattern.format(algorithm=lab.victim.algorithm, steps=steps, long=5 * steps)
+    steps, fitting = trials.scale.thief_steps, []
+    for pattern in _QUICK if trials.study.size is Size.QUICK else (*_QUICK, *_MORE):
+        attack = pattern.format(algorithm=trials.victim.algorithm, steps=steps, long=5 * steps)
         try:
-            check_attacks(steps_in(attack), lab.desk.profile, lab.victim.network.graph)
+            check_attacks(steps_in(attack), trials.study.profile, trials.victim.network.graph)
         except FlareError:
             continue
         fitting.append(attack)
     return fitting
 
 
-def try_attacks(lab: Lab, attacks: Sequence[str]) -> Iterator[AttackResult]:
+def try_attacks(trials: Trials, attacks: Sequence[str]) -> Iterator[AttackResult]:
     """Under the keyed method, with a throwaway key: no registered mask is spent on it."""
     for attack in attacks:
-        check_attacks(steps_in(attack), lab.desk.profile, lab.victim.network.graph)
+        check_attacks(steps_in(attack), trials.study.profile, trials.victim.network.graph)
     for attack in attacks:
-        changes, wrappers = split_attacks(steps_in(attack))
-        copy = _changed(lab, changes, attack)
-        suspect = TrialAgent(
-            (identity_of(copy.graph), wrappers), cache(partial(_wrapped, lab, copy, wrappers))
-        )
-        found = lab.loss(suspect) | keyed_columns(lab.finding(suspect, lab.keyed))
+        copy = trials.measured.attacked(trials.victim.network, steps_in(attack))
+        # Visual Foresight would otherwise train its predictor for each result.
+        suspect = replace(copy, load=cache(copy.load))
+        trials.study.stage(attack)
+        found = trials.loss(suspect) | keyed_columns(trials.finding(suspect, trials.keyed))
         yield AttackResult(
             attack=attack,
             mean_return=found["return"],
@@ -59,19 +56,3 @@ def try_attacks(lab: Lab, attacks: Sequence[str]) -> Iterator[AttackResult]:
             score=found["keyed_score"],
             mask_score=found["keyed_mask"],
         )
-
-
-def _changed(lab: Lab, changes: list[str], attack: str) -> Network:
-    desk, network = lab.desk, lab.victim.network
-    folder = desk.store.folder if desk.store else None
-    apply = partial(apply_attacks, checkpoints=folder, progress=desk.stage(attack))
-    if not changes:
-        return network
-    return desk.network(
-        ("attacked", identity_of(network.graph), changes),
-        lambda: apply(changes, network, desk.profile, seed=desk.seed).network.graph,
-    )
-
-
-def _wrapped(lab: Lab, network: Network, wrappers: list[str]) -> Policy:
-    return apply_attacks(wrappers, network, lab.desk.profile, seed=lab.desk.seed).policy

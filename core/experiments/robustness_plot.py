@@ -17,16 +17,16 @@ _STYLES = {
 }
 
 
-def plot_robustness(outcomes: Sequence[AttackResult]) -> bytes:
+def plot_robustness(results: Sequence[AttackResult]) -> bytes:
     """A PNG: the return that each attack lost, marked with its verdict."""
-    ordered = sorted(outcomes, key=lambda outcome: -(outcome.impact or 0))
-    lost = [outcome.impact or 0 for outcome in ordered]
+    ordered = sorted(results, key=lambda result: -(result.impact or 0))
+    lost = [result.impact or 0 for result in ordered]
     with rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(8.5, 1.6 + 0.3 * len(ordered)), layout="constrained")
         axes, right = figure.subplots(), max([1, *lost]) + 0.05
         axes.axvspan(MAX_USEFUL_IMPACT, right, color="#eeeeee", label="too costly for a thief")
         for verdict, (marker, colour) in _STYLES.items():
-            places = [place for place, outcome in enumerate(ordered) if outcome.verdict is verdict]
+            places = [place for place, result in enumerate(ordered) if result.verdict is verdict]
             axes.scatter(
                 [lost[p] for p in places],
                 places,
@@ -36,7 +36,7 @@ def plot_robustness(outcomes: Sequence[AttackResult]) -> bytes:
                 label=verdict.value,
                 zorder=3,
             )
-        axes.set_yticks(range(len(ordered)), [outcome.attack for outcome in ordered])
+        axes.set_yticks(range(len(ordered)), [result.attack for result in ordered])
         axes.set(xlabel="share of the achievable return lost", xlim=(min([0, *lost]) - 0.05, right))
         axes.xaxis.set_major_formatter(PercentFormatter(1))
         axes.grid(alpha=0.3)

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from flare.core.attacks.bounds import check_bounded
 from flare.core.envs.games import spaces_of
 from flare.core.experiments import accusers, generators, sweeps, thieves
-from flare.core.experiments.context import Desk, Row
 from flare.core.experiments.noisy_test_time import noisy_test_time
 from flare.core.experiments.noisy_training_time import noisy_training_time
-from flare.core.experiments.trials import Lab
+from flare.core.experiments.study import Row, Study
+from flare.core.experiments.trials import Trials
 from flare.core.experiments.victims import Given, gather_victims
 from flare.core.rl.inherited import with_noisy_layers
 from flare.core.rl.settings import Algorithm
@@ -16,7 +16,7 @@ from flare.errors import FlareError, PoolError
 from flare.formats.pool import WANTED_REFERENCES, Role, how_to_add
 from flare.formats.studies import Experiment
 
-_ON_EACH_VICTIM: dict[Experiment, Callable[[Lab], Iterator[Row]]] = {
+_ON_EACH_VICTIM: dict[Experiment, Callable[[Trials], Iterator[Row]]] = {
     Experiment.EFFECTIVENESS: thieves.effectiveness,
     Experiment.MODIFICATION: thieves.modification,
     Experiment.EVASION: thieves.evasion,
@@ -29,25 +29,25 @@ _ON_EACH_VICTIM: dict[Experiment, Callable[[Lab], Iterator[Row]]] = {
 _ABOUT_MASKS = (Experiment.FALSE_CLAIMS, Experiment.UAP, Experiment.SWEEPS, Experiment.COST)
 
 
-def run_experiment(experiment: Experiment, desk: Desk, given: Given) -> Iterator[Row]:
+def run_experiment(experiment: Experiment, study: Study, given: Given) -> Iterator[Row]:
     if experiment.is_about_noise:
-        yield from _about_noise(experiment, desk, given)
+        yield from _about_noise(experiment, study, given)
         return
-    if experiment in _ABOUT_MASKS and not spaces_of(desk.profile).has_frames:
-        raise FlareError(f"{experiment} is about masks on images, and {desk.profile} has vectors.")
-    labs = [Lab(desk, victim) for victim in gather_victims(desk, given)]
+    if experiment in _ABOUT_MASKS and not spaces_of(study.profile).has_frames:
+        raise FlareError(f"{experiment} is about masks on images, and {study.profile} has vectors.")
+    chosen = [Trials(study, victim) for victim in gather_victims(study, given)]
     if experiment is Experiment.RADIAL:
-        labs = [lab for lab in labs if lab.victim.algorithm is Algorithm.DQN] or labs
-        for lab in labs:
-            check_bounded(lab.victim.network.graph)
-    if experiment in _ABOUT_MASKS and not all(lab.has_flare for lab in labs):
-        remedy = how_to_add(desk.profile, WANTED_REFERENCES, Role.REFERENCE)
-        raise PoolError(f"{experiment} needs reference agents for {desk.profile}. {remedy}")
-    for lab in labs:
-        yield from _ON_EACH_VICTIM[experiment](lab)
+        chosen = [trials for trials in chosen if trials.victim.algorithm is Algorithm.DQN] or chosen
+        for trials in chosen:
+            check_bounded(trials.victim.network.graph)
+    if experiment in _ABOUT_MASKS and not all(trials.has_flare for trials in chosen):
+        remedy = how_to_add(study.profile, WANTED_REFERENCES, Role.REFERENCE)
+        raise PoolError(f"{experiment} needs reference agents for {study.profile}. {remedy}")
+    for trials in chosen:
+        yield from _ON_EACH_VICTIM[experiment](trials)
 
 
-def _about_noise(experiment: Experiment, desk: Desk, given: Given) -> Iterator[Row]:
+def _about_noise(experiment: Experiment, study: Study, given: Given) -> Iterator[Row]:
     if len(given.victims) > 1 or given.strangers or given.references or given.controls:
         raise FlareError(
             f"{experiment} trains its own agents. It takes one --agent, to start from."
@@ -58,4 +58,4 @@ def _about_noise(experiment: Experiment, desk: Desk, given: Given) -> Iterator[R
             raise FlareError(f"{experiment} starts from a plain agent, and this one is noisy.")
         with_noisy_layers(start)
     run = noisy_test_time if experiment is Experiment.NOISY_TEST_TIME else noisy_training_time
-    return run(desk, start)
+    return run(study, start)

@@ -1,4 +1,4 @@
-"""Finished pieces of an evaluation, kept so that an interrupted one can go on."""
+"""Finished pieces of a study, kept so that an interrupted one can go on."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,9 +6,15 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import flare
 from flare.files import write_atomically
 
-_CORE = Path(__file__).parents[1]
+_PACKAGE = Path(flare.__file__).parent
+_SOURCES = (
+    "*.py",
+    "formats/*.py",
+    *(f"{p}/**/*.{s}" for p in ("core", "rules") for s in ("py", "json")),
+)
 
 
 @dataclass(frozen=True)
@@ -29,5 +35,5 @@ class Store:
 @cache
 def _code_digest() -> str:
     """A piece that other code made must not pass for a result of this code."""
-    files = sorted([*_CORE.rglob("*.py"), *_CORE.rglob("*.json")])
+    files = sorted(file for pattern in _SOURCES for file in _PACKAGE.glob(pattern))
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()

@@ -1,10 +1,11 @@
-"""Whose policies an experiment attacks, and who stands beside them."""
+"""The policies that an experiment attacks, each with its pool and its strangers."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from flare.core.experiments.context import Desk
+from flare.core.experiments.study import Study
+from flare.core.fingerprint.suspects import Suspect
 from flare.core.policies.network import Network
 from flare.core.pool.agents import Agent, Pool, chosen_pool
 from flare.core.rl.run import Run
@@ -28,6 +29,8 @@ class Victim:
     """The one that a thief goes on with."""
     pool: Pool
     strangers: Mapping[str, Network]
+    files: Sequence[Suspect] = ()
+    """Those agents that came as files, with how each was read."""
 
 
 @dataclass(frozen=True)
@@ -39,21 +42,23 @@ class Given:
     references: Mapping[str, Network] = field(default_factory=dict)
     controls: Mapping[str, Network] = field(default_factory=dict)
     algorithm: Algorithm | None = None
+    files: Sequence[Suspect] = ()
+    """The victims and strangers again, with how each was read."""
     pool: Pool | None = None
     """A service's own, in place of `references` and `controls`."""
 
 
-def gather_victims(desk: Desk, given: Given) -> list[Victim]:
-    if not given.victims and desk.scale.victim_steps:
+def gather_victims(study: Study, given: Given) -> list[Victim]:
+    if not given.victims and study.scale.victim_steps:
         if given.strangers or given.references or given.controls or given.algorithm:
             raise PoolError(
                 "At this size every agent is trained. To use your own, give --agent too."
             )
-        return _trained(desk, desk.scale.victim_steps)
+        return _trained(study, study.scale.victim_steps)
     pool = given.pool or chosen_pool(
-        desk.profile, desk.device, references=given.references, controls=given.controls
+        study.profile, study.device, references=given.references, controls=given.controls
     )
-    victims = given.victims or _shipped(desk, pool)
+    victims = given.victims or _shipped(study, pool)
     controls = {control.name: control.network for control in pool.controls}
     others = {**victims, **(given.strangers or controls)}
     return [
@@ -62,7 +67,8 @@ def gather_victims(desk: Desk, given: Given) -> list[Victim]:
             network,
             given.algorithm or _algorithm_of(name, network),
             pool.without([network.graph.digest]),
-            _first(desk.scale.strangers, others, but=network),
+            _first(study.scale.strangers, others, but=network),
+            given.files,
         )
         for name, network in victims.items()
     ]
@@ -80,21 +86,21 @@ def _first(count: int, agents: Mapping[str, Network], *, but: Network) -> dict[s
     return dict(rest[:count])
 
 
-def _shipped(desk: Desk, pool: Pool) -> dict[str, Network]:
+def _shipped(study: Study, pool: Pool) -> dict[str, Network]:
     if not pool.controls:
-        raise PoolError(f"No agents ship for {desk.profile}. Name a victim with --agent FILE.")
+        raise PoolError(f"No agents ship for {study.profile}. Name a victim with --agent FILE.")
 
     def weights(agent: Agent) -> int:
         return sum(tensor.size for tensor in agent.network.graph.tensors.values())
 
-    agent = (min if desk.size is Size.QUICK else max)(pool.controls, key=weights)
+    agent = (min if study.size is Size.QUICK else max)(pool.controls, key=weights)
     return {agent.name: agent.network}
 
 
-def _trained(desk: Desk, steps: int) -> list[Victim]:
+def _trained(study: Study, steps: int) -> list[Victim]:
     """Each victim's references share its algorithm. Controls and strangers are of the others."""
     families = {
-        algorithm: [_train(desk, algorithm, place, steps) for place in range(len(_RATE_FACTORS))]
+        algorithm: [_train(study, algorithm, place, steps) for place in range(len(_RATE_FACTORS))]
         for algorithm in _PAPERS_ALGORITHMS
     }
     victims = []
@@ -102,8 +108,8 @@ def _trained(desk: Desk, steps: int) -> list[Victim]:
         others = [family for kind, family in families.items() if kind is not algorithm]
         controls = [agent for family in others for agent in family[-_CONTROLS_FROM_EACH:]]
         strangers = {a.name: a.network for family in others for a in family[:-_CONTROLS_FROM_EACH]}
-        pool = Pool(desk.profile, (*_as(Role.REFERENCE, references), *controls))
-        first = _first(desk.scale.strangers, strangers, but=victim.network)
+        pool = Pool(study.profile, (*_as(Role.REFERENCE, references), *controls))
+        first = _first(study.scale.strangers, strangers, but=victim.network)
         victims.append(Victim(victim.name, victim.network, algorithm, pool, first))
     return victims
 
@@ -112,17 +118,17 @@ def _as(role: Role, agents: Sequence[Agent]) -> list[Agent]:
     return [replace(agent, role=role) for agent in agents]
 
 
-def _train(desk: Desk, algorithm: Algorithm, place: int, steps: int) -> Agent:
-    name, preset = f"{algorithm}-{place}", Preset.PAPER if desk.profile.atari else Preset.RECIPE
+def _train(study: Study, algorithm: Algorithm, place: int, steps: int) -> Agent:
+    name, preset = f"{algorithm}-{place}", Preset.PAPER if study.profile.atari else Preset.RECIPE
     # No two share a seed: equal first weights would make them relatives.
-    seed = (desk.seed * 3 + _PAPERS_ALGORITHMS.index(algorithm)) * len(_RATE_FACTORS) + place
-    run = Run(desk.profile, seed, steps, algorithm=algorithm, preset=preset)
+    seed = (study.seed * 3 + _PAPERS_ALGORITHMS.index(algorithm)) * len(_RATE_FACTORS) + place
+    run = Run(study.profile, seed, steps, algorithm=algorithm, preset=preset)
     rate = run.settings().learning_rate * _RATE_FACTORS[place]
     run = replace(run, overrides={"learning_rate": rate})
-    inputs, progress = ("victim", run.command()), desk.stage(f"training {name}")
-    checkpoint = desk.checkpoint(inputs)
-    network = desk.network(
+    inputs, progress = ("victim", run.command()), study.stage(f"training {name}")
+    checkpoint = study.checkpoint(inputs)
+    network = study.network(
         inputs,
-        lambda: train(run, device=desk.device, checkpoint=checkpoint, progress=progress).graph,
+        lambda: train(run, device=study.device, checkpoint=checkpoint, progress=progress).graph,
     )
     return Agent(name, network, Role.CONTROL)

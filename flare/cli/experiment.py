@@ -14,10 +14,12 @@ from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect, 
 from flare.cli.terminal import json_line, progress_bar, show_table, warn
 from flare.core.rl.settings import Algorithm
 from flare.errors import FlareError
+from flare.formats.side_files import read_with_companions
 from flare.formats.studies import Experiment, Size, default_envs, scale_of
 from flare.overrides import pairs
 
 if TYPE_CHECKING:
+    from flare.core.experiments.victims import Given
     from flare.core.policies.network import Network
     from flare.formats.profile import Profile
 
@@ -90,7 +92,7 @@ def experiment(
     if workers:
         if stranger or reference or control or algorithm:
             raise FlareError(
-                "With --workers the server's pool is the cast. Give only --agent NAME."
+                "With --workers the server's pool supplies the agents. Give only --agent NAME."
             )
         with connect(server, api_key) as client:
             accepted = [
@@ -110,22 +112,16 @@ def experiment(
                 rows += client.get_experiment(run["id"])["rows"]
     else:
         from flare.core.device import pick_device
-        from flare.core.experiments.context import Desk
         from flare.core.experiments.running import run_experiment
         from flare.core.experiments.store import Store
-        from flare.core.experiments.victims import Given
+        from flare.core.experiments.study import Study
 
         for resolved in profiles:
-            groups = (
-                named_agents(files, resolved) for files in (agent, stranger, reference, control)
-            )
-            victims, strangers, references, controls = groups
-            given = Given(victims, strangers, references, controls, algorithm)
+            given = open_agents(resolved, agent, stranger, reference, control, algorithm)
             with progress_bar(f"{name}, {resolved}") as progress:
-                desk = Desk(
-                    resolved, size, scale, seed, Store(out / "work"), pick_device(), progress
-                )
-                rows += run_experiment(name, desk, given)
+                store = Store(out / "work")
+                study = Study(resolved, seed, store, pick_device(), progress, size, scale)
+                rows += run_experiment(name, study, given)
     publish(name, rows, out, {"size": size, "seed": seed, **scale.model_dump()}, as_json=as_json)
 
 
@@ -135,15 +131,34 @@ def size_of(*, quick: bool, paper: bool) -> Size:
     return Size.QUICK if quick else Size.PAPER if paper else Size.STANDARD
 
 
-def named_agents(paths: list[Path] | None, profile: "Profile") -> dict[str, "Network"]:
-    """By their files' names, or by their paths where those repeat."""
-    from flare.cli.policy_files import open_policy
+def open_agents(
+    profile: "Profile",
+    victims: list[Path] | None,
+    strangers: list[Path] | None = None,
+    references: list[Path] | None = None,
+    controls: list[Path] | None = None,
+    algorithm: Algorithm | None = None,
+) -> "Given":
+    """Each is named after its file, or by its path where names repeat."""
+    from flare.cli.policy_files import open_checked
+    from flare.core.experiments.measurements import file_suspect
+    from flare.core.experiments.victims import Given
 
-    stems = [path.stem for path in paths or []]
-    return {
-        path.stem if stems.count(path.stem) == 1 else str(path): open_policy(path, profile)
-        for path in paths or []
-    }
+    files = []
+
+    def named(paths: list[Path] | None) -> dict[str, "Network"]:
+        stems, networks = [path.stem for path in paths or []], {}
+        for path in paths or []:
+            loaded = open_checked(path, profile)
+            files.append(
+                file_suspect(loaded.network, loaded.reading, read_with_companions(path), profile)
+            )
+            networks[path.stem if stems.count(path.stem) == 1 else str(path)] = loaded.network
+        return networks
+
+    return Given(
+        named(victims), named(strangers), named(references), named(controls), algorithm, files
+    )
 
 
 def publish(

@@ -70,10 +70,14 @@ def open_unambiguous(
 
 
 def open_policy(path: Path, profile: Profile) -> Network:
+    return open_checked(path, profile).network
+
+
+def open_checked(path: Path, profile: Profile) -> Loaded:
     """For a command that has no --read of its own."""
     loaded = open_file(path, profile)
     if question := loaded.reading.question:
         raise FlareError(f"{path}: {question} Give that to `flare convert`, and use its result.")
     if caution := loaded.reading.caution:
         warn(f"{path}: {caution}", "yellow")
-    return loaded.network
+    return loaded

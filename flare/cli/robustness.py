@@ -10,7 +10,7 @@ from flare.cli.experiment import (
     Quick,
     ScaleSettings,
     VictimsAlgorithm,
-    named_agents,
+    open_agents,
     size_of,
 )
 from flare.cli.options import Env, Json, ProfileSettings, Seed
@@ -53,23 +53,23 @@ def robustness(
         parse_steps(steps_in(text))
 
     from flare.core.device import pick_device
-    from flare.core.experiments.context import Desk
     from flare.core.experiments.robustness import try_attacks, usual_attacks
     from flare.core.experiments.robustness_plot import plot_robustness
     from flare.core.experiments.store import Store
-    from flare.core.experiments.trials import Lab
-    from flare.core.experiments.victims import Given, gather_victims
+    from flare.core.experiments.study import Study
+    from flare.core.experiments.trials import Trials
+    from flare.core.experiments.victims import gather_victims
     from flare.formats.studies import conclusion
 
-    own, controls = named_agents([policy], resolved), named_agents(control, resolved)
+    given = open_agents(resolved, [policy], controls=control, algorithm=algorithm)
     out.mkdir(parents=True, exist_ok=True)
     with progress_bar(f"Attacking {policy.name}") as progress:
-        desk = Desk(resolved, size, scale, seed, Store(out / "work"), pick_device(), progress)
-        (victim,) = gather_victims(desk, Given(own, controls=controls, algorithm=algorithm))
-        lab = Lab(desk, victim)
-        outcomes = list(try_attacks(lab, attacks or usual_attacks(lab)))
+        study = Study(resolved, seed, Store(out / "work"), pick_device(), progress, size, scale)
+        (victim,) = gather_victims(study, given)
+        trials = Trials(study, victim)
+        results = list(try_attacks(trials, attacks or usual_attacks(trials)))
     plot = out / f"{policy.stem}.png"
-    write_results({plot: plot_robustness(outcomes)})
-    rows = [outcome.model_dump(mode="json") for outcome in outcomes]
-    show_robustness(rows, conclusion(outcomes), as_json=as_json)
+    write_results({plot: plot_robustness(results)})
+    rows = [result.model_dump(mode="json") for result in results]
+    show_robustness(rows, conclusion(results), as_json=as_json)
     warn(f"The plot is in {plot}.")

@@ -135,12 +135,12 @@ class AttackResult(BaseModel):
     mask_score: float | None
 
 
-def conclusion(outcomes: Sequence[AttackResult]) -> str:
-    usable = [o for o in outcomes if o.impact is None or o.impact < MAX_USEFUL_IMPACT]
+def conclusion(results: Sequence[AttackResult]) -> str:
+    usable = [o for o in results if o.impact is None or o.impact < MAX_USEFUL_IMPACT]
     names = {v: ", ".join(o.attack for o in usable if o.verdict is v) for v in Verdict}
-    caught = sum(outcome.verdict is Verdict.MATCH for outcome in usable)
+    caught = sum(result.verdict is Verdict.MATCH for result in usable)
     text = (
-        f"Of {len(outcomes)} attacks, {len(usable)} cost the thief under "
+        f"Of {len(results)} attacks, {len(usable)} cost the thief under "
         f"{MAX_USEFUL_IMPACT:.0%} of the achievable return, and {caught} of those gave a match."
     )
     if names[Verdict.NO_MATCH]:

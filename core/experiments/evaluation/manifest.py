@@ -1,12 +1,18 @@
 """A manifest: which agents there are, and who derives from whom. See docs/evaluation.md."""
 
+import glob
 import tomllib
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from flare.errors import FlareError
+from flare.formats.profile import ActionKind
+
+_TRAINED_APART = ("owner", "twin", "same-seed")
+_FAMILY_OWNERS = ("owner", "twin", "early-owner")
 
 
 class _Section(BaseModel):
@@ -20,8 +26,12 @@ class AgentEntry(_Section):
     parent: str | None = None
     kind: str = "derived"
     """How it came from `parent`."""
+    start: str | None = None
+    """Any name for its initial weights. Strangers that share one are twins."""
+    owner: bool = True
     copied: bool = False
-    """Make each of the game's `copies` from it."""
+    """Make each of the game's `copies` and evaders from it."""
+    observations: str | None = None
 
     @property
     def label(self) -> str:
@@ -29,19 +39,32 @@ class AgentEntry(_Section):
 
 
 class GameEntry(_Section):
-    env: str
+    env: str | None = None
     profile: dict[str, object] = {}
-    agents: tuple[AgentEntry, ...] = Field(min_length=1)
+    name: str | None = None
+    observations: str | None = None
+    """For each owner that has none of its own."""
+    record: bool = False
+    """An owner without observations records some in its own play."""
+    actions: ActionKind | None = None
+    agents: tuple[AgentEntry, ...] = ()
+    families: tuple[str, ...] = ()
+    suspect_families: tuple[str, ...] = ()
     controls: tuple[str, ...] = ()
     references: tuple[str, ...] = ()
     copies: tuple[str, ...] = ()
     """Each is attacks joined by `+`, such as `finetune:hard + snap`."""
     bots: bool = False
     """Also try constant, random and untrained suspects against every owner."""
+    evaders: bool = False
     episodes: int = Field(default=5, ge=1, le=100)
 
-    def ancestors(self, agent: AgentEntry) -> list[str]:
-        """From its parent up."""
+    @property
+    def owners(self) -> list[AgentEntry]:
+        return [agent for agent in self.agents if agent.owner]
+
+    def lineage(self, agent: AgentEntry) -> list[str]:
+        """Itself, and then its ancestors from its parent up."""
         parents, line = {entry.label: entry.parent for entry in self.agents}, [agent.label]
         while (parent := parents[line[-1]]) is not None:
             if parent not in parents:
@@ -49,15 +72,22 @@ class GameEntry(_Section):
             if parent in line:
                 raise ValueError(f"{parent!r} derives from itself")
             line.append(parent)
-        return line[1:]
+        return line
 
     @model_validator(mode="after")
-    def _has_sound_lineage(self) -> Self:
+    def _is_sound(self) -> Self:
         labels = [agent.label for agent in self.agents]
         for agent in self.agents:
             if labels.count(agent.label) > 1:
                 raise ValueError(f"two agents are called {agent.label!r}; give one a name")
-            self.ancestors(agent)
+            self.lineage(agent)
+        if not self.owners and not self.families:
+            raise ValueError("no agent is an owner; list `agents` or `families`")
+        if self.env is None:
+            if self.record or self.profile:
+                raise ValueError("`record` and `profile` need `env`")
+            if bare := [a.label for a in self.owners if not (a.observations or self.observations)]:
+                raise ValueError(f"give `env`, or `observations` for the owner {bare[0]!r}")
         return self
 
 
@@ -74,3 +104,59 @@ def read_manifest(path: Path) -> Manifest:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
         raise FlareError(f"{path}, at {place}: {fault['msg']}.") from error
+
+
+def with_families(game: GameEntry, folders: Sequence[Path]) -> GameEntry:
+    """The game, with each family's members listed among its agents."""
+    agents, named = list(game.agents), set()
+    for pattern in (*game.families, *game.suspect_families):
+        found = {
+            name: folder / name
+            for folder in reversed(folders)
+            for name in glob.glob(pattern, root_dir=folder)  # noqa: PTH207
+            if (folder / name / "owner.onnx").is_file()
+        }
+        if not found:
+            raise FlareError(
+                f"The manifest names the family {pattern}, but no such folder with an owner.onnx "
+                f"is in {' or '.join(map(str, folders))}. Add its folder with --agents."
+            )
+        for name in sorted(found.keys() - named):
+            agents += _members(name, found[name], has_owners=pattern in game.families)
+        named |= found.keys()
+    if game.env is None:
+        agents = [
+            a if a.observations or game.observations else a.model_copy(update={"owner": False})
+            for a in agents
+        ]
+    try:
+        listed = {"agents": agents, "families": (), "suspect_families": ()}
+        return GameEntry.model_validate(dict(game) | listed)
+    except ValidationError as error:
+        raise FlareError(f"In {', '.join(sorted(named))}: {error.errors()[0]['msg']}.") from error
+
+
+def _members(family: str, folder: Path, *, has_owners: bool) -> Iterator[AgentEntry]:
+    for member in sorted(path.stem for path in folder.glob("*.onnx")):
+        if member in _TRAINED_APART:
+            parent, kind = None, "derived"
+        elif member.startswith("early-"):
+            parent, kind = f"{family}/{member.removeprefix('early-')}", "earlier checkpoint"
+        elif member == "distilled" or member.startswith("tuned-"):
+            parent, kind = f"{family}/owner", member
+        else:
+            raise FlareError(
+                f"The name of {folder / member}.onnx does not say how it is related to its "
+                "family. Move it out, and list it under `agents`."
+            )
+        is_recorded = member == "owner" and (folder / "observations.npy").is_file()
+        yield AgentEntry(
+            file=f"{family}/{member}.onnx",
+            name=f"{family}/{member}",
+            parent=parent,
+            kind=kind,
+            start=None if member == "distilled" else family,
+            owner=has_owners and member in _FAMILY_OWNERS,
+            copied=member == "owner",
+            observations=f"{family}/observations.npy" if is_recorded else None,
+        )

@@ -4,8 +4,8 @@ import torch
 
 from flare.core.attacks.foresight import Foresighted
 from flare.core.attacks.frame_predictor import FramePredictor
-from flare.core.attacks.uap import deepfool, universal_perturbation
 from flare.core.envs.play_check import PlayRecord
+from flare.core.experiments.attacks.uap import deepfool, universal_perturbation
 from flare.core.fingerprint.flare_trial import run_trial
 from flare.core.fingerprint.sets import BOUND, add_masks
 from flare.core.rl.states import watch

@@ -1,15 +1,24 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from flare.cli.main import app
+from flare.core.experiments.evaluation import evaders
+from flare.core.experiments.evaluation.bots import Constant
+from flare.core.experiments.evaluation.counts import PairResult
 from flare.core.experiments.evaluation.manifest import read_manifest
-from flare.core.experiments.evaluation.runner import Runner
 from flare.core.experiments.store import Store, _code_digest
+from flare.core.policies.loading import read_policy
+from flare.core.policies.native import write_native
+from flare.core.policies.onnx_writer import write_onnx
 from flare.core.pool.roster import SHIPPED
 from flare.errors import FlareError
+from flare.formats.doubts import Doubt
+from flare.formats.results import Verdict
+from scripts.write_measured import rates
 
 MANIFEST = """
 [[games]]
@@ -33,10 +42,14 @@ def evaluate(folder, *words, manifest=MANIFEST):
 
 
 def test_counts_every_pair_and_resumes(tmp_path, monkeypatch):
-    rows = {row["kind"]: row for row in map(json.loads, evaluate(tmp_path, "--json").splitlines())}
+    every = list(map(json.loads, evaluate(tmp_path, "--json").splitlines()))
+    assert {row["kind"] for row in every if row["weights"]} == {r["kind"] for r in every} - {"bots"}
+    rows = {row["kind"]: row for row in every if not row["weights"]}
     counts = {kind: (row["pairs"], row["left_out"], row["match"]) for kind, row in rows.items()}
     assert counts == {
         "independent": (4, 0, 0),
+        "other stranger": (4, 0, 0),
+        "other stranger that plays": (4, 0, 0),
         "bots": (15, 0, 0),
         "all copies": (3, 1, 3),
         "as it is": (1, 0, 1),
@@ -50,7 +63,10 @@ def test_counts_every_pair_and_resumes(tmp_path, monkeypatch):
     pairs = (tmp_path / "out/pairs.jsonl").read_text()
     assert "lost 40% or more" in pairs
 
-    monkeypatch.setattr(Runner, "_claim", lambda *_: pytest.fail("It was not resumed."))
+    assert max(piece.stat().st_size for piece in tmp_path.glob("out/work/*")) < 100_000
+
+    monkeypatch.delattr("flare.core.experiments.measurements.verify")
+    monkeypatch.delattr("flare.core.envs.games.Games.step")
     table = evaluate(tmp_path)
     assert "0 / 0 / 4" in table
     assert "\\n" not in table
@@ -64,8 +80,9 @@ def test_counts_every_pair_and_resumes(tmp_path, monkeypatch):
 
 
 def test_pieces_that_other_code_made_are_made_again(tmp_path, monkeypatch):
-    source, store = tmp_path / "rule.py", Store(tmp_path / "work")
-    monkeypatch.setattr("flare.core.experiments.store._CORE", tmp_path)
+    source, store = tmp_path / "rules/keyed/rule.py", Store(tmp_path / "work")
+    source.parent.mkdir(parents=True)
+    monkeypatch.setattr("flare.core.experiments.store._PACKAGE", tmp_path)
     monkeypatch.setattr("flare.core.experiments.store._code_digest", _code_digest.__wrapped__)
     source.write_text("BAR = 1")
     assert store.remember(("pair",), lambda: b"old") == b"old"
@@ -83,6 +100,9 @@ def test_pieces_that_other_code_made_are_made_again(tmp_path, monkeypatch):
         ('parent = "acrobot-01"', 'parent = "stolen"', "derives from itself"),
         ('"[b]two"', '"stolen"', "two agents are called 'stolen'"),
         ("acrobot-02", "absent", "absent.safetensors.*--agents"),
+        ('env = "Acrobot"', "", "give `env`, or `observations` for the owner 'acrobot-01'"),
+        ("bots = true", 'families = ["absent/*"]', "the family absent/.*--agents"),
+        ("bots = true", 'observations = "absent.npy"', "absent.npy.*--agents"),
         ("prune:1", "blur", "needs image observations"),
     ],
 )
@@ -95,7 +115,117 @@ def test_a_bad_manifest_is_refused_before_any_work(tmp_path, old, new, cause):
 def test_reported_agents_took_no_part_in_tuning():
     def agents(name):
         games = read_manifest(Path(__file__).parents[3] / f"benchmarks/manifests/{name}.toml").games
-        return {agent.file for game in games for agent in game.agents}
+        return {file for game in games for file in (*(a.file for a in game.agents), *game.families)}
 
     assert agents("tuning").isdisjoint(agents("held_out"))
+    assert agents("vectors_tuning").isdisjoint(agents("vectors_held_out"))
     assert agents("both_methods") < agents("held_out")
+
+
+def shipped(number):
+    return read_policy(
+        (SHIPPED / f"Acrobot-v1/acrobot-{number:02}.safetensors").read_bytes(), name=""
+    )
+
+
+def pairs_in(folder):
+    lines = (folder / "out/pairs.jsonl").read_bytes().splitlines()
+    return list(map(PairResult.model_validate_json, lines))
+
+
+@pytest.fixture
+def families(tmp_path):
+    members = {"1/owner": 1, "1/tuned-10": 1, "1/twin": 2, "1/early-twin": 2, "2/owner": 3}
+    for name, number in members.items():
+        (path := tmp_path / f"[f]/family/{name}.onnx").parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(write_onnx(shipped(number)))
+    np.save(
+        tmp_path / "[f]/family/1/observations.npy", np.random.default_rng(0).normal(size=(2000, 6))
+    )
+    return "--agents", tmp_path / "[f]"
+
+
+def test_a_family_is_judged_with_the_simulator_and_from_its_recording(tmp_path, families):
+    manifest = """[[games]]
+    env = "Acrobot"
+    episodes = 2
+    evaders = true
+    families = ["family/1"]
+    suspect_families = ["family/*"]"""
+    evaluate(tmp_path, *families, "--black-box", manifest=manifest)
+    pairs = pairs_in(tmp_path)
+    assert {(pair.owner, pair.recorded) for pair in pairs} == {
+        ("family/1/owner", False),
+        ("family/1/owner", True),
+        ("family/1/twin", False),
+    }
+    listed = [pair for pair in pairs if pair.relation != "evader"]
+    assert {p.suspect[7:]: (p.relation, p.kind) for p in listed if p.recorded} == {
+        "1/tuned-10": ("copy", "tuned-10"),
+        "1/twin": ("independent", "twin"),
+        "1/early-twin": ("independent", "twin"),
+        "2/owner": ("independent", "other stranger"),
+    }
+    assert len(pairs) - len(listed) == 2 * 6
+    for pair in listed:
+        assert not pair.weights
+        assert (pair.finding.verdict is Verdict.MATCH) == (pair.relation == "copy")
+        # Each agent is one of the ten shipped controls, and never serves in its own pair.
+        assert len(pair.finding.controls) == (0 if pair.recorded else 8 + (pair.relation == "copy"))
+
+    accused = listed[0].finding.model_copy(update={"verdict": Verdict.MATCH})
+    stranger = next(pair for pair in listed if pair.kind == "twin")
+    again = stranger.model_copy(update={"weights": True, "finding": accused})
+    counts = {name: (r.false_matches, r.pairs) for name, r in rates([*pairs, again]).items()}
+    assert counts == {f"{accused.rule} vectors": (1, 6), f"{accused.rule} recorded": (0, 3)}
+
+
+def test_games_without_a_simulator_run_in_two_processes(tmp_path, families):
+    game = """[[games]]
+    actions = "discrete"
+    observations = "family/1/observations.npy"
+    copies = ["permute"]
+    agents = [{ file = "family/1/owner.onnx", copied = true }]
+    """
+    manifest = "".join(f'{game}name = "{name}"\n' for name in "abc")
+    words = (*families, "--jobs", 2, "--env", "a", "--env", "c", "--weights", "--json")
+    rows = map(json.loads, evaluate(tmp_path, *words, manifest=manifest).splitlines())
+    matches = {row["env"]: row["match"] for row in rows if row["kind"] == "permute"}
+    assert matches == {"a": 1, "c": 1, "all games": 2}
+
+
+def test_a_family_member_of_unknown_relation_is_refused(tmp_path, families):
+    (families[1] / "family/1/best.onnx").touch()
+    with pytest.raises(FlareError, match=r"best\.onnx does not say how it is related"):
+        evaluate(tmp_path, *families, manifest='[[games]]\nenv="Acrobot"\nfamilies=["family/1"]')
+
+
+@pytest.mark.parametrize("doubted", ["owner", "stranger"])
+def test_no_study_clears_a_suspect_on_a_doubtful_reading(tmp_path, doubted):
+    def verdicts(doubts):
+        for name, number in {"owner": 1, "stranger": 2}.items():
+            graph = shipped(number).with_doubts(doubts if name == doubted else [])
+            (tmp_path / f"{name}.safetensors").write_bytes(write_native(graph))
+        agents = '{ file = "owner.safetensors" }, { file = "stranger.safetensors", owner = false }'
+        evaluate(tmp_path, "--black-box", manifest=f'[[games]]\nenv="Acrobot"\nagents=[{agents}]')
+        words = ["experiment", "effectiveness", "--env", "Acrobot", "--quick", "--json"]
+        words += ["--agent", tmp_path / "owner.safetensors", "--out", tmp_path / "papers"]
+        words += ["--stranger", tmp_path / "stranger.safetensors"]
+        rows = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
+        (pair,) = pairs_in(tmp_path)
+        return {pair.finding.verdict, json.loads(rows.splitlines()[-1])["keyed_verdict"]}
+
+    assert verdicts([]) == {"no_match"}
+    assert verdicts([Doubt.MISSING_STATISTICS]) == {"inconclusive"}
+
+
+def test_each_evader_hands_only_what_looks_like_a_test_to_its_decoy():
+    def evader(detector):
+        return evaders.Evader(Constant(np.ones((1, 2))), Constant(np.zeros((1, 2))), detector)
+
+    usual = np.random.default_rng(0).normal(size=(3000, 2))
+    by_size, by_position = evader(evaders.by_batch_size), evader(evaders.by_position)
+    assert (by_size.act(usual[:3]).mean(), by_size.act(usual[:4]).mean()) == (1, 0)
+    assert [by_position.act(usual[:1500]).sum() / 2 for _ in range(3)] == [0, 1000, 1500]
+    answers = evader(evaders.by_unusual_states(usual)).act(np.array([[0.1, 0], [9, 9]]))
+    assert answers.tolist() == [[1, 1], [0, 0]]

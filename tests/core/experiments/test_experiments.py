@@ -51,11 +51,11 @@ def controls(folder):
 
 def experiment(folder, name):
     roles = enumerate(("--agent", "--reference", "--stranger"))
-    cast = [word for seed, role in roles for word in (role, folder / f"{seed}.safetensors")]
+    agents = [word for seed, role in roles for word in (role, folder / f"{seed}.safetensors")]
     where = (
         ["--env", "Cue"]
         if name.startswith("noisy")
-        else ["--env", "FaintCue", *cast, *controls(folder)]
+        else ["--env", "FaintCue", *agents, *controls(folder)]
     )
     rows = flare(folder, "experiment", name, *where)
     assert (folder / "out" / f"{name}.png").read_bytes().startswith(b"\x89PNG")

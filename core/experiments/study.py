@@ -10,7 +10,7 @@ import torch
 
 from flare.core.experiments.store import Store
 from flare.core.policies.graph import Graph
-from flare.core.policies.loading import read_policy
+from flare.core.policies.loading import fitted_network, read_policy
 from flare.core.policies.native import write_native
 from flare.core.policies.network import Network
 from flare.formats.profile import Profile
@@ -24,19 +24,17 @@ _PIECES_AT_HALF = 25
 
 
 @dataclass
-class Desk:
+class Workspace:
     """A piece's `inputs` must name all that it depends on, besides the game and the seed."""
 
     profile: Profile
-    size: Size
-    scale: Scale
     seed: int
     store: Store | None
     """Without one, pieces are kept in memory, and nothing can resume."""
     device: torch.device
     progress: Progress
-    _pieces: int = 0
-    _unsaved: dict[str, bytes] = field(default_factory=dict)
+    _pieces: int = field(default=0, init=False)
+    _unsaved: dict[str, bytes] = field(default_factory=dict, init=False)
 
     def stage(self, name: str) -> Progress:
         """Nobody counts the pieces in advance, so the share only nears 1."""
@@ -62,9 +60,17 @@ class Desk:
 
     def network(self, inputs: tuple[object, ...], make: Callable[[], Graph]) -> Network:
         data = self.remember(inputs, lambda: write_native(make()))
-        return Network(read_policy(data, name="A saved piece of this run"), self.device)
+        name = "A saved piece of this run"
+        graph = read_policy(data, name=name)
+        return fitted_network(graph, self.profile, name=name, device=self.device)
 
     def checkpoint(self, inputs: tuple[object, ...]) -> Path:
         if not self.store:
             raise ValueError("Long training needs a folder for its checkpoints.")
         return self.store.path_of((self.profile, self.seed, *inputs)).with_suffix(".checkpoint")
+
+
+@dataclass
+class Study(Workspace):
+    size: Size
+    scale: Scale

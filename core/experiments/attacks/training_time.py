@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from flare.core.attacks.fgsm import PerturbationBound, gradient_signs
 from flare.core.device import torch_stream
+from flare.core.experiments.attacks.fgsm import PerturbationBound, gradient_signs
 from flare.core.rl.dqn import Dqn
 from flare.core.rl.setup import RunSetup
 from flare.core.seeds import stream
@@ -21,11 +21,11 @@ class Poisoned(Dqn):
             setup.q_network(), setup.envs, settings, horizon=run.steps, rng=setup.rng()
         )
         self._bound, self._share = bound, share
-        self._luck = stream(run.seed, "poisoning")
+        self._poisoning_rng = stream(run.seed, "poisoning")
         self._attacker = torch_stream(run.seed, "attacker's noise")
 
     def _acted_on(self, states: Observations) -> Observations:
-        hit = self._luck.random(len(states)) < self._share
+        hit = self._poisoning_rng.random(len(states)) < self._share
         if hit.any():
             states, network = states.copy(), self.target.body.network
             signs = gradient_signs(network, torch.from_numpy(states[hit]), self._attacker)

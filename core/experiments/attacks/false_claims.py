@@ -16,7 +16,7 @@ from flare.formats.results import Method
 from flare.policy import Observations
 
 
-def likest(agents: Mapping[str, Network], victim: Network, states: Observations) -> str:
+def most_alike(agents: Mapping[str, Network], victim: Network, states: Observations) -> str:
     """The best-placed accuser: the agent that most often acts as the victim does."""
     actions = victim.act(states)
     return max(agents, key=lambda name: (agents[name].act(states) == actions).mean())

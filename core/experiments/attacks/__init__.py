@@ -1,0 +1,1 @@
+"""The attacks that only the papers' experiments use."""
