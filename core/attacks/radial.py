@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from flare.core.attacks.bounds import check_bounded, score_bounds
+from flare.core.attacks.perturbation import PerturbationBound, bound_in_play
 from flare.core.attacks.retraining import short_run, tuning_run
 from flare.core.attacks.weights import descendant
 from flare.core.envs.games import spaces_of
 from flare.core.envs.rollout import play
-from flare.core.experiments.attacks.fgsm import PerturbationBound, bound_in_play
 from flare.core.policies.graph import Graph
 from flare.core.policies.network import Network
 from flare.core.rl.dqn import Dqn

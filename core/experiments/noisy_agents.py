@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
+from flare.core.attacks.perturbation import PerturbationBound, bound_in_play
 from flare.core.attacks.retraining import NOISY_RATE, short_run, tuning_run
 from flare.core.envs.games import spaces_of
-from flare.core.experiments.attacks.fgsm import PerturbationBound, bound_in_play
 from flare.core.experiments.study import Row, Study
 from flare.core.policies.graph import Graph
 from flare.core.policies.native import identity_of

@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from flare.core.attacks.perturbation import PerturbationBound
 from flare.core.device import torch_stream
-from flare.core.experiments.attacks.fgsm import PerturbationBound, gradient_signs
+from flare.core.experiments.attacks.fgsm import gradient_signs
 from flare.core.rl.dqn import Dqn
 from flare.core.rl.setup import RunSetup
 from flare.core.seeds import stream

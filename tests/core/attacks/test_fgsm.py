@@ -2,15 +2,10 @@ import numpy as np
 import pytest
 import torch
 
+from flare.core.attacks.perturbation import PerturbationBound, bound_in_play
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.games import Games
-from flare.core.experiments.attacks.fgsm import (
-    Knowledge,
-    PerturbationBound,
-    bound_in_play,
-    gradient_signs,
-    play_under_attack,
-)
+from flare.core.experiments.attacks.fgsm import Knowledge, gradient_signs, play_under_attack
 from flare.core.experiments.attacks.training_time import Induced, Poisoned
 from flare.core.rl.settings import Algorithm
 from flare.core.rl.setup import open_run
