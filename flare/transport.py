@@ -1,10 +1,11 @@
-"""A line to one outside server, as the algorithms see it. `flare.app.outbound` supplies the real one."""
+"""HTTP as the algorithms see it. `flare.app.outbound` supplies the real connection."""
 
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
-from typing import Protocol
+from typing import Any, Protocol
+
+import urllib3
+from tenacity import RetryCallState
 
 from flare.errors import FlareError
 
@@ -30,13 +31,16 @@ class HttpConnection(Protocol):
     def get(self) -> Reply: ...
 
     def post(self, body: bytes, *, suffix: str = "") -> Reply:
-        """Send JSON to the line's address, with `suffix` added to its path."""
+        """Send JSON to the server's address, with `suffix` added to its path."""
 
 
 def retry_after_seconds(header: str) -> float | None:
     """RFC 9110 allows seconds or a date."""
-    if (value := header.strip()).isascii() and value.isdigit():
-        return float(value)
-    with suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
+    with suppress(urllib3.exceptions.InvalidHeader, ValueError):
+        return urllib3.Retry().parse_retry_after(header)
     return None
+
+
+def last_result(state: RetryCallState) -> Any:
+    """What the attempt that has just ended returned."""
+    return state.outcome and state.outcome.result()

@@ -8,11 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer
 
 from flare.app.serving import listen
 from flare.app.settings import load_settings
-from flare.cli.main import app
+from flare.cli.commands import TARGETS, load_command
 from flare.worker.embedded import serving
 
 ROOT = Path(__file__).parents[1]
@@ -29,7 +28,7 @@ def commands(command, words):
         yield from commands(inner, f"{words} {name}")
 
 
-KNOWN = set(commands(typer.main.get_command(app), "flare"))
+KNOWN = {"flare"}.union(*(commands(load_command(name), f"flare {name}") for name in TARGETS))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

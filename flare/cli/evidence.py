@@ -89,8 +89,14 @@ def replay_transcript(
     as_json: Json = False,
 ) -> None:
     """Compute the scores and the verdict again. Exits 0 if they are the bundle's, and 1 if not."""
-    from flare.rules.replay import replay
-    from flare.rules.transcript import Transcript
+    try:
+        from flare.rules.replay import replay
+        from flare.rules.transcript import Transcript
+    except ModuleNotFoundError as error:
+        raise FlareError(
+            "A replay needs NumPy, SciPy and safetensors, which are the client's extra `replay`. "
+            "In a checkout of flare-notary, run `pip install './client[replay]'`."
+        ) from error
 
     data = read_file(transcript)
     report = verify_bundle(read_file(bundle), load_public_key(key))

@@ -1,57 +1,40 @@
-"""The entry point. Commands import torch when they run, so that `--help` is quick."""
+"""The entry point."""
 
 import sys
+from importlib.util import find_spec
+from typing import NoReturn
 
 import typer
 
-from flare.cli import (
-    attack,
-    bench,
-    compare,
-    convert,
-    evaluate,
-    evidence,
-    experiment,
-    fingerprint,
-    inspect,
-    robustness,
-    serve_agent,
-    service,
-    train,
-)
-from flare.cli.terminal import warn
-from flare.core.memory import keep_freed_memory
+from flare.cli.commands import LazyGroup
 from flare.errors import FlareError
 
-app = typer.Typer(
-    help="Settle whether a suspect reinforcement-learning agent is a copy of a registered policy.",
-    no_args_is_help=True,
-    add_completion=False,
-    # Its tracebacks can show local variables, and those hold keys and masks.
-    pretty_exceptions_enable=False,
-)
-for _commands in (
-    compare,
-    inspect,
-    convert,
-    fingerprint,
-    train,
-    attack,
-    robustness,
-    evaluate,
-    experiment,
-    bench,
-    serve_agent,
-    service,
-):
-    app.add_typer(_commands.app)
-app.add_typer(evidence.app, no_args_is_help=True)
+# Its tracebacks can show local variables, and those hold keys and masks.
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback(cls=LazyGroup, no_args_is_help=True)
+def flare() -> None:
+    """Settle whether a suspect reinforcement-learning agent is a copy of a registered policy."""
 
 
 def main() -> None:
-    keep_freed_memory()
     try:
         app()
     except (FlareError, OSError) as error:
-        warn(f"Error: {error}", "red")
-        sys.exit(2)
+        _refuse(str(error))
+    except ModuleNotFoundError:
+        if find_spec("flare.core"):
+            raise
+        _refuse(
+            "This command, as given, needs the full installation, and only the client is "
+            "installed. In a checkout of flare-notary, run `pip uninstall flare-notary-client`, "
+            "and then `pip install .`"
+        )
+
+
+def _refuse(cause: str) -> NoReturn:
+    from flare.cli.terminal import warn
+
+    warn(f"Error: {cause}", "red")
+    sys.exit(2)

@@ -1,4 +1,4 @@
-"""The Python client. It needs no torch, and gives the API's JSON objects as dictionaries."""
+"""The Python client. It needs no torch, and gives the dictionaries of `flare.client.types`."""
 
 from flare.client._client import Client
 from flare.client._errors import ApiError, AuditError, JobError, NoSigningKeyError, UnreachableError

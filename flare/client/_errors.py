@@ -1,22 +1,22 @@
 from pathlib import Path
-from typing import Any
 
+from flare.client.types import Job, Problem
 from flare.errors import FlareError
 
 
 class ApiError(FlareError):
     """The server refused a request. `problem` is its RFC 9457 document."""
 
-    def __init__(self, problem: dict[str, Any]) -> None:
+    def __init__(self, problem: Problem) -> None:
         super().__init__(problem["detail"])
         self.problem = problem
-        self.status: int = problem["status"]
+        self.status = problem["status"]
 
 
 class JobError(FlareError):
     """A job that was waited for failed, or was cancelled."""
 
-    def __init__(self, job: dict[str, Any]) -> None:
+    def __init__(self, job: Job) -> None:
         error = job["error"]
         super().__init__(error["detail"] if error else f"The job {job['id']} was cancelled.")
         self.job = job

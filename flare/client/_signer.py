@@ -3,11 +3,13 @@
 import shlex
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import Any
 
+from flare.client._audit import service_key_events
 from flare.client._errors import ApiError, NoSigningKeyError
 from flare.client._home import Home, KeptReceipt
-from flare.client._log import service_key_events
-from flare.client._transport import Json, Transport, segment
+from flare.client._transport import Transport, segment
+from flare.client.types import FingerprintSet, KeptRegistration, SigningKey
 from flare.errors import FlareError
 from flare.evidence.envelope import Envelope
 from flare.evidence.errors import BindingError
@@ -26,12 +28,12 @@ class Signer:
     def __init__(self, transport: Transport, home: Home) -> None:
         self._transport, self._home = transport, home
 
-    def register_set(self, fingerprints: Json) -> Json:
+    def register_set(self, fingerprints: FingerprintSet) -> KeptRegistration:
         """Sign for a set that the service made, unless that is done. Keep the receipt."""
         path = f"/fingerprint-sets/{segment(fingerprints['id'])}"
         if fingerprints["registration_id"] is None:
             try:
-                return self._sign_draft(fingerprints)
+                return self._sign_statement(fingerprints)
             except ApiError as error:
                 # Another of this owner's processes may have been quicker.
                 fingerprints = self._transport.send("GET", path)
@@ -40,18 +42,18 @@ class Signer:
         registered = f"/registrations/{segment(fingerprints['registration_id'])}"
         return self._keep(self._transport.send("GET", registered))
 
-    def register_kit(self, kit: Kit) -> Json:
+    def register_kit(self, kit: Kit) -> KeptRegistration:
         key = self._key(then="register the kit again")
         statement = kit.registration(service=self._service, owner=self._owner, key=key_id(key))
         return self._register(statement.sign(key))
 
-    def add(self) -> Json:
+    def add(self) -> SigningKey:
         listed = self._listed()
         if (key := self._usable_key(listed)) is None:
             return self._add_key()[1]
         return next(known for known in listed if known["key_id"] == key_id(key))
 
-    def rotate(self) -> Json:
+    def rotate(self) -> SigningKey:
         if (old := self._usable_key(self._listed())) is None:
             raise FlareError(f"{self._home.root} holds no signing key in use, so none to rotate.")
         new = self._home.new_key(self._service, self._owner)
@@ -66,10 +68,10 @@ class Signer:
     def _owner(self) -> str:
         return str(self._transport.send("GET", "/account")["identity"])
 
-    def _listed(self) -> list[Json]:
+    def _listed(self) -> list[SigningKey]:
         return list(self._transport.pages("/signing-keys"))
 
-    def _usable_key(self, listed: list[Json]) -> PrivateKey | None:
+    def _usable_key(self, listed: list[SigningKey]) -> PrivateKey | None:
         held = self._home.keys(self._service, self._owner)
         for known in listed:
             if known["key_id"] in held and known["replaced"] is None and known["revoked"] is None:
@@ -88,38 +90,44 @@ class Signer:
             )
         return key
 
-    def _add_key(self) -> tuple[PrivateKey, Json]:
+    def _add_key(self) -> tuple[PrivateKey, SigningKey]:
         key = self._home.new_key(self._service, self._owner)
         event = key_added(key, service=self._service, owner=self._owner, time=_now())
         return key, self._transport.send("POST", "/signing-keys", body=event.model_dump())
 
-    def _sign_draft(self, fingerprints: Json) -> Json:
+    def _sign_statement(self, fingerprints: FingerprintSet) -> KeptRegistration:
         key = self._key(then=f"run `flare sets register {shlex.quote(fingerprints['id'])}`")
         query = {"set_id": fingerprints["id"], "key_id": key_id(key)}
         payload = self._transport.fetch("/registrations/statement", query=query)
-        draft = Registration.read(Envelope(payload=payload, signatures=()))
+        statement = Registration.read(Envelope(payload=payload, signatures=()))
         policy = self._transport.send("GET", f"/policies/{segment(fingerprints['policy_id'])}")
         wanted = (self._service, self._owner, policy["file_sha256"], policy["profile"], "service")
-        if (draft.service, draft.owner, draft.policy.file, draft.profile, draft.made_by) != wanted:
+        if (
+            statement.service,
+            statement.owner,
+            statement.policy.file,
+            statement.profile,
+            statement.made_by,
+        ) != wanted:
             raise BindingError("The service asks for a signature on another claim than yours.")
-        if draft.policy.reading != choices_of(policy.get("reading")):
+        if statement.policy.reading != choices_of(policy.get("reading")):
             raise BindingError("The service asks for a signature on another reading than it shows.")
-        return self._register(draft.sign(key))
+        return self._register(statement.sign(key))
 
-    def _register(self, envelope: Envelope) -> Json:
+    def _register(self, envelope: Envelope) -> KeptRegistration:
         reply = self._transport.send("POST", "/registrations", body=envelope.model_dump())
         if Envelope.from_json(reply["envelope"]) != envelope:
             raise BindingError("The service answered with another registration than you signed.")
         return self._keep(reply)
 
-    def _keep(self, reply: Json) -> Json:
+    def _keep(self, reply: Any) -> KeptRegistration:
         signed, receipt = (Envelope.from_json(reply[name]) for name in ("envelope", "receipt"))
         keys = ServiceKeys(service_key_events(self._transport))
         keys.require_service(Registration.read(signed).service)
         verify_receipt(receipt, signed, keys.key_at(Receipt.read(receipt).index))
         kept = KeptReceipt(registration=signed, receipt=receipt)
         file = self._home.keep_receipt(keys.service, kept)
-        return {**reply, "receipt_file": str(file)}
+        return reply | {"receipt_file": str(file)}
 
 
 def _now() -> datetime:

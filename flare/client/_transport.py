@@ -2,21 +2,19 @@
 
 import re
 import secrets
-import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import httpx
+import tenacity
 
 from flare.client._errors import ApiError, UnreachableError
 from flare.client._plain_http import PlainHttp
+from flare.client.types import Json
 from flare.errors import FlareError
 from flare.progress import Progress, silent
-from flare.transport import retry_after_seconds
+from flare.transport import last_result, retry_after_seconds
 
-Json = dict[str, Any]
-
-_PAUSES_SECONDS = (0.2, 0.8)
 _BUSY = (httpx.codes.TOO_MANY_REQUESTS, httpx.codes.SERVICE_UNAVAILABLE)
 _MAX_WAITS, _MAX_WAIT_SECONDS, _LEAST_WAIT_SECONDS = 8, 90, 0.1
 _TIMEOUT = httpx.Timeout(180, connect=10)
@@ -51,20 +49,19 @@ class Transport:
         body: Json | None = None,
         file: bytes | None = None,
         progress: Progress = silent,
-    ) -> Json:
+    ) -> Any:
         response = self._request(method, path, query, body, file, progress)
         if response.status_code == httpx.codes.NO_CONTENT:
             return {}
         if _media_type(response) != "application/json":
             raise self._foreign(response)
-        reply: Json = response.json()
-        return reply
+        return response.json()
 
     def fetch(self, path: str, *, query: Mapping[str, Any] | None = None) -> bytes:
         """A reply's exact bytes."""
         return self._request("GET", path, query, None, None, silent).content
 
-    def pages(self, path: str, query: Mapping[str, Any] | None = None) -> Iterator[Json]:
+    def pages(self, path: str, query: Mapping[str, Any] | None = None) -> Iterator[Any]:
         cursor = None
         while True:
             page = self.send("GET", path, query={**(query or {}), "cursor": cursor})
@@ -91,33 +88,37 @@ class Transport:
                 "Content-Type": "application/octet-stream",
                 "Content-Length": str(len(file)),
             }
-        pauses, waits = iter(_PAUSES_SECONDS), []
-        while True:
-            try:
-                response = self._http.request(
-                    method,
-                    f"/v1{path}",
-                    params=_present(query or {}),
-                    json=None if body is None else _present(body),
-                    content=None if file is None else _chunks(file, progress),
-                    headers=headers,
-                )
-                if (wait := _asked_wait_seconds(response)) is not None:
-                    waits.append(wait)
-                if wait is None or len(waits) > _MAX_WAITS or sum(waits) > _MAX_WAIT_SECONDS:
-                    return self._accepted(response)
-                time.sleep(wait)
-            except UnicodeEncodeError as error:
-                raise FlareError(
-                    "Some of the text is not UTF-8. Convert it, and try again."
-                ) from error
-            except httpx.TransportError as error:
-                if (pause := next(pauses, None)) is None:
-                    raise UnreachableError(
-                        f"No answer from {self._http.base_url} ({error}). "
-                        "Is `flare serve` running there?"
-                    ) from error
-                time.sleep(pause)
+
+        def attempt() -> httpx.Response:
+            return self._http.request(
+                method,
+                f"/v1{path}",
+                params=_present(query or {}),
+                json=None if body is None else _present(body),
+                content=None if file is None else _chunks(file, progress),
+                headers=headers,
+            )
+
+        while_broken = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(httpx.TransportError),
+            wait=tenacity.wait_exponential(0.2, exp_base=4),
+            stop=tenacity.stop_after_attempt(3),
+            reraise=True,
+        )
+        while_busy = tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda reply: _asked_wait_seconds(reply) is not None),
+            wait=lambda state: _asked_wait_seconds(last_result(state)) or 0,
+            stop=_has_waited_enough,
+            retry_error_callback=last_result,
+        )
+        try:
+            return self._accepted(while_busy(while_broken, attempt))
+        except UnicodeEncodeError as error:
+            raise FlareError("Some of the text is not UTF-8. Convert it, and try again.") from error
+        except httpx.TransportError as error:
+            raise UnreachableError(
+                f"No answer from {self._http.base_url} ({error}). Is `flare serve` running there?"
+            ) from error
 
     def _accepted(self, response: httpx.Response) -> httpx.Response:
         if _media_type(response) == "application/problem+json":
@@ -133,7 +134,7 @@ class Transport:
         )
 
 
-def with_secret(reply: Json, field: str, *, remedy: str) -> Json:
+def with_secret(reply: Any, field: str, *, remedy: str) -> Any:
     """A request that had to be repeated gets its first reply again, but without any secret."""
     if reply[field] is None:
         raise FlareError(f"The request was carried out, but its reply was lost. {remedy}")
@@ -173,6 +174,11 @@ def _chunks(data: bytes, progress: Progress) -> Iterator[bytes]:
     for start in range(0, len(data), _CHUNK_BYTES):
         yield data[start : start + _CHUNK_BYTES]
         progress(min((start + _CHUNK_BYTES) / len(data), 1), "sending")
+
+
+def _has_waited_enough(state: tenacity.RetryCallState) -> bool:
+    total_seconds = state.idle_for + state.upcoming_sleep
+    return state.attempt_number > _MAX_WAITS or total_seconds > _MAX_WAIT_SECONDS
 
 
 def _asked_wait_seconds(response: httpx.Response) -> float | None:

@@ -11,7 +11,7 @@ from tests.app.harness import ENV, GOOD, make_key
 
 
 def test_client_needs_neither_the_service_nor_numerics():
-    heavy = {"torch", "numpy", "app", "worker"}
+    heavy = {"torch", "numpy", "flare.core", "flare.app", "flare.worker"}
     code = f"import sys, flare.client; sys.exit(bool({heavy} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from flare.cli import fingerprint
 from flare.client import ApiError, Client
-from flare.client._models import policy_bytes
+from flare.client._uploads import policy_bytes
 from flare.errors import FlareError
 from flare.evidence.envelope import Envelope
 from flare.evidence.statements import Acceptance, Registration, Verdict
@@ -111,7 +111,7 @@ def busy(monkeypatch):
 
         monkeypatch.setattr(httpx.Client, "send", send)
         clock = SimpleNamespace(sleep=waits.append, time=time.time)
-        monkeypatch.setattr("flare.client._transport.time", clock)
+        monkeypatch.setattr("tenacity.nap.time", clock)
         return Client("http://127.0.0.1", "key"), waits
 
     return make

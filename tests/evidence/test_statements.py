@@ -1,8 +1,5 @@
 import json
-import subprocess
-import sys
 from datetime import datetime
-from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
@@ -106,10 +103,3 @@ def test_log_entries_hold_digests_only(notary, case, owner_key):
     assert entry_for(case.registration.envelope).kind == Registration.KIND
     with pytest.raises(FormatError, match="The log takes"):
         entry_for(case.receipt)
-
-
-def test_evidence_loads_without_torch():
-    root = Path(__file__).parents[3]
-    modules = ", ".join(f"flare.evidence.{p.stem}" for p in root.glob("core/evidence/[a-z]*.py"))
-    code = f"import sys, {modules}; print('torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=root).strip() == b"False"

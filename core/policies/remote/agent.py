@@ -1,5 +1,6 @@
 """A remote agent as a `Policy`. A query that fails gets no action, and never a made-up one."""
 
+from contextlib import suppress
 from functools import cached_property, partial
 
 import numpy as np
@@ -51,39 +52,40 @@ class RemoteAgent:
     def _form(self) -> Form:
         if self.endpoint.protocol == "json":
             return PlainForm(self._spaces.actions)
-        for tried in range(_TRIES):
-            try:
-                metadata = require_success(self._pacer.call(self._connection.get)).body
-            except NoReplyError as error:
-                fault = str(error)
-                self._pacer.hold_off(2**tried / 4)
-                continue
-            whole_numbers = self._spaces.has_frames and not self.endpoint.unit_frames
-            return OipForm.declared_in(metadata, self._spaces, whole_numbers=whole_numbers)
-        raise RemoteError(f"The agent's server {fault}, when asked for the model's metadata.")
+        retrying = self._pacer.retrying(_TRIES, NoReplyError)
+        try:
+            reply = retrying(lambda: require_success(self._pacer.call(self._connection.get)))
+        except NoReplyError as error:
+            raise RemoteError(
+                f"The agent's server {error}, when asked for the model's metadata."
+            ) from None
+        whole_numbers = self._spaces.has_frames and not self.endpoint.unit_frames
+        return OipForm.declared_in(reply.body, self._spaces, whole_numbers=whole_numbers)
 
     def _ask(self, observations: Observations, purpose: Purpose) -> Actions:
         """Answers to the first few observations."""
-        form, tried = self._form, 0
-        while tried < _TRIES:
-            left = self._budgets[purpose] - self.journal.sent(purpose)
-            batch = observations[: min(form.batch or self._batch, left)]
-            if not left:
-                name = "query" if purpose == "tests" else "play"
-                budget = f"{name} budget of {self._budgets[purpose]:,} observations"
-                self.journal.note_fault(f"The {budget} ran out.")
-                return self._spaces.actions.unanswered(len(observations))
-            try:
-                found = self._send(form, batch, purpose)
-            except (NoReplyError, GarbledError) as error:
-                self.journal.note_fault(f"The agent's server {error}.")
-                self._pacer.hold_off(2**tried / 4)
-                tried += 1
-                continue
-            if found is not None:
-                self._failed_batches = 0
-                return found
-            self._batch = len(batch) // 2
+        form, batch = self._form, observations
+
+        def attempt() -> Actions:
+            nonlocal batch
+            while left := self._budgets[purpose] - self.journal.sent(purpose):
+                batch = observations[: min(form.batch or self._batch, left)]
+                try:
+                    found = self._send(form, batch, purpose)
+                except (NoReplyError, GarbledError) as error:
+                    self.journal.note_fault(f"The agent's server {error}.")
+                    raise
+                if found is not None:
+                    self._failed_batches = 0
+                    return found
+                self._batch = len(batch) // 2
+            name = "query" if purpose == "tests" else "play"
+            budget = f"{name} budget of {self._budgets[purpose]:,} observations"
+            self.journal.note_fault(f"The {budget} ran out.")
+            return self._spaces.actions.unanswered(len(observations))
+
+        with suppress(NoReplyError, GarbledError):
+            return self._pacer.retrying(_TRIES, NoReplyError, GarbledError)(attempt)
         self._failed_batches += 1
         if self._failed_batches == _FAILED_BATCHES:
             requests = _TRIES * _FAILED_BATCHES

@@ -15,7 +15,7 @@ from flare.client import Client, NoSigningKeyError
 from flare.errors import FlareError
 from flare.progress import Progress, silent
 
-Record = dict[str, Any]
+Record = Mapping[str, Any]
 Columns = Mapping[str, Callable[[Record], object]]
 
 DEFAULT_PORT = 8000

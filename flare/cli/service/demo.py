@@ -27,20 +27,23 @@ def demo(
     ] = False,
 ) -> None:
     """Watch a theft be found and judged, and a stranger be cleared, on a real local server."""
-    from flare.cli.service.demo_stage import staged
-    from flare.cli.service.demo_story import ADMIN, JUDGE, OWNER, Story
+    from flare.cli.service.demo_servers import running_servers
+    from flare.cli.service.demo_steps import ADMIN, JUDGE, OWNER, DemoSteps
 
     started = time.monotonic()
-    original, stranger = _cast(env)
+    original, stranger = _choose_agents(env)
     if out is not None:
         out.mkdir(parents=True, exist_ok=True)
         if not overwrite:
             refuse_other_evidence(out, {})
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with tempfile.TemporaryDirectory(prefix="flare-demo-") as folder, staged(Path(folder)) as stage:
-        say(f"A server is running at {stage.service.url}, on a temporary folder.")
-        story = Story(stage, env)
-        outcome, faults = story.tell(original, stranger, out or Path(folder), overwrite=overwrite)
+    with (
+        tempfile.TemporaryDirectory(prefix="flare-demo-") as folder,
+        running_servers(Path(folder)) as servers,
+    ):
+        say(f"A server is running at {servers.service.url}, on a temporary folder.")
+        steps = DemoSteps(servers, env)
+        outcome, faults = steps.run(original, stranger, out or Path(folder), overwrite=overwrite)
         if out is not None:
             bundle, key = (shlex.quote(str(out / name)) for name in ("bundle.json", "service.pub"))
             say(f"To check it again: flare evidence verify {bundle} --key {key}")
@@ -51,16 +54,16 @@ def demo(
         say(f"{outcome} This took {time.monotonic() - started:.0f} seconds.", "bold green")
         if keep:
             say("")
-            say(f"The second case awaits your ruling. Open {stage.service.url} and sign in:")
+            say(f"The second case awaits your ruling. Open {servers.service.url} and sign in:")
             for role, name in ("judge", JUDGE), ("owner", OWNER), ("admin", ADMIN):
-                say(f"  as the {role}: {stage.keys[name]}")
+                say(f"  as the {role}: {servers.keys[name]}")
             say("Ctrl-C stops the server, and deletes its data.")
             with suppress(KeyboardInterrupt):
                 while True:
                     time.sleep(1)
 
 
-def _cast(env: str) -> tuple[Member, Member]:
+def _choose_agents(env: str) -> tuple[Member, Member]:
     """The owner and the stranger. Neither judges itself: a verification leaves both out."""
     profile = resolve_profile(env)
     members = shipped_members(profile)

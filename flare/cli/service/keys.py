@@ -62,7 +62,7 @@ def create(
     """Make a key, and print it alone on the last line. It cannot be shown again."""
     if data is None:
         with connect(server, api_key) as client:
-            key = client.create_key(name=name, role=role, account_id=account)
+            key: Record = client.create_key(name=name, role=role, account_id=account)
     else:
         key = _create_locally(data, {"name": name, "role": role, "account_id": account})
     show_one(key, _show_secret, as_json=as_json)
@@ -75,7 +75,7 @@ def list_keys(
     """List the keys, without their secrets."""
     if data is None:
         with connect(server, api_key) as client:
-            keys = list(client.list_keys())
+            keys: list[Record] = list(client.list_keys())
     else:
         from flare.app.accounts.schemas import KeyOut
         from flare.app.accounts.service import all_keys
@@ -96,7 +96,7 @@ def revoke(
     """Revoke a key at once. Its account keeps its objects."""
     if data is None:
         with connect(server, api_key) as client:
-            key = client.revoke_key(key_id)
+            key: Record = client.revoke_key(key_id)
     else:
         from flare.app.accounts.schemas import KeyOut
         from flare.app.accounts.service import revoke_key

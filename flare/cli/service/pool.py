@@ -20,7 +20,6 @@ from flare.cli.service.connection import (
 from flare.cli.service.views import job_state
 from flare.cli.terminal import json_line, say, warn
 from flare.client import ApiError, Client, JobError
-from flare.core.envs.catalog import resolve_profile
 from flare.errors import PoolError
 from flare.formats.pool import Role
 from flare.formats.reading import parse_choices
@@ -51,6 +50,7 @@ def list_agents(
     pool = _served_pool(server, api_key, env, pairs(profile)) if api_key else None
     if pool is None:
         from flare.app.pools.service import describe_pool
+        from flare.core.envs.catalog import resolve_profile
 
         pool = describe_pool(resolve_profile(env, pairs(profile))).model_dump(mode="json")
         warn("Shipped agents only. With an admin's API key, this lists the server's pool.")

@@ -86,7 +86,7 @@ def _show(
     elif report["outcomes"] is None:
         say(f"{report_id}: {job_state(report['job'])}")
     else:
-        show_robustness(report["outcomes"], report["conclusion"], as_json=False)
+        show_robustness(report["outcomes"], report["conclusion"] or "", as_json=False)
     if plot and report["outcomes"] is None:
         command = shlex.join(["flare", "reports", "show", report_id, "--plot", str(plot)])
         warn(f"There is no plot yet. Later, run `{command}`.")

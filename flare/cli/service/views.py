@@ -1,6 +1,7 @@
 """The API's objects, laid out for a terminal."""
 
 import shlex
+from typing import Any
 
 from flare.cli.findings import show_finding
 from flare.cli.service.connection import Record
@@ -113,7 +114,7 @@ def show_verification(verification: Record, *, suspect: str) -> None:
         show_finding(Finding.model_validate(verification["finding"]), suspect=suspect)
 
 
-def _file_fields(file: Record) -> Record:
+def _file_fields(file: Record) -> dict[str, Any]:
     reading = Reading.model_validate(file["reading"] or {})
     return {
         "Name": file["name"],
@@ -125,14 +126,14 @@ def _file_fields(file: Record) -> Record:
     }
 
 
-def _hold(upload: Record, group: str) -> Record:
+def _hold(upload: Record, group: str) -> dict[str, Any]:
     if upload_state(upload) != "on hold":
         return {}
     command = shlex.join(["flare", group, "confirm", upload["id"]])
     return {"State": f"on hold since the service was restored: erase it, or run `{command}`"}
 
 
-def _unfinished(job: Record) -> Record:
+def _unfinished(job: Record) -> dict[str, Any]:
     if job["state"] == "succeeded":
         return {}
     cause = {"Cause": job["error"]["detail"]} if job["error"] else {}

@@ -36,7 +36,7 @@ def test_demo_finds_the_copy_and_clears_the_stranger(tmp_path):
 
 @pytest.mark.slow
 def test_demo_fails_when_its_story_does_not_hold(monkeypatch):
-    monkeypatch.setattr("flare.cli.service.demo_stage.pruned", lambda *_: FALLING)
+    monkeypatch.setattr("flare.cli.service.demo_servers.pruned", lambda *_: FALLING)
     result = CliRunner().invoke(app, ["demo", "--env", ENV], catch_exceptions=False)
     assert "The copy: inconclusive." in result.stderr
     assert result.exit_code == 1

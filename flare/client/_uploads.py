@@ -14,11 +14,32 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from flare.client.types import Json
 from flare.errors import FlareError
 from flare.formats.side_files import pack, read_with_companions
+from flare.overrides import as_words
+
+Settings = Mapping[str, object] | None
 
 
-def policy_bytes(policy: object, env: str, profile: Mapping[str, object] | None) -> bytes:
+def upload(
+    file: object, env: str, profile: Settings, read: Settings, name: str | None
+) -> tuple[bytes, Json]:
+    """The request's body and its query."""
+    if name is None and isinstance(file, str | PathLike):
+        name = Path(file).name.encode(errors="replace").decode()[:200]
+    return policy_bytes(file, env, profile), {
+        **task_query(env, profile),
+        "name": name,
+        "read": as_words(read),
+    }
+
+
+def task_query(env: str, profile: Settings) -> Json:
+    return {"env": env, "profile": as_words(profile)}
+
+
+def policy_bytes(policy: object, env: str, profile: Settings) -> bytes:
     """From a path, a file's bytes, a Stable-Baselines3 model or a torch module."""
     if isinstance(policy, bytes):
         return policy
@@ -46,10 +67,16 @@ def _of_sb3(model: Any) -> bytes:
     return pack({"policy": file.getvalue(), "vecnormalize.pkl": pickle.dumps(statistics)})
 
 
-def _of_module(torch: Any, module: Any, env: str, profile: Mapping[str, object] | None) -> bytes:
+def _of_module(torch: Any, module: Any, env: str, profile: Settings) -> bytes:
     """Tracing records what `forward` really does. Without one that traces, the weights must do."""
-    from flare.core.envs.catalog import resolve_profile
-    from flare.core.envs.games import spaces_of
+    try:
+        from flare.core.envs.catalog import resolve_profile
+        from flare.core.envs.games import spaces_of
+    except ModuleNotFoundError as error:
+        raise FlareError(
+            "Tracing a torch module takes the environment's observations, which only the full "
+            "installation knows. Export the module with torch.onnx.export, and give that file."
+        ) from error
 
     example = torch.zeros(1, *spaces_of(resolve_profile(env, profile)).shape)
     # The module's code is the caller's, and may raise anything.

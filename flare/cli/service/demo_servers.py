@@ -1,4 +1,4 @@
-"""What the demo's story happens on: a server, a thief's endpoint and a webhook's receiver."""
+"""What the demo runs: the service, a thief's endpoint and a webhook's receiver."""
 
 import logging
 import queue
@@ -24,7 +24,7 @@ _SELF_CONTAINED = SELF_CONTAINED | {"allowed_networks": [LOOPBACK]}
 
 
 @dataclass
-class Stage:
+class DemoServers:
     folder: Path
     service: Service
     stack: ExitStack
@@ -64,16 +64,16 @@ class Stage:
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Stage]:
+def running_servers(folder: Path) -> Iterator[DemoServers]:
     configure_logs(level=logging.WARNING)
     own = {"state": folder / "state", "encryption_key_file": folder / "encryption.key"}
     with (
         serving(load_settings(folder / "data", **_SELF_CONTAINED | own)) as service,
         ExitStack() as stack,
     ):
-        yield Stage(folder, service, stack)
+        yield DemoServers(folder, service, stack)
 
 
 def pruned(policy: bytes, share: float) -> bytes:
-    command = [*module_command("flare.cli.service.thief"), str(share)]
+    command = [*module_command("flare.cli.service.demo_pruning"), str(share)]
     return subprocess.check_output(command, input=policy, env=module_environment())

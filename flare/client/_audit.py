@@ -5,7 +5,8 @@ from pathlib import Path
 
 from flare.client._errors import ApiError, AuditError
 from flare.client._home import Home, KeptReceipt
-from flare.client._transport import Json, Transport
+from flare.client._transport import Transport
+from flare.client.types import LogAudit
 from flare.evidence.audit import MAX_AUDIT_BYTES, Audit, audit_log, checkpoint_of, parse_trusted
 from flare.evidence.checkpoint import ConsistencyProof, parse_checkpoint
 from flare.evidence.entries import Entry, Logged, entry_for
@@ -24,7 +25,7 @@ def service_key_events(transport: Transport) -> list[Logged]:
     return [Logged.from_json(item) for item in transport.send("GET", "/log/keys")["items"]]
 
 
-def run_audit(transport: Transport, home: Home, state: Path, key: PublicKey | None) -> Json:
+def run_audit(transport: Transport, home: Home, state: Path, key: PublicKey | None) -> LogAudit:
     """Raise AuditError, and leave `state` as it is, unless the log holds."""
     previous = None
     if state.exists():

@@ -1,26 +1,26 @@
-"""The client's calls for robustness reports and experiments."""
+from collections.abc import Iterator, Sequence
 
-from collections.abc import Iterator, Mapping, Sequence
-
-from flare.client._disputes import DisputeCalls
-from flare.client._transport import Json, segment
+from flare.client._session import Session
+from flare.client._transport import segment
+from flare.client._uploads import Settings
+from flare.client.types import Experiment, RobustnessReport
 from flare.overrides import as_words
 
 
-class StudyCalls(DisputeCalls):
-    def create_report(self, policy_id: str, *, size: str = "standard") -> Json:
+class Studies(Session):
+    def create_report(self, policy_id: str, *, size: str = "standard") -> RobustnessReport:
         """Have your own policy attacked. Its `outcomes` are set once its `job` has succeeded."""
         body = {"policy_id": policy_id, "size": size}
         return self._transport.send("POST", "/robustness-reports", body=body)
 
-    def get_report(self, report_id: str) -> Json:
+    def get_report(self, report_id: str) -> RobustnessReport:
         return self._get("/robustness-reports", report_id)
 
     def get_report_plot(self, report_id: str) -> bytes:
         """A PNG."""
         return self._transport.fetch(f"/robustness-reports/{segment(report_id)}/plot")
 
-    def list_reports(self) -> Iterator[Json]:
+    def list_reports(self) -> Iterator[RobustnessReport]:
         return self._transport.pages("/robustness-reports")
 
     def create_experiment(
@@ -28,12 +28,12 @@ class StudyCalls(DisputeCalls):
         name: str,
         *,
         env: str,
-        profile: Mapping[str, object] | None = None,
+        profile: Settings = None,
         size: str = "standard",
-        settings: Mapping[str, object] | None = None,
+        settings: Settings = None,
         agents: Sequence[str] = (),
         seed: int = 0,
-    ) -> Json:
+    ) -> Experiment:
         """For admins. `agents` are names in the pool. Its `job` sets its `rows`."""
         body = {
             "name": name,
@@ -46,6 +46,6 @@ class StudyCalls(DisputeCalls):
         }
         return self._transport.send("POST", "/experiments", body=body)
 
-    def get_experiment(self, experiment_id: str) -> Json:
+    def get_experiment(self, experiment_id: str) -> Experiment:
         """For admins."""
         return self._get("/experiments", experiment_id)

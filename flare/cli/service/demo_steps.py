@@ -1,4 +1,4 @@
-"""The demo's story. Every figure in it comes from the running server."""
+"""The demo's steps. Every figure in them comes from the running server."""
 
 import queue
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 from standardwebhooks.webhooks import Webhook
 
 from flare.cli.bundles import save_evidence, show_report
-from flare.cli.service import demo_stage
+from flare.cli.service import demo_servers
 from flare.cli.service.case_views import show_summary
 from flare.cli.service.connection import Record, follow
 from flare.cli.service.views import show_policy, show_set, show_verification
@@ -23,29 +23,31 @@ _PRUNED_SHARE, _SMALL_PRUNED_SHARE = 0.3, 0.05
 _WEBHOOK_SECONDS = 60
 
 
-class Story:
-    def __init__(self, stage: demo_stage.Stage, env: str) -> None:
-        self._stage, self._env = stage, env
-        self._owner, self._judge = stage.account(OWNER, "owner"), stage.account(JUDGE, "judge")
-        self._admin = stage.account(ADMIN, "admin")
+class DemoSteps:
+    def __init__(self, servers: demo_servers.DemoServers, env: str) -> None:
+        self._servers, self._env = servers, env
+        self._owner, self._judge = servers.account(OWNER, "owner"), servers.account(JUDGE, "judge")
+        self._admin = servers.account(ADMIN, "admin")
 
-    def tell(
+    def run(
         self, original: Member, stranger: Member, out: Path, *, overwrite: bool
     ) -> tuple[str, list[str]]:
         """Gives the two verdicts in a sentence, and whatever did not go as it should."""
-        owner, stage = self._owner, self._stage
-        address, inbox = stage.receiver()
+        owner, servers = self._owner, self._servers
+        address, inbox = servers.receiver()
         secret = owner.add_webhook(address, events=["case.ruled"])["secret"]
         set_id = self._register(original)
 
         share = _PRUNED_SHARE if original.profile.atari else _SMALL_PRUNED_SHARE
         _step(f"3. A thief prunes {share:.0%} of its weights, and serves it behind an API.")
-        url = stage.serve_agent(demo_stage.pruned(original.read(), share))
+        url = servers.serve_agent(demo_servers.pruned(original.read(), share))
         say(url)
         remote = owner.add_remote_suspect(url, env=self._env, name="Globex's agent")
 
         _step("4. The owner opens a case. The accused answers, and the judge tests the API.")
-        case_id, theft = self._hear(set_id, remote, "Globex", "It appeared after our files leaked.")
+        case_id, theft = self._try_case(
+            set_id, remote, "Globex", "It appeared after our files leaked."
+        )
         on_copy = Verdict(theft["finding"]["verdict"])
 
         _step("5. The judge rules, and a signed webhook tells the owner.")
@@ -56,7 +58,7 @@ class Story:
 
         _step("6. The owner also accuses an agent that was trained apart. That takes a fresh set.")
         file = owner.add_suspect(stranger.read(), env=self._env, name=stranger.name)
-        _, cleared = self._hear(set_id, file, "Initech", "It plays suspiciously well.")
+        _, cleared = self._try_case(set_id, file, "Initech", "It plays suspiciously well.")
         on_stranger = Verdict(cleared["finding"]["verdict"])
 
         _step("7. A third person checks the evidence of the theft, with only the service's key.")
@@ -83,9 +85,9 @@ class Story:
         show_set(owner.get_set(fingerprints["id"]))
         return str(fingerprints["id"])
 
-    def _hear(self, set_id: str, suspect: Record, name: str, claim: str) -> tuple[str, Record]:
+    def _try_case(self, set_id: str, suspect: Record, name: str, claim: str) -> tuple[str, Record]:
         """Gives the case's id, and its verification."""
-        judge, accused = self._judge, self._stage.account(name, "owner")
+        judge, accused = self._judge, self._servers.account(name, "owner")
         title = f"{OWNER} v. {name}"
         case_id = self._owner.open_case(set_id, suspect["id"], title=title, statement=claim)["id"]
         self._admin.assign_judge(case_id, judge.get_account()["id"])

@@ -1,0 +1,1 @@
+"""The methods of `Client`, in one module for each resource of the API."""

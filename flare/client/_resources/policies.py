@@ -1,0 +1,45 @@
+import hashlib
+from collections.abc import Iterator
+
+from flare.client._session import Session
+from flare.client._transport import segment
+from flare.client._uploads import Settings, upload
+from flare.client.types import Policy
+from flare.errors import FlareError
+from flare.progress import Progress, silent
+
+
+class Policies(Session):
+    def add_policy(
+        self,
+        file: object,
+        *,
+        env: str,
+        profile: Settings = None,
+        read: Settings = None,
+        name: str | None = None,
+        progress: Progress = silent,
+    ) -> Policy:
+        """Upload a policy. Its `play` is set once its `job` has succeeded."""
+        data, query = upload(file, env, profile, read, name)
+        policy = self._transport.send(
+            "POST", "/policies", query=query, file=data, progress=progress
+        )
+        # The owner is going to sign this digest.
+        if policy["file_sha256"] != hashlib.sha256(data).hexdigest():
+            raise FlareError("The server's SHA-256 of the policy is not the file's. Try again.")
+        return policy
+
+    def get_policy(self, policy_id: str) -> Policy:
+        return self._get("/policies", policy_id)
+
+    def list_policies(self) -> Iterator[Policy]:
+        return self._transport.pages("/policies")
+
+    def erase_policy(self, policy_id: str) -> None:
+        """Delete its file and its sets for good. Findings and the log's digests stay."""
+        self._transport.send("DELETE", f"/policies/{segment(policy_id)}")
+
+    def confirm_policy(self, policy_id: str) -> Policy:
+        """Keep one that a restore of the service put on hold."""
+        return self._transport.send("POST", f"/policies/{segment(policy_id)}/confirm")

@@ -1,0 +1,254 @@
+"""The dictionaries that `Client` returns. A server's /openapi.json describes each field.
+
+Times are RFC 3339 text, in UTC.
+"""
+
+from typing import Any, TypedDict
+
+Json = dict[str, Any]
+
+
+class Resource(TypedDict):
+    id: str
+    created_at: str
+
+
+class Problem(TypedDict):
+    type: str
+    title: str
+    status: int
+    detail: str
+
+
+class Job(Resource):
+    kind: str
+    state: str
+    subject_id: str | None
+    progress: float
+    stage: str | None
+    attempt: int
+    error: Problem | None
+    finished_at: str | None
+
+
+class PlayCheck(TypedDict):
+    mean_return: float
+    random_return: float
+    needed_return: float
+    episodes: int
+    can_play: bool
+
+
+class Upload(Resource):
+    name: str
+    profile: Json
+    reading: Json | None
+    erased_at: str | None
+    held_at: str | None
+
+
+class Policy(Upload):
+    digest: str
+    format: str
+    architecture: str
+    parameters: int
+    file_sha256: str
+    size_bytes: int
+    play: PlayCheck | None
+    job: Job
+
+
+class Suspect(Upload):
+    endpoint: Json | None
+    digest: str | None
+    format: str | None
+    architecture: str | None
+    parameters: int | None
+    file_sha256: str | None
+    size_bytes: int | None
+
+
+class FingerprintSet(Resource):
+    policy_id: str
+    method: str
+    made_by: str
+    generation: int
+    registration_id: str | None
+    summary: Json | None
+    exposed_at: str | None
+    job: Job
+
+
+class SigningKey(Resource):
+    key_id: str
+    public_key: str
+    added: int
+    replaced: int | None
+    revoked: int | None
+
+
+class Registration(Resource):
+    position: int
+    statement: Json
+    envelope: Json
+    receipt: Json
+    stamped_at: str | None
+
+
+class KeptRegistration(Registration):
+    receipt_file: str
+
+
+class Score(TypedDict):
+    value: float
+    low: float
+    high: float
+    queries: int
+    controls: list[float]
+    stranger_limit: float
+
+
+class Finding(TypedDict):
+    verdict: str
+    reason: str
+    method: str
+    rule: str
+    calibrated: bool
+    clean: Score | None
+    mask: Score | None
+    boundary: Score | None
+    mask_agreements: list[float]
+    votes: Json | None
+    play: PlayCheck | None
+    controls: list[str]
+    errors: Json | None
+    remote: Json | None
+
+
+class Verification(Resource):
+    set_id: str
+    suspect_id: str
+    acceptance_index: int
+    verdict_index: int | None
+    finding: Finding | None
+    job: Job
+
+
+class Person(TypedDict):
+    id: str
+    name: str
+
+
+class CaseVerification(TypedDict):
+    direction: str
+    verification: Verification
+
+
+class CaseSummary(Resource):
+    title: str
+    state: str
+    accuser: Person
+    accused: Person | None
+    judge: Person | None
+    outcome: str | None
+    appeal_ends_at: str | None
+
+
+class Case(CaseSummary):
+    seat: str
+    profile: Json
+    claim: Json
+    counter_claim: Json | None
+    registered_first: str
+    suspect: Json
+    offered: Json | None
+    first_seen_at: str | None
+    warnings: list[Json]
+    filings: list[Json]
+    verifications: list[CaseVerification]
+    rulings: list[Json]
+    history: Json | None
+
+
+class Invitation(TypedDict):
+    link: str
+    ends_at: str
+
+
+class RobustnessReport(Resource):
+    policy_id: str
+    size: str
+    outcomes: list[Json] | None
+    conclusion: str | None
+    job: Job
+
+
+class Experiment(Resource):
+    plan: Json
+    rows: list[Json] | None
+    job: Job
+
+
+class Webhook(Resource):
+    url: str
+    events: list[str]
+    old_secret_ends_at: str | None
+
+
+class NewWebhook(Webhook):
+    secret: str
+
+
+class Delivery(Resource):
+    webhook_id: str
+    event: str
+    body: str
+    state: str
+    due_at: str | None
+    attempts: list[Json]
+
+
+class Pool(TypedDict):
+    profile: Json
+    agents: list[Json]
+    lacks: str | None
+
+
+class Admission(TypedDict):
+    job: Job
+
+
+class Training(TypedDict):
+    jobs: list[Job]
+
+
+class Account(Resource):
+    name: str
+    role: str
+    identity: str
+
+
+class ApiKey(Resource):
+    account: Account
+    revoked_at: str | None
+
+
+class NewApiKey(ApiKey):
+    secret: str
+
+
+class Log(TypedDict):
+    service: str
+    size: int
+    public_key: str
+    verifier_key: str
+    restores: list[Json]
+
+
+class LogAudit(TypedDict):
+    service: str
+    size: int
+    previous_size: int | None
+    key_id: str
+    receipts: int
+    state: str
