@@ -1,5 +1,6 @@
 """HTTP as the algorithms see it. `flare.app.outbound` supplies the real connection."""
 
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -35,9 +36,9 @@ class HttpConnection(Protocol):
 
 
 def retry_after_seconds(header: str) -> float | None:
-    """RFC 9110 allows seconds or a date."""
+    """RFC 9110 allows seconds or a date. The caller decides how long is too long."""
     with suppress(urllib3.exceptions.InvalidHeader, ValueError):
-        return urllib3.Retry().parse_retry_after(header)
+        return urllib3.Retry(retry_after_max=sys.maxsize).parse_retry_after(header)
     return None
 
 

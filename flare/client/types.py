@@ -117,6 +117,13 @@ class Finding(TypedDict):
     clean: Score | None
     mask: Score | None
     boundary: Score | None
+    real: Score | None
+    shifted: Score | None
+    bend: Score | None
+    weights: Json | None
+    tests: list[str]
+    basis: str | None
+    would_add: str | None
     mask_agreements: list[float]
     votes: Json | None
     play: PlayCheck | None
