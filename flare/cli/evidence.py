@@ -8,8 +8,9 @@ import typer
 from flare.cli.bundles import ReplaceEvidence, save_evidence, show_report
 from flare.cli.findings import show_finding
 from flare.cli.options import Json
-from flare.cli.service.connection import LOCAL_SERVER, ApiKey, Server, connect
+from flare.cli.service.connection import connected
 from flare.cli.terminal import json_line, quote, say, show_fields
+from flare.client import Client
 from flare.errors import FlareError
 from flare.evidence.audit import MAX_AUDIT_BYTES, parse_trusted
 from flare.evidence.checkpoint import ConsistencyProof
@@ -28,22 +29,19 @@ _Key = Annotated[Path, typer.Option(help="The service's public key, from a sourc
 
 
 @app.command()
+@connected
 def export(
+    client: Client,
     verification_id: str,
     out: Annotated[Path, typer.Option(help="The folder for bundle.json and service.pub.")],
     transcript: Annotated[
         bool, typer.Option("--transcript", help="Also transcript.json, which only a judge may see.")
     ] = False,
     overwrite: ReplaceEvidence = False,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Fetch a verdict's bundle, and the service's public key."""
-    with connect(server, api_key) as client:
-        files = save_evidence(
-            client, verification_id, out, transcript=transcript, overwrite=overwrite
-        )
+    files = save_evidence(client, verification_id, out, transcript=transcript, overwrite=overwrite)
     (json_line if as_json else show_fields)({name: str(file) for name, file in files.items()})
 
 

@@ -14,12 +14,14 @@ from flare.cli.service.connection import (
     Server,
     Wait,
     connect,
+    connected,
     follow,
     show_many,
     show_one,
 )
 from flare.cli.service.credentials import read_invitation
 from flare.cli.terminal import json_line, say, warn
+from flare.client import Client
 from flare.errors import FlareError
 
 app = typer.Typer(name="cases", help="Take a dispute from a claim to a ruling.")
@@ -40,62 +42,55 @@ class _Outcome(StrEnum):
 
 
 @app.command("open")
+@connected
 def open_case(
+    client: Client,
     set_id: str,
     suspect_id: str,
     title: Annotated[str, typer.Option()],
     statement: _Statement,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Open a case, with a registered set and a suspect."""
-    with connect(server, api_key) as client:
-        case = client.open_case(set_id, suspect_id, title=title, statement=statement)
+    case = client.open_case(set_id, suspect_id, title=title, statement=statement)
     show_one(case, show_summary, as_json=as_json)
 
 
 @app.command("list")
+@connected
 def list_cases(
+    client: Client,
     search: Annotated[str | None, typer.Option(help="In a title, a name or an id.")] = None,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """List your cases, newest first. An admin sees all."""
-    with connect(server, api_key) as client:
-        show_many(
-            client.list_cases(search=search), CASE_COLUMNS, as_json=as_json, empty="No cases."
-        )
+    show_many(client.list_cases(search=search), CASE_COLUMNS, as_json=as_json, empty="No cases.")
 
 
 @app.command()
-def show(
-    case_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def show(client: Client, case_id: str, as_json: Json = False) -> None:
     """Show a case, with its warnings, verdicts and rulings."""
-    with connect(server, api_key) as client:
-        show_one(client.get_case(case_id), show_case, as_json=as_json)
+    show_one(client.get_case(case_id), show_case, as_json=as_json)
 
 
 @app.command()
+@connected
 def assign(
+    client: Client,
     case_id: str,
     judge_id: Annotated[str, typer.Argument(help="An account's id, from `flare keys list`.")],
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Assign a judge. For admins."""
-    with connect(server, api_key) as client:
-        show_one(client.assign_judge(case_id, judge_id), show_summary, as_json=as_json)
+    show_one(client.assign_judge(case_id, judge_id), show_summary, as_json=as_json)
 
 
 @app.command()
-def invite(case_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None) -> None:
+@connected
+def invite(client: Client, case_id: str) -> None:
     """Print a link to send to the accused. For the judge or an admin."""
-    with connect(server, api_key) as client:
-        invitation = client.invite_accused(case_id)
+    invitation = client.invite_accused(case_id)
     warn(f"It works once, until {invitation['ends_at'][:10]}. Keep it from the accuser.")
     say(invitation["link"])
 
@@ -123,122 +118,106 @@ def join(
 
 
 @app.command()
+@connected
 def answer(
+    client: Client,
     case_id: str,
     statement: _Statement,
     offer: Annotated[
         str | None, typer.Option(help="The id of a suspect of yours, for the judge to test.")
     ] = None,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Answer the claim, or reply to an answer."""
-    with connect(server, api_key) as client:
-        case = client.answer_case(case_id, statement, suspect_id=offer)
+    case = client.answer_case(case_id, statement, suspect_id=offer)
     show_one(case, show_summary, as_json=as_json)
 
 
 @app.command()
+@connected
 def counter_claim(
-    case_id: str,
-    set_id: str,
-    statement: _Statement,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
-    as_json: Json = False,
+    client: Client, case_id: str, set_id: str, statement: _Statement, as_json: Json = False
 ) -> None:
     """Set your own registration against the accuser's."""
-    with connect(server, api_key) as client:
-        show_one(client.counter_claim(case_id, set_id, statement), show_summary, as_json=as_json)
+    show_one(client.counter_claim(case_id, set_id, statement), show_summary, as_json=as_json)
 
 
 @app.command()
+@connected
 def first_seen(
+    client: Client,
     case_id: str,
     day: Annotated[datetime, typer.Argument(formats=["%Y-%m-%d"])],
     basis: Annotated[str, typer.Option(help="What shows it.")],
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Accept a day on which the suspect already existed. For the judge."""
-    with connect(server, api_key) as client:
-        case = client.accept_first_seen(case_id, day.date(), basis=basis)
+    case = client.accept_first_seen(case_id, day.date(), basis=basis)
     show_one(case, show_case, as_json=as_json)
 
 
 @app.command()
+@connected
 def verify(
+    client: Client,
     case_id: str,
     target: _Target = _Target.SUSPECT,
     wait: Wait = True,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Run or repeat a verification. For the judge."""
-    with connect(server, api_key) as client:
-        started = client.verify_in_case(case_id, target=target)
-        for verification in started if wait else ():
-            follow(client, verification["job"]["id"], "Verification")
-        show_one(client.get_case(case_id), show_case, as_json=as_json)
+    started = client.verify_in_case(case_id, target=target)
+    for verification in started if wait else ():
+        follow(client, verification["job"]["id"], "Verification")
+    show_one(client.get_case(case_id), show_case, as_json=as_json)
 
 
 @app.command()
+@connected
 def rule(
+    client: Client,
     case_id: str,
     outcome: _Outcome,
     reasons: Annotated[str, typer.Option()],
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Rule. It is signed and logged, and cannot be changed. For the judge."""
-    with connect(server, api_key) as client:
-        show_one(client.rule(case_id, outcome, reasons=reasons), show_summary, as_json=as_json)
+    show_one(client.rule(case_id, outcome, reasons=reasons), show_summary, as_json=as_json)
 
 
 @app.command()
+@connected
 def appeal(
-    case_id: str,
-    grounds: Annotated[str, typer.Option()],
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
-    as_json: Json = False,
+    client: Client, case_id: str, grounds: Annotated[str, typer.Option()], as_json: Json = False
 ) -> None:
     """Have another judge hear the case. A case can be appealed once."""
-    with connect(server, api_key) as client:
-        show_one(client.appeal(case_id, grounds), show_summary, as_json=as_json)
+    show_one(client.appeal(case_id, grounds), show_summary, as_json=as_json)
 
 
 @app.command()
-def withdraw(
-    case_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def withdraw(client: Client, case_id: str, as_json: Json = False) -> None:
     """Drop your claim, before the accused has joined."""
-    with connect(server, api_key) as client:
-        show_one(client.withdraw_case(case_id), show_summary, as_json=as_json)
+    show_one(client.withdraw_case(case_id), show_summary, as_json=as_json)
 
 
 @app.command()
+@connected
 def export(
+    client: Client,
     case_id: str,
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
     overwrite: ReplaceEvidence = False,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Save every verdict's bundle, every ruling, and the service's public key."""
-    with connect(server, api_key) as client:
-        files = {"service.pub": client.get_log()["public_key"].encode()}
-        case = client.get_case(case_id)
-        done = [t["verification"] for t in case["verifications"] if t["verification"]["finding"]]
-        for number, verification in enumerate(done, 1):
-            files[f"bundle-{number}.json"] = client.get_case_bundle(case_id, verification["id"])
-        for number, ruling in enumerate(case["rulings"], 1):
-            files[f"ruling-{number}.json"] = client.get_ruling(case_id, ruling["id"])
+    files = {"service.pub": client.get_log()["public_key"].encode()}
+    case = client.get_case(case_id)
+    done = [t["verification"] for t in case["verifications"] if t["verification"]["finding"]]
+    for number, verification in enumerate(done, 1):
+        files[f"bundle-{number}.json"] = client.get_case_bundle(case_id, verification["id"])
+    for number, ruling in enumerate(case["rulings"], 1):
+        files[f"ruling-{number}.json"] = client.get_ruling(case_id, ruling["id"])
     write_evidence(out, files, overwrite=overwrite)
     for name in files:
         json_line({"file": str(out / name)}) if as_json else say(out / name)

@@ -1,11 +1,13 @@
 """What the commands that talk to a server share."""
 
+import functools
+import inspect
 import shlex
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Concatenate
 
 import typer
 
@@ -48,6 +50,22 @@ def connect(server: str, api_key: str | None) -> Iterator[Client]:
         for key in client.list_unseen_signing_keys():
             warn(_key_notice(key), "yellow")
         yield client
+
+
+def connected(command: Callable[Concatenate[Client, ...], None]) -> Callable[..., None]:
+    """Give a command --server and --api-key-file, in place of its first parameter, a client."""
+
+    def run(*, server: Server = LOCAL_SERVER, api_key: ApiKey = None, **options: Any) -> None:
+        with connect(server, api_key) as client:
+            command(client, **options)
+
+    _, *own = inspect.signature(command).parameters.values()
+    *added, _ = inspect.signature(run).parameters.values()
+    # Typer reads a command's options from these two.
+    functools.update_wrapper(run, command)
+    run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in [*own, *added]}
+    return run
 
 
 def signing(client: Client, step: Callable[[], Record]) -> Record:

@@ -2,14 +2,11 @@ import typer
 
 from flare.cli.options import Env, Json, ProfileSettings, Read, Yes
 from flare.cli.service.connection import (
-    LOCAL_SERVER,
-    ApiKey,
     Columns,
     File,
     Name,
-    Server,
     Wait,
-    connect,
+    connected,
     follow,
     show_many,
     show_one,
@@ -17,6 +14,7 @@ from flare.cli.service.connection import (
 )
 from flare.cli.service.views import play_summary, profile_name, show_policy, upload_state
 from flare.cli.terminal import say
+from flare.client import Client
 from flare.formats.reading import parse_choices
 from flare.overrides import pairs
 
@@ -32,73 +30,61 @@ _COLUMNS: Columns = {
 
 
 @app.command()
+@connected
 def add(
+    client: Client,
     file: File,
     env: Env,
     profile: ProfileSettings = None,
     read: Read = None,
     name: Name = None,
     wait: Wait = True,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Upload a policy, and see its mean return beside a random player's."""
-    with connect(server, api_key) as client:
-        with upload_bar() as progress:
-            policy = client.add_policy(
-                file,
-                env=env,
-                profile=pairs(profile),
-                read=parse_choices(read or []),
-                name=name,
-                progress=progress,
-            )
-        if wait:
-            follow(client, policy["job"]["id"], "Play check")
-            policy = client.get_policy(policy["id"])
+    with upload_bar() as progress:
+        policy = client.add_policy(
+            file,
+            env=env,
+            profile=pairs(profile),
+            read=parse_choices(read or []),
+            name=name,
+            progress=progress,
+        )
+    if wait:
+        follow(client, policy["job"]["id"], "Play check")
+        policy = client.get_policy(policy["id"])
     show_one(policy, show_policy, as_json=as_json)
 
 
 @app.command("list")
-def list_policies(
-    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def list_policies(client: Client, as_json: Json = False) -> None:
     """List your policies, newest first."""
-    with connect(server, api_key) as client:
-        empty = "No policies. Run `flare policies add FILE --env ENV`."
-        show_many(client.list_policies(), _COLUMNS, as_json=as_json, empty=empty)
+    empty = "No policies. Run `flare policies add FILE --env ENV`."
+    show_many(client.list_policies(), _COLUMNS, as_json=as_json, empty=empty)
 
 
 @app.command()
-def show(
-    policy_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def show(client: Client, policy_id: str, as_json: Json = False) -> None:
     """Show one policy."""
-    with connect(server, api_key) as client:
-        show_one(client.get_policy(policy_id), show_policy, as_json=as_json)
+    show_one(client.get_policy(policy_id), show_policy, as_json=as_json)
 
 
 @app.command()
-def confirm(
-    policy_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def confirm(client: Client, policy_id: str, as_json: Json = False) -> None:
     """Keep a policy that a restore of the service put on hold."""
-    with connect(server, api_key) as client:
-        show_one(client.confirm_policy(policy_id), show_policy, as_json=as_json)
+    show_one(client.confirm_policy(policy_id), show_policy, as_json=as_json)
 
 
 @app.command()
-def erase(
-    policy_id: str,
-    yes: Yes = False,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
-) -> None:
+@connected
+def erase(client: Client, policy_id: str, yes: Yes = False) -> None:
     """Delete a policy and its sets for good. Its registrations can then back no claim."""
-    with connect(server, api_key) as client:
-        if not yes:
-            show_policy(client.get_policy(policy_id))
-            typer.confirm("Erase it and its fingerprint sets for good?", abort=True)
-        client.erase_policy(policy_id)
+    if not yes:
+        show_policy(client.get_policy(policy_id))
+        typer.confirm("Erase it and its fingerprint sets for good?", abort=True)
+    client.erase_policy(policy_id)
     say(f"{policy_id} is erased. Findings and the log's digests stay.")

@@ -13,6 +13,7 @@ from flare.cli.service.connection import (
     Server,
     Wait,
     connect,
+    connected,
     follow,
     show_many,
     upload_bar,
@@ -94,26 +95,25 @@ def add(
 
 
 @app.command()
+@connected
 def remove(
+    client: Client,
     agent_id: Annotated[str, typer.Argument(help="From `flare pool list`.")],
     env: Annotated[
         str | None, typer.Option(help="Refuse unless the agent is in this environment's pool.")
     ] = None,
     profile: ProfileSettings = None,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Remove an added agent. For admins."""
-    with connect(server, api_key) as client:
-        if env is not None:
-            agents = client.get_pool(env, profile=pairs(profile))["agents"]
-            if all(agent["id"] != agent_id for agent in agents):
-                raise PoolError(
-                    f"No agent added to the pool of {env} has that id. Shipped agents cannot be "
-                    "removed."
-                )
-        client.remove_pool_agent(agent_id)
+    if env is not None:
+        agents = client.get_pool(env, profile=pairs(profile))["agents"]
+        if all(agent["id"] != agent_id for agent in agents):
+            raise PoolError(
+                f"No agent added to the pool of {env} has that id. Shipped agents cannot be "
+                "removed."
+            )
+    client.remove_pool_agent(agent_id)
     if as_json:
         json_line({"removed": agent_id})
     else:

@@ -5,18 +5,16 @@ import typer
 
 from flare.cli.options import Json
 from flare.cli.service.connection import (
-    LOCAL_SERVER,
-    ApiKey,
     Columns,
-    Server,
     Wait,
-    connect,
+    connected,
     follow,
     show_many,
     show_one,
     signing,
 )
 from flare.cli.service.views import show_registration, show_set
+from flare.client import Client
 
 app = typer.Typer(name="registrations", help="Register and reveal sets that you made yourself.")
 
@@ -30,51 +28,41 @@ _COLUMNS: Columns = {
 
 
 @app.command()
-def add(
-    kit: _Kit, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def add(client: Client, kit: _Kit, as_json: Json = False) -> None:
     """Sign and register a commitment. The policy and the set stay on this machine."""
-    with connect(server, api_key) as client:
-        registration = signing(client, lambda: client.register_kit(kit))
+    registration = signing(client, lambda: client.register_kit(kit))
     show_one(registration, show_registration, as_json=as_json)
 
 
 @app.command()
+@connected
 def reveal(
+    client: Client,
     registration_id: str,
     kit: _Kit,
     policy_id: Annotated[str, typer.Argument(help="From `flare policies add`.")],
     wait: Wait = True,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """In a dispute, have the server check the set and the policy. Gives a set to verify with."""
-    with connect(server, api_key) as client:
-        fingerprints = client.reveal(registration_id, kit, policy_id)
-        if wait:
-            follow(client, fingerprints["job"]["id"], "Inspection")
-            fingerprints = client.get_set(fingerprints["id"])
+    fingerprints = client.reveal(registration_id, kit, policy_id)
+    if wait:
+        follow(client, fingerprints["job"]["id"], "Inspection")
+        fingerprints = client.get_set(fingerprints["id"])
     show_one(fingerprints, show_set, as_json=as_json)
 
 
 @app.command("list")
-def list_registrations(
-    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def list_registrations(client: Client, as_json: Json = False) -> None:
     """List your registrations, newest first."""
-    with connect(server, api_key) as client:
-        empty = "No registrations. Run `flare sets create` or `flare registrations add`."
-        show_many(client.list_registrations(), _COLUMNS, as_json=as_json, empty=empty)
+    empty = "No registrations. Run `flare sets create` or `flare registrations add`."
+    show_many(client.list_registrations(), _COLUMNS, as_json=as_json, empty=empty)
 
 
 @app.command()
-def show(
-    registration_id: str,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
-    as_json: Json = False,
-) -> None:
+@connected
+def show(client: Client, registration_id: str, as_json: Json = False) -> None:
     """Show one registration, and its time-stamp."""
-    with connect(server, api_key) as client:
-        show_one(client.get_registration(registration_id), show_registration, as_json=as_json)
+    show_one(client.get_registration(registration_id), show_registration, as_json=as_json)

@@ -13,6 +13,7 @@ from flare.cli.service.connection import (
     Server,
     Wait,
     connect,
+    connected,
     follow,
     show_many,
 )
@@ -69,12 +70,10 @@ def show(
 
 
 @app.command("list")
-def list_reports(
-    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def list_reports(client: Client, as_json: Json = False) -> None:
     """List your reports, newest first."""
-    with connect(server, api_key) as client:
-        show_many(client.list_reports(), _COLUMNS, as_json=as_json, empty="No reports.")
+    show_many(client.list_reports(), _COLUMNS, as_json=as_json, empty="No reports.")
 
 
 def _show(

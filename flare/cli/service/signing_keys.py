@@ -3,18 +3,10 @@ from typing import Annotated
 import typer
 
 from flare.cli.options import Json
-from flare.cli.service.connection import (
-    LOCAL_SERVER,
-    ApiKey,
-    Columns,
-    Record,
-    Server,
-    connect,
-    show_many,
-    show_one,
-)
+from flare.cli.service.connection import Columns, Record, connected, show_many, show_one
 from flare.cli.service.views import key_state
 from flare.cli.terminal import show_fields
+from flare.client import Client
 
 app = typer.Typer(name="signing-keys", help="Keep the keys that sign your registrations.")
 
@@ -26,39 +18,36 @@ _COLUMNS: Columns = {
 
 
 @app.command("list")
-def list_signing_keys(
-    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def list_signing_keys(client: Client, as_json: Json = False) -> None:
     """List your account's keys, newest first."""
-    with connect(server, api_key) as client:
-        empty = "No signing keys. Your first registration makes one."
-        show_many(client.list_signing_keys(), _COLUMNS, as_json=as_json, empty=empty)
+    empty = "No signing keys. Your first registration makes one."
+    show_many(client.list_signing_keys(), _COLUMNS, as_json=as_json, empty=empty)
 
 
 @app.command()
-def add(server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False) -> None:
+@connected
+def add(client: Client, as_json: Json = False) -> None:
     """Give this machine a key of its own, unless it holds one that is in use."""
-    with connect(server, api_key) as client:
-        show_one(client.add_signing_key(), _show, as_json=as_json)
+    show_one(client.add_signing_key(), _show, as_json=as_json)
 
 
 @app.command()
-def rotate(server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False) -> None:
+@connected
+def rotate(client: Client, as_json: Json = False) -> None:
     """Replace this machine's key with a new one."""
-    with connect(server, api_key) as client:
-        show_one(client.rotate_signing_key(), _show, as_json=as_json)
+    show_one(client.rotate_signing_key(), _show, as_json=as_json)
 
 
 @app.command()
+@connected
 def revoke(
+    client: Client,
     key_id: Annotated[str, typer.Argument(help="Either id from `flare signing-keys list`.")],
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Revoke a lost or stolen key. What the log shows from before still counts."""
-    with connect(server, api_key) as client:
-        show_one(client.revoke_signing_key(key_id), _show, as_json=as_json)
+    show_one(client.revoke_signing_key(key_id), _show, as_json=as_json)
 
 
 def _show(key: Record) -> None:

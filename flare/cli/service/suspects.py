@@ -12,6 +12,7 @@ from flare.cli.service.connection import (
     Name,
     Server,
     connect,
+    connected,
     show_many,
     show_one,
     upload_bar,
@@ -19,6 +20,7 @@ from flare.cli.service.connection import (
 from flare.cli.service.credentials import read_headers
 from flare.cli.service.views import profile_name, show_suspect, upload_state
 from flare.cli.terminal import say
+from flare.client import Client
 from flare.formats.reading import parse_choices
 from flare.overrides import pairs
 
@@ -33,18 +35,18 @@ _COLUMNS: Columns = {
 
 
 @app.command()
+@connected
 def add(
+    client: Client,
     file: File,
     env: Env,
     profile: ProfileSettings = None,
     read: Read = None,
     name: Name = None,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Upload a suspect, under the profile of the policy that it may copy."""
-    with connect(server, api_key) as client, upload_bar() as progress:
+    with upload_bar() as progress:
         suspect = client.add_suspect(
             file,
             env=env,
@@ -99,44 +101,33 @@ def add_remote(
 
 
 @app.command("list")
-def list_suspects(
-    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def list_suspects(client: Client, as_json: Json = False) -> None:
     """List the suspects that you added, newest first."""
-    with connect(server, api_key) as client:
-        empty = "No suspects. Run `flare suspects add FILE --env ENV`."
-        show_many(client.list_suspects(), _COLUMNS, as_json=as_json, empty=empty)
+    empty = "No suspects. Run `flare suspects add FILE --env ENV`."
+    show_many(client.list_suspects(), _COLUMNS, as_json=as_json, empty=empty)
 
 
 @app.command()
-def show(
-    suspect_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def show(client: Client, suspect_id: str, as_json: Json = False) -> None:
     """Show one suspect."""
-    with connect(server, api_key) as client:
-        show_one(client.get_suspect(suspect_id), show_suspect, as_json=as_json)
+    show_one(client.get_suspect(suspect_id), show_suspect, as_json=as_json)
 
 
 @app.command()
-def confirm(
-    suspect_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def confirm(client: Client, suspect_id: str, as_json: Json = False) -> None:
     """Keep a suspect that a restore of the service put on hold."""
-    with connect(server, api_key) as client:
-        show_one(client.confirm_suspect(suspect_id), show_suspect, as_json=as_json)
+    show_one(client.confirm_suspect(suspect_id), show_suspect, as_json=as_json)
 
 
 @app.command()
-def erase(
-    suspect_id: str,
-    yes: Yes = False,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
-) -> None:
+@connected
+def erase(client: Client, suspect_id: str, yes: Yes = False) -> None:
     """Delete a suspect's file or credentials for good."""
-    with connect(server, api_key) as client:
-        if not yes:
-            show_suspect(client.get_suspect(suspect_id))
-            typer.confirm("Erase it for good?", abort=True)
-        client.erase_suspect(suspect_id)
+    if not yes:
+        show_suspect(client.get_suspect(suspect_id))
+        typer.confirm("Erase it for good?", abort=True)
+    client.erase_suspect(suspect_id)
     say(f"{suspect_id} is erased. Findings and their evidence stay.")

@@ -4,13 +4,10 @@ import typer
 
 from flare.cli.options import Json
 from flare.cli.service.connection import (
-    LOCAL_SERVER,
-    ApiKey,
     Columns,
     Record,
-    Server,
     Wait,
-    connect,
+    connected,
     follow,
     show_many,
     signing,
@@ -28,43 +25,31 @@ _COLUMNS: Columns = {
 }
 
 
+@connected
 def verify(
-    set_id: str,
-    suspect_id: str,
-    wait: Wait = True,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
-    as_json: Json = False,
+    client: Client, set_id: str, suspect_id: str, wait: Wait = True, as_json: Json = False
 ) -> None:
     """Have the server test a suspect against a fingerprint set."""
-    with connect(server, api_key) as client:
-        verification = signing(client, lambda: client.create_verification(set_id, suspect_id))
-        if wait:
-            follow(client, verification["job"]["id"], "Verification")
-            verification = client.get_verification(verification["id"])
-        _show(client, verification, as_json=as_json)
+    verification = signing(client, lambda: client.create_verification(set_id, suspect_id))
+    if wait:
+        follow(client, verification["job"]["id"], "Verification")
+        verification = client.get_verification(verification["id"])
+    _show(client, verification, as_json=as_json)
 
 
 @app.command("list")
-def list_verifications(
-    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def list_verifications(client: Client, as_json: Json = False) -> None:
     """List your verifications, newest first."""
-    with connect(server, api_key) as client:
-        empty = "No verifications. Run `flare verify SET_ID SUSPECT_ID`."
-        show_many(client.list_verifications(), _COLUMNS, as_json=as_json, empty=empty)
+    empty = "No verifications. Run `flare verify SET_ID SUSPECT_ID`."
+    show_many(client.list_verifications(), _COLUMNS, as_json=as_json, empty=empty)
 
 
 @app.command()
-def show(
-    verification_id: str,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
-    as_json: Json = False,
-) -> None:
+@connected
+def show(client: Client, verification_id: str, as_json: Json = False) -> None:
     """Show a verdict with its reason, its scores and each mask's agreement."""
-    with connect(server, api_key) as client:
-        _show(client, client.get_verification(verification_id), as_json=as_json)
+    _show(client, client.get_verification(verification_id), as_json=as_json)
 
 
 def _show(client: Client, verification: Record, *, as_json: bool) -> None:

@@ -3,17 +3,9 @@ from typing import Annotated
 import typer
 
 from flare.cli.options import Json
-from flare.cli.service.connection import (
-    LOCAL_SERVER,
-    ApiKey,
-    Columns,
-    Record,
-    Server,
-    connect,
-    show_many,
-    show_one,
-)
+from flare.cli.service.connection import Columns, Record, connected, show_many, show_one
 from flare.cli.terminal import say, show_fields
+from flare.client import Client
 
 app = typer.Typer(name="webhooks", help="Have verdicts and rulings posted to you.")
 
@@ -37,77 +29,62 @@ _DELIVERY_COLUMNS: Columns = {
 
 
 @app.command()
+@connected
 def add(
+    client: Client,
     url: str,
     event: Annotated[
         list[str] | None, typer.Option(help="Only this event. Repeatable. All by default.")
     ] = None,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
     as_json: Json = False,
 ) -> None:
     """Add a webhook, and print its secret."""
-    with connect(server, api_key) as client:
-        show_one(client.add_webhook(url, events=event), _show_secret, as_json=as_json)
+    show_one(client.add_webhook(url, events=event), _show_secret, as_json=as_json)
 
 
 @app.command("list")
-def list_webhooks(
-    server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def list_webhooks(client: Client, as_json: Json = False) -> None:
     """List your webhooks."""
-    with connect(server, api_key) as client:
-        empty = "No webhooks. Run `flare webhooks add URL`."
-        show_many(client.list_webhooks(), _COLUMNS, as_json=as_json, empty=empty)
+    empty = "No webhooks. Run `flare webhooks add URL`."
+    show_many(client.list_webhooks(), _COLUMNS, as_json=as_json, empty=empty)
 
 
 @app.command()
-def remove(webhook_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None) -> None:
+@connected
+def remove(client: Client, webhook_id: str) -> None:
     """Remove a webhook, with its history."""
-    with connect(server, api_key) as client:
-        client.remove_webhook(webhook_id)
+    client.remove_webhook(webhook_id)
     say(f"{webhook_id} is removed.")
 
 
 @app.command()
-def rotate(
-    webhook_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def rotate(client: Client, webhook_id: str, as_json: Json = False) -> None:
     """Print a new secret. The previous one also signs for 24 hours."""
-    with connect(server, api_key) as client:
-        show_one(client.rotate_webhook_secret(webhook_id), _show_secret, as_json=as_json)
+    show_one(client.rotate_webhook_secret(webhook_id), _show_secret, as_json=as_json)
 
 
 @app.command("test")
-def send_test(
-    webhook_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def send_test(client: Client, webhook_id: str, as_json: Json = False) -> None:
     """Queue a test event."""
-    with connect(server, api_key) as client:
-        show_one(client.send_test_event(webhook_id), _show_delivery, as_json=as_json)
+    show_one(client.send_test_event(webhook_id), _show_delivery, as_json=as_json)
 
 
 @app.command()
-def deliveries(
-    webhook_id: str, server: Server = LOCAL_SERVER, api_key: ApiKey = None, as_json: Json = False
-) -> None:
+@connected
+def deliveries(client: Client, webhook_id: str, as_json: Json = False) -> None:
     """List what was sent, newest first."""
-    with connect(server, api_key) as client:
-        sent = client.list_deliveries(webhook_id)
-        show_many(sent, _DELIVERY_COLUMNS, as_json=as_json, empty="Nothing has been sent.")
+    sent = client.list_deliveries(webhook_id)
+    show_many(sent, _DELIVERY_COLUMNS, as_json=as_json, empty="Nothing has been sent.")
 
 
 @app.command()
-def redeliver(
-    webhook_id: str,
-    delivery_id: str,
-    server: Server = LOCAL_SERVER,
-    api_key: ApiKey = None,
-    as_json: Json = False,
-) -> None:
+@connected
+def redeliver(client: Client, webhook_id: str, delivery_id: str, as_json: Json = False) -> None:
     """Send a delivery again."""
-    with connect(server, api_key) as client:
-        show_one(client.redeliver(webhook_id, delivery_id), _show_delivery, as_json=as_json)
+    show_one(client.redeliver(webhook_id, delivery_id), _show_delivery, as_json=as_json)
 
 
 def _show_secret(webhook: Record) -> None:

@@ -1,9 +1,9 @@
 """No secret is an argument, and no error quotes one."""
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
+from flare.cli.commands import TARGETS, load_command
 from flare.cli.main import app
 from flare.cli.service.credentials import read_headers, read_invitation
 from flare.errors import FlareError
@@ -22,7 +22,7 @@ def option_names(command):
 
 
 def test_no_command_takes_a_secret_as_an_argument():
-    names = set(option_names(typer.main.get_command(app)))
+    names = {name for command in TARGETS for name in option_names(load_command(command))}
     assert "--api-key-file" in names
     assert not names & {"--api-key", "--token", "--header", "--password", "--secret", "link"}
 
