@@ -28,6 +28,10 @@ def by_position(observations: Observations, seen: int) -> NDArray[np.bool_]:
     return seen + np.arange(len(observations)) < _FIRST_OBSERVATIONS
 
 
+DETECTORS: dict[str, Detector] = {"batch size": by_batch_size, "position": by_position}
+"""Those that need no states."""
+
+
 def by_unusual_states(usual: Observations) -> Detector:
     """Those that lie further from the states of its own play than these do from each other."""
     flat = usual.reshape(len(usual), -1)

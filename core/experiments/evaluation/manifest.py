@@ -108,7 +108,8 @@ def read_manifest(path: Path) -> Manifest:
 
 def with_families(game: GameEntry, folders: Sequence[Path]) -> GameEntry:
     """The game, with each family's members listed among its agents."""
-    agents, named = list(game.agents), set()
+    agents = list(game.agents)
+    named: set[str] = set()
     for pattern in (*game.families, *game.suspect_families):
         found = {
             name: folder / name

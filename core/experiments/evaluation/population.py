@@ -1,13 +1,14 @@
 """The files of one game's agents, each read once, and the tasks that they are judged in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from flare.core.attacks.catalog import check_attacks
+from flare.core.attacks.deployment import as_deployed
 from flare.core.attacks.steps import steps_in
 from flare.core.device import pick_device
 from flare.core.envs import recordings
@@ -28,7 +29,7 @@ from flare.evidence.encoding import sha256_hex
 from flare.formats.profile import Profile
 from flare.formats.reading import Reading
 from flare.formats.side_files import read_with_companions
-from flare.policy import Observations, Policy, Spaces
+from flare.policy import Mode, Observations, Policy, Spaces
 from flare.progress import silent
 
 _RECORDED_GAMES, _RECORDED_STEPS = 8, 500
@@ -85,7 +86,9 @@ class Population:
             inputs = ("reading", sha256_hex(data), key[1] if profile.recording else profile)
             reading = Reading.model_validate_json(self._store.remember(inputs, infer))
             network = load_network(data, profile, name=file, device=device, choices=reading.choices)
-            suspect = LazySuspect.of(network, file_suspect(network, reading, data, profile))
+            served = as_deployed(network, profile, mode=Mode.MEAN, seed=self._seed)
+            held = replace(file_suspect(network, reading, data, profile), policy=served)
+            suspect = LazySuspect.of(network, held)
             self._files[key] = AgentFile(network, reading, suspect)
         return self._files[key]
 

@@ -139,7 +139,7 @@ class Runner:
         if not (self._game.evaders and owner.copied):
             return
         file = population.load(owner.file, population.profile)
-        detectors = {"batch size": evaders.by_batch_size, "position": evaders.by_position}
+        detectors = dict(evaders.DETECTORS)
         if not task.spaces.has_frames:
             detectors["unusual states"] = evaders.by_unusual_states(
                 task.states.observations

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -217,6 +218,16 @@ def test_no_study_clears_a_suspect_on_a_doubtful_reading(tmp_path, doubted):
 
     assert verdicts([]) == {"no_match"}
     assert verdicts([Doubt.MISSING_STATISTICS]) == {"inconclusive"}
+
+
+def test_a_file_plays_inside_the_wrappers_that_it_lists(tmp_path):
+    graph = shipped(1)
+    wrapped = replace(graph, origin=graph.origin.model_copy(update={"wrappers": ("random:1",)}))
+    (tmp_path / "copy.safetensors").write_bytes(write_native(wrapped))
+    copy = '{ file = "copy.safetensors", parent = "acrobot-01", owner = false }'
+    manifest = f'[[games]]\nenv="Acrobot"\nagents=[{{ file = "shipped:acrobot-01" }}, {copy}]'
+    evaluate(tmp_path, "--black-box", manifest=manifest)
+    assert pairs_in(tmp_path)[0].impact > 0.9
 
 
 def test_each_evader_hands_only_what_looks_like_a_test_to_its_decoy():
