@@ -49,6 +49,9 @@ class ActionSpace(Protocol):
 
     def agree(self, first: Actions, second: Actions) -> NDArray[np.bool_]: ...
 
+    def as_vectors(self, actions: Actions) -> NDArray[np.float64]:
+        """(batch, size), so that like actions lie near each other."""
+
     def from_outputs(self, outputs: NDArray[Any]) -> Actions:
         """From a network's outputs, (batch, size)."""
 
@@ -83,6 +86,9 @@ class Discrete:
 
     def agree(self, first: Actions, second: Actions) -> NDArray[np.bool_]:
         return np.asarray(first == second)
+
+    def as_vectors(self, actions: Actions) -> NDArray[np.float64]:
+        return np.equal.outer(actions, np.arange(self.size)).astype(np.float64)
 
     def from_outputs(self, outputs: NDArray[Any]) -> Actions:
         return np.asarray(outputs.argmax(1))
@@ -169,6 +175,9 @@ class Continuous:
     def agree(self, first: Actions, second: Actions) -> NDArray[np.bool_]:
         """To within what half precision, or another batch size, can change."""
         return np.asarray(np.isclose(first, second, rtol=0.01, atol=0.01).all(1))
+
+    def as_vectors(self, actions: Actions) -> NDArray[np.float64]:
+        return actions.astype(np.float64)
 
     def from_outputs(self, outputs: NDArray[Any]) -> Actions:
         """Clipped, as an environment clips them."""

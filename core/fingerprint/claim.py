@@ -1,12 +1,15 @@
 """All that is held against a suspect."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from flare.core.envs.task import Task
 from flare.core.fingerprint.flare_masks import FlareSettings
 from flare.core.fingerprint.generation import make_queries, make_set
 from flare.core.fingerprint.queries import QuerySet
 from flare.core.fingerprint.sets import KEY_BYTES, FingerprintSet
+from flare.core.fingerprint.weights.comparison import growth
+from flare.core.fingerprint.weights.layers import Probed
 from flare.core.policies.network import Network
 from flare.core.pool.agents import Pool
 from flare.core.seeds import stream
@@ -31,6 +34,19 @@ class Claim:
     def __post_init__(self) -> None:
         if self.fingerprints.owner_digest != self.owner.graph.digest:
             raise FingerprintError("The fingerprint set was made for another policy.")
+
+    @cached_property
+    def probed_owner(self) -> Probed | None:
+        return self.probe(self.owner)
+
+    @cached_property
+    def growth(self) -> float | None:
+        return growth(self.probed_owner) if self.probed_owner else None
+
+    def probe(self, network: Network) -> Probed | None:
+        """The network's layers, if the rule has a weights test."""
+        choose = self.queries.rule.weight_probes
+        return Probed(network, choose(self.queries.states, self.task.spaces)) if choose else None
 
 
 def claim_from_seed(

@@ -127,7 +127,8 @@ def make_queries(
     states = task.states.collect(
         owner, rule.states_wanted(len(masks)), _FOR_QUERIES, rng, collecting
     )
-    prepared = [test.prepare(QueryInputs(owner, states, len(masks)), rng) for test in tests]
+    inputs = QueryInputs(owner, task.spaces.actions, states, len(masks))
+    prepared = [test.prepare(inputs, rng) for test in tests]
     codes = np.repeat([test.code for test in tests], [len(each.units) for each in prepared])
     observations, units = map(np.concatenate, zip(*prepared, strict=True))
     queries = QuerySet(rule, observations, codes.astype(np.uint8), units, {})

@@ -12,7 +12,7 @@ from flare.errors import PoolError
 from flare.formats.pool import Role
 from flare.formats.results import Method, PlayCheck
 from flare.progress import Progress, portion, silent
-from flare.rules.keyed_1.decision import looks_related
+from flare.rules.keyed_2.decision import looks_related
 
 
 def admit(candidate: Agent, pool: Pool, *, seed: int, progress: Progress = silent) -> PlayCheck:

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 
 from flare.actions import Actions
 from flare.core.fingerprint.sets import Masks, add_masks
+from flare.core.seeds import stream
 from flare.policy import Observations, Policy
 from flare.rules.packing import pack, reading, unpack
 from flare.rules.registry import rule_named
@@ -66,6 +67,15 @@ class QuerySet:
         """The policy's answers, asked in the order of `rows`."""
         batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
         return np.concatenate([policy.act(self.observations(batch, masks)) for batch in batches])
+
+    def disguised(self, rows: Rows, secret: bytes) -> list[list[float]]:
+        """Those queries, standardised and rotated. A linear fit is the same on any axes."""
+        flat = self.states[rows].reshape(len(rows), -1).astype(np.float64)
+        spread = flat.std(0)
+        standard = (flat - flat.mean(0))[:, spread > 0] / spread[spread > 0]
+        axes = np.linalg.qr(stream(secret, "axes").standard_normal((standard.shape[1],) * 2))[0]
+        turned: list[list[float]] = (standard @ axes).round(4).tolist()
+        return turned
 
     def to_bytes(self) -> bytes:
         arrays = {"states": self.states, "kinds": self.codes, "units": self.units}

@@ -1,12 +1,13 @@
 """Putting queries to a suspect, which is only ever observations in, actions out."""
 
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from flare.actions import NO_ANSWER, Actions, ActionSpace
 from flare.errors import RemoteError
+from flare.formats.profile import ActionKind
 from flare.progress import Progress, silent
 from flare.rules.rule import Rows
 
@@ -16,7 +17,20 @@ ASKINGS = (1, 8, 32, 128)
 """How often an unsettled query has been asked after each round."""
 
 _SETTLED_SPREADS = 2.0
+_SETTLED_VARIANCE = 0.002
 _REPORT_EVERY = 128
+
+
+class _Tally(Protocol):
+    """All the valid answers so far."""
+
+    def add(self, rows: Rows, answers: Actions) -> None: ...
+
+    def varies(self) -> bool: ...
+
+    def usual(self) -> Actions: ...
+
+    def unsettled(self) -> Rows: ...
 
 
 def question(
@@ -30,25 +44,20 @@ def question(
 ) -> Iterator[tuple[Actions, float]]:
     """After each round: the usual answer to each row, and the share of rows where it is clear.
 
-    A steady suspect takes one round. One that samples its actions, or plays some at random,
-    still has a favourite in each state, and further rounds find it. Every round is shuffled,
-    so the order tells a suspect nothing. A round that would pass `budget` is not begun.
+    A steady suspect takes one round. One that samples its actions, or adds noise, still has a
+    usual answer in each state, and further rounds find it. Every round is shuffled, so real
+    states and probes share each batch. A round that would pass `budget` is not begun.
     """
-    counts = np.zeros((queries, actions.size), dtype=np.int64)
-    # Ties must not go to the lowest action, which could pass for a habit.
-    tie_break = rng.random(counts.shape) / 2
+    tally = _TALLIES[actions.kind](queries, actions, rng)
 
-    def ask(places: Rows) -> None:
-        places = rng.permutation(places)
-        for start in range(0, len(places), _REPORT_EVERY):
-            progress(start / len(places), "questioning the suspect")
-            part = places[start : start + _REPORT_EVERY]
+    def ask(rows: Rows) -> None:
+        rows = rng.permutation(rows)
+        for start in range(0, len(rows), _REPORT_EVERY):
+            progress(start / len(rows), "questioning the suspect")
+            part = rows[start : start + _REPORT_EVERY]
             answers = answer(part)
             valid = actions.is_valid(answers)
-            np.add.at(counts, (part[valid], answers[valid]), 1)
-
-    def favourites() -> Actions:
-        return np.where(counts.any(1), (counts + tie_break).argmax(1), NO_ANSWER)
+            tally.add(part[valid], answers[valid])
 
     everything = np.arange(queries)
     first = np.concatenate([everything, rng.permutation(everything)[:REPEATED_QUERIES]])
@@ -59,22 +68,73 @@ def question(
             f"{budget:,}. Nothing was sent. Add the suspect again with a larger budget."
         )
     ask(first)
-    if ((counts > 0).sum(1) <= 1).all():
-        yield favourites(), 1.0
+    if not tally.varies():
+        yield tally.usual(), 1.0
         return
     for asked, wanted in zip(ASKINGS, (*ASKINGS[1:], None), strict=True):
-        settled = _settled(counts)
-        yield favourites(), float(settled.mean())
-        if wanted is None or settled.all():
+        unsettled = tally.unsettled()
+        yield tally.usual(), (queries - len(unsettled)) / queries
+        if wanted is None or not len(unsettled):
             return
-        again = np.repeat(np.flatnonzero(~settled), wanted - asked)
+        again = np.repeat(unsettled, wanted - asked)
         spent += len(again)
         if budget is not None and spent > budget:
             return
         ask(again)
 
 
-def _settled(counts: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Where the favourite leads the runner-up by more than a fair coin would."""
-    second, first = np.sort(counts, axis=1)[:, -2:].T
-    return np.asarray(first - second > _SETTLED_SPREADS * np.sqrt(first + second))
+class _Votes:
+    """The usual choice is the most frequent one."""
+
+    def __init__(self, queries: int, actions: ActionSpace, rng: np.random.Generator) -> None:
+        self._counts = np.zeros((queries, actions.size), dtype=np.int64)
+        # Ties must not go to the lowest action, which could pass for a habit.
+        self._tie_break = rng.random(self._counts.shape) / 2
+
+    def add(self, rows: Rows, answers: Actions) -> None:
+        np.add.at(self._counts, (rows, answers), 1)
+
+    def varies(self) -> bool:
+        return bool(((self._counts > 0).sum(1) > 1).any())
+
+    def usual(self) -> Actions:
+        return np.where(self._counts.any(1), (self._counts + self._tie_break).argmax(1), NO_ANSWER)
+
+    def unsettled(self) -> Rows:
+        """Where the favourite leads the runner-up by no more than a fair coin would."""
+        second, first = np.sort(self._counts, axis=1)[:, -2:].T
+        return np.flatnonzero(first - second <= _SETTLED_SPREADS * np.sqrt(first + second))
+
+
+class _Means:
+    """The usual continuous action is the mean."""
+
+    def __init__(self, queries: int, actions: ActionSpace, _rng: np.random.Generator) -> None:
+        self._counts = np.zeros((queries, 1))
+        self._sums, self._squares = np.zeros((2, queries, actions.size))
+
+    def add(self, rows: Rows, answers: Actions) -> None:
+        np.add.at(self._counts, rows, 1)
+        np.add.at(self._sums, rows, answers)
+        np.add.at(self._squares, rows, np.square(answers, dtype=np.float64))
+
+    def varies(self) -> bool:
+        return bool(len(self.unsettled()))
+
+    def usual(self) -> Actions:
+        return np.asarray(self._sums / np.where(self._counts > 0, self._counts, np.nan))
+
+    def unsettled(self) -> Rows:
+        """Where the mean's error is more than a sliver of how the actions vary between states."""
+        answered = np.flatnonzero(self._counts)
+        if not len(answered):
+            return answered
+        counts, means = self._counts[answered], self.usual()[answered]
+        noise = (self._squares[answered] - counts * means**2).sum() / max((counts - 1).sum(), 1)
+        return answered[noise / counts[:, 0] > _SETTLED_VARIANCE * means.var(0).sum() + 1e-12]
+
+
+_TALLIES: dict[ActionKind, Callable[[int, ActionSpace, np.random.Generator], _Tally]] = {
+    ActionKind.DISCRETE: _Votes,
+    ActionKind.CONTINUOUS: _Means,
+}

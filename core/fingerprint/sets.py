@@ -59,7 +59,7 @@ class FingerprintSet:
     def summary(self) -> SetSummary:
         note = None
         if not self.wanted_masks:
-            note = "Vector observations take no masks. The decision boundary is probed instead."
+            note = "Vector observations take no masks. Secret states are asked instead."
         elif len(self.masks) < self.wanted_masks:
             note = f"Only {len(self.masks)} of {self.wanted_masks} masks passed the filters."
         return SetSummary(

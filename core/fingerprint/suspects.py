@@ -4,45 +4,45 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Self
 
-from flare.core.envs.play_check import PlayRecord, check_play
+from flare.core.envs.play_check import PlayRecord
 from flare.core.policies.network import Network
 from flare.core.policies.remote.agent import RemoteAgent
 from flare.errors import RemoteError
-from flare.formats.profile import Profile
 from flare.formats.reading import Choices, Reading
-from flare.formats.results import PlayCheck, RemoteUse
+from flare.formats.results import RemoteUse
 from flare.policy import Policy
-from flare.progress import Progress
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(repr=False)
 class Suspect:
     policy: Policy
     """As it is deployed, with whatever stands around its weights."""
     network: Network | None = None
-    """Its weights, where they are known."""
+    """Its weights. Without them, it is judged as a black box."""
     reading: Reading = field(default_factory=Reading)
     read_as: Callable[[Choices], Policy] | None = None
     """The same file under another reading."""
     query_budget: int | None = None
     played: PlayRecord | None = None
     """Saves playing a suspect again that meets many claims."""
+    digest: str | None = None
+    """Of its weights, even where they are left out. It keeps the suspect out of the controls."""
+
+    def __post_init__(self) -> None:
+        if self.network:
+            self.digest = self.network.graph.digest
 
     @classmethod
     def of(cls, network: Network) -> Self:
         return cls(network, network)
 
     @property
-    def digest(self) -> str | None:
-        return self.network.graph.digest if self.network else None
+    def player(self) -> Policy:
+        """The policy, for the check that it works. It raises RemoteError if a query fails."""
+        return self.policy
 
-    def record(self, profile: Profile, seed: int, episodes: int) -> PlayRecord:
-        return self.played or PlayRecord(self.policy, profile, seed, episodes)
-
-    def check_play(
-        self, profile: Profile, seed: int, episodes: int, progress: Progress
-    ) -> PlayCheck | None:
-        return self.record(profile, seed, episodes).check(progress)
+    def note_fault(self, error: RemoteError) -> None:
+        raise error
 
     def remote_use(self) -> RemoteUse | None:
         return None
@@ -56,16 +56,12 @@ class RemoteSuspect(Suspect):
     def __init__(self, agent: RemoteAgent) -> None:
         super().__init__(agent, query_budget=agent.endpoint.query_budget)
 
-    def check_play(
-        self, profile: Profile, seed: int, episodes: int, progress: Progress
-    ) -> PlayCheck | None:
-        """A check that breaks off counts as none: half a game is no score."""
-        try:
-            player = self.policy.player
-            return check_play(player, profile, seed=seed, episodes=episodes, progress=progress)
-        except RemoteError as error:
-            self.policy.journal.note_fault(str(error))
-            return None
+    @property
+    def player(self) -> Policy:
+        return self.policy.player
+
+    def note_fault(self, error: RemoteError) -> None:
+        self.policy.journal.note_fault(str(error))
 
     def remote_use(self) -> RemoteUse:
         journal = self.policy.journal

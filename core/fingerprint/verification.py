@@ -1,30 +1,41 @@
 """`verify`: the one way from a suspect to a verdict."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from flare.actions import Actions
+from flare.core.envs.play_check import PlayRecord
 from flare.core.fingerprint.claim import Claim
 from flare.core.fingerprint.flare_trial import run_trial
 from flare.core.fingerprint.questioning import question
 from flare.core.fingerprint.suspects import Suspect
+from flare.core.fingerprint.weights.comparison import compare_weights
+from flare.core.fingerprint.working import REPEATED, check_working
+from flare.core.policies.fitting import range_difference
 from flare.core.policies.network import Network
 from flare.core.seeds import stream
+from flare.errors import RemoteError
 from flare.formats.doubts import OTHER_READINGS, Doubt
 from flare.formats.reading import read_option
 from flare.formats.results import Finding, Verdict
+from flare.policy import Observations
 from flare.progress import Progress, portion, silent
 from flare.rules.registry import decide, looks_unrelated
-from flare.rules.transcript import Answers, Transcript
-
-PLAY_EPISODES = 3
+from flare.rules.rule import BlackBoxTest
+from flare.rules.transcript import Answers, Transcript, as_rows
 
 
 class Verified(NamedTuple):
     transcript: Transcript
     finding: Finding
+
+
+class _Asked(NamedTuple):
+    transcript: Transcript
+    sample: tuple[Observations, Actions] | None = None
+    """Some of the queries, with the suspect's answers."""
 
 
 def verify(
@@ -39,57 +50,79 @@ def verify(
 
     Without `with_returns`, the published method ends each episode with its mask's window.
     """
-    # 1. Ask, and score the answers.
+    # 1. Compare the weights, where they are known. Ask the queries.
+    opening = _opening(claim, suspect)
     asking = portion(progress, 0, 0.5)
-    transcript = ask(claim, suspect, nonce=nonce, with_returns=with_returns, progress=asking)
-    # 2. A copy that is fed or read wrongly looks unrelated too, so rule out both.
+    transcript, sample = _ask(opening, claim, suspect, nonce, with_returns, asking)
+    # 2. A copy looks unrelated too if it is fed wrongly, evades the tests, or was misread.
     if looks_unrelated(transcript):
-        play = transcript.play
-        if play is None and claim.task.simulator:
-            playing = portion(progress, 0.5, 1)
-            play = suspect.check_play(claim.task.profile, nonce, PLAY_EPISODES, playing)
-        transcript = transcript.model_copy(update={"play": play})
+        if sample and claim.task.simulator:
+            try:
+                play, repeats = check_working(
+                    claim, suspect, sample, nonce, portion(progress, 0.5, 1)
+                )
+                transcript = _with(transcript, play=play, repeats=repeats)
+            except RemoteError as error:
+                # A check that breaks off counts as none: half a game is no score.
+                suspect.note_fault(error)
         if decide(transcript).verdict is Verdict.NO_MATCH:
-            transcript = transcript.model_copy(update={"doubt": _doubt(claim, suspect, nonce)})
+            transcript = _with(transcript, doubt=_doubt(opening, claim, suspect, nonce))
     # 3. Decide from the transcript alone, as an auditor will.
-    transcript = transcript.model_copy(update={"remote": suspect.remote_use()})
+    transcript = _with(transcript, remote=suspect.remote_use())
     return Verified(transcript, decide(transcript))
 
 
-def ask(
-    claim: Claim,
-    suspect: Suspect,
-    *,
-    nonce: int,
-    with_returns: bool = False,
-    progress: Progress = silent,
-) -> Transcript:
-    """The first step of `verify` alone. It supports no verdict."""
-    opening = Transcript(
+def ask(claim: Claim, suspect: Suspect, *, nonce: int) -> Transcript:
+    """The first step of `verify` alone. It can show likeness, but never clears a suspect."""
+    return _ask(_opening(claim, suspect), claim, suspect, nonce).transcript
+
+
+def _with(transcript: Transcript, **found: Any) -> Transcript:
+    return transcript.model_copy(update=found)
+
+
+def _opening(claim: Claim, suspect: Suspect) -> Transcript:
+    owner, theirs = claim.probed_owner, suspect.network and claim.probe(suspect.network)
+    return Transcript(
         rule=claim.queries.rule.name,
         profile=claim.task.profile,
         actions=claim.task.spaces.actions.size,
+        action_kind=claim.task.spaces.actions.kind,
         wanted_masks=claim.fingerprints.wanted_masks,
         targets=tuple(claim.fingerprints.targets.tolist()),
+        growth=claim.growth,
+        weights=compare_weights(owner, theirs) if owner and theirs else None,
     )
+
+
+def _ask(
+    opening: Transcript,
+    claim: Claim,
+    suspect: Suspect,
+    nonce: int,
+    with_returns: bool = False,
+    progress: Progress = silent,
+) -> _Asked:
     if claim.queries.rule.tests:
         return _ask_queries(opening, claim, suspect, nonce, progress)
     if not len(masks := claim.fingerprints.masks):
-        return opening
-    record, rng = suspect.record(claim.task.profile, nonce, len(masks)), stream(nonce, "windows")
+        return _Asked(opening)
+    record = suspect.played or PlayRecord(suspect.policy, claim.task.profile, nonce, len(masks))
+    rng = stream(nonce, "windows")
     answers, returns = run_trial(
         record, claim.owner, masks, rng=rng, finish_episodes=with_returns, progress=progress
     )
     masked_return = float(returns.mean()) if with_returns else None
-    found = {"answers": {"mask": answers}, "masked_return": masked_return, "play": record.check()}
-    return opening.model_copy(update=found)
+    return _Asked(
+        _with(opening, answers={"mask": answers}, masked_return=masked_return, play=record.check())
+    )
 
 
 def _ask_queries(
     transcript: Transcript, claim: Claim, suspect: Suspect, nonce: int, progress: Progress
-) -> Transcript:
+) -> _Asked:
     queries, masks, rng = claim.queries, claim.fingerprints.masks, stream(nonce, "queries")
-    rows = queries.draw(rng)
+    rows, actions = queries.draw(rng), claim.task.spaces.actions
 
     def known(network: Network) -> Actions:
         noted = queries.answers.get(network.graph.digest)
@@ -97,32 +130,40 @@ def _ask_queries(
 
     independent = claim.pool.without([claim.owner.graph.digest, suspect.digest]).controls
     controls = [c for c in independent if c.digest not in claim.fingerprints.references]
-    others = np.stack([known(claim.owner), *(known(control.network) for control in controls)])
+    owner, others = known(claim.owner), [known(control.network) for control in controls]
 
-    def answers_to(code: int, usual: Actions) -> Answers:
-        chosen = queries.codes[rows] == code
-        units, (owner, *rest) = queries.units[rows[chosen]].tolist(), others[:, chosen].tolist()
-        return Answers(units=units, owner=owner, suspect=usual[chosen].tolist(), controls=rest)
+    axes = claim.fingerprints.key + str(nonce).encode()
 
-    tests = queries.rule.tests_for(claim.task.spaces)
+    def answers_to(test: BlackBoxTest, usual: Actions) -> Answers:
+        chosen = queries.codes[rows] == test.code
+        return Answers(
+            units=queries.units[rows[chosen]].tolist(),
+            owner=as_rows(owner[chosen]),
+            suspect=as_rows(usual[chosen]),
+            controls=tuple(as_rows(each[chosen]) for each in others),
+            inputs=queries.disguised(rows[chosen], axes) if test.records_inputs else (),
+        )
+
+    transcript = _with(transcript, controls=tuple(control.digest for control in controls))
     for usual, settled in question(
         lambda places: queries.ask(suspect.policy, rows[places], masks),
         len(rows),
-        claim.task.spaces.actions,
+        actions,
         rng=rng,
         budget=suspect.query_budget,
         progress=progress,
     ):
-        answers = {test.name: answers_to(test.code, usual) for test in tests}
-        found = {"controls": tuple(c.digest for c in controls), "settled": settled}
-        transcript = transcript.model_copy(update={"answers": answers, **found})
+        tests = queries.rule.tests_for(claim.task.spaces)
+        answers = {test.name: answers_to(test, usual) for test in tests}
+        transcript = _with(transcript, answers=answers, settled=settled)
         # Asking again only removes noise, which hides likeness and cannot make it.
         if settled == 1 or decide(transcript).verdict is Verdict.MATCH:
             break
-    return transcript
+    sample = rng.permutation(np.flatnonzero(actions.is_valid(usual)))[:REPEATED]
+    return _Asked(transcript, (queries.observations(rows[sample], masks), usual[sample]))
 
 
-def _doubt(claim: Claim, suspect: Suspect, nonce: int) -> str | None:
+def _doubt(opening: Transcript, claim: Claim, suspect: Suspect, nonce: int) -> str | None:
     """Why either file may have been misread.
 
     Other readings can only withhold a `no_match`. They never make a `match`, so trying several
@@ -139,11 +180,13 @@ def _doubt(claim: Claim, suspect: Suspect, nonce: int) -> str | None:
         return OTHER_READINGS
     if suspect.digest == claim.owner.graph.digest:
         return "It has the owner's weights, so the two files differ in how they are read or fed."
+    if suspect.network and (ranges := range_difference(claim.owner, suspect.network)):
+        return ranges
     if suspect.read_as is None:
         return None
     for rival in reading.rivals:
         reread = replace(suspect, policy=suspect.read_as(rival), played=None)
-        if not looks_unrelated(ask(claim, reread, nonce=nonce)):
+        if not looks_unrelated(_ask(opening, claim, reread, nonce).transcript):
             other = read_option(rival, unlike=reading.choices)
             return f"It can also be read with {other}, and then it does not look unrelated."
     return None

@@ -7,14 +7,13 @@ from typing import Annotated
 import typer
 
 from flare.cli.findings import show_finding
-from flare.cli.options import Env, Json, PlayMode, ProfileSettings, Seed
+from flare.cli.options import Json, PlayMode, ProfileSettings, Seed
 from flare.cli.terminal import json_line, progress_bar, warn
-from flare.core.envs.catalog import resolve_profile
 from flare.errors import FlareError
+from flare.formats.profile import ActionKind
 from flare.formats.reading import Choices, Reading
 from flare.formats.results import Method
 from flare.formats.side_files import read_with_companions
-from flare.overrides import pairs
 from flare.policy import Mode, Policy
 
 app = typer.Typer()
@@ -24,7 +23,20 @@ app = typer.Typer()
 def compare(
     owner: Annotated[Path, typer.Argument(help="The owner's policy file.")],
     suspects: Annotated[list[str], typer.Argument(help="The suspects' policy files.")],
-    env: Env,
+    env: Annotated[
+        str | None, typer.Option(help="The game or task, such as Pong or Hopper-v5.")
+    ] = None,
+    observations: Annotated[
+        Path | None,
+        typer.Option(help="In place of --env: the owner's recorded states, as .npy, .npz or CSV."),
+    ] = None,
+    actions: Annotated[
+        ActionKind | None,
+        typer.Option(help="With --observations: the kind of action, if the file does not say."),
+    ] = None,
+    black_box: Annotated[
+        bool, typer.Option("--black-box", help="Leave the weights test out.")
+    ] = False,
     method: Annotated[
         Method, typer.Option(help="flare is the published method, which is not calibrated.")
     ] = Method.KEYED,
@@ -52,9 +64,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Say whether each suspect is a copy of the owner's policy. Needs no server."""
-    from flare.cli.policy_files import as_deployed, open_file, open_policy
+    from flare.cli.policy_files import as_deployed, open_file, open_named_task, open_policy
     from flare.core.device import pick_device
-    from flare.core.envs.task import open_task
     from flare.core.fingerprint.claim import claim_from_seed
     from flare.core.fingerprint.flare_masks import FlareSettings
     from flare.core.fingerprint.suspects import Suspect
@@ -65,7 +76,15 @@ def compare(
 
     if paper_filter and method is not Method.FLARE:
         raise FlareError("--paper-filter belongs to the published method. Add --method flare.")
-    resolved, device = resolve_profile(env, pairs(profile)), pick_device()
+    task = open_named_task(
+        owner,
+        env=env,
+        observations=observations,
+        actions=actions,
+        settings=profile,
+        read=read_owner,
+    )
+    resolved, device = task.profile, pick_device()
 
     def load(path: str, choices: Choices) -> Network:
         data = read_with_companions(Path(path))
@@ -92,7 +111,7 @@ def compare(
     with progress_bar("Fingerprinting") as progress:
         claim = claim_from_seed(
             network,
-            open_task(resolved),
+            task,
             pool,
             method=method,
             seed=seed,
@@ -100,12 +119,14 @@ def compare(
             flare_settings=FlareSettings(paper_filter=paper_filter),
             progress=progress,
         )
-    if note := claim.fingerprints.summary().note:
+    if claim.fingerprints.wanted_masks and (note := claim.fingerprints.summary().note):
         warn(note)
     for suspect, reading in zip(suspects, readings, strict=True):
         weights = load(suspect, reading.choices)
         policy = as_deployed(weights, resolved, mode=mode, seed=seed)
         held = Suspect(policy, weights, reading, partial(deploy, suspect))
+        if black_box:
+            held.network = None
         with progress_bar(f"Verifying {Path(suspect).name}") as progress:
             finding = verify(claim, held, nonce=seed, progress=progress).finding
         if as_json:

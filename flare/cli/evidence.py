@@ -24,6 +24,8 @@ from flare.evidence.verifier import verify_bundle
 
 app = typer.Typer(name="evidence", help="Export and check the evidence for a verdict.")
 
+_MAX_TRANSCRIPT_BYTES = 2**28
+
 _Bundle = Annotated[Path, typer.Argument(help="A bundle.json.")]
 _Key = Annotated[Path, typer.Option(help="The service's public key, from a source that you trust.")]
 
@@ -96,7 +98,7 @@ def replay_transcript(
             "In a checkout of flare-notary, run `pip install './client[replay]'`."
         ) from error
 
-    data = read_file(transcript)
+    data = read_file(transcript, max_bytes=_MAX_TRANSCRIPT_BYTES)
     report = verify_bundle(read_file(bundle), load_public_key(key))
     finding = None
     if (shown := report.established) is None:

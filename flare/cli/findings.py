@@ -15,7 +15,6 @@ def show_finding(finding: Finding, *, suspect: str) -> None:
         {"Suspect": suspect, "Verdict": finding.verdict, "Reason": finding.reason},
         styles={"Verdict": _STYLES[finding.verdict]},
     )
-    scores = {"clean": finding.clean, "mask": finding.mask, "boundary": finding.boundary}
     rows = [
         (
             name,
@@ -25,12 +24,15 @@ def show_finding(finding: Finding, *, suspect: str) -> None:
             f"{score.stranger_limit:.2f}",
             score.queries,
         )
-        for name, score in scores.items()
-        if score
+        for name, score in finding.scores.items()
     ]
     if rows:
         show_table(("test", "score", "bounds", "top control", "strangers up to", "queries"), rows)
-    fields: dict[str, object] = {}
+    fields: dict[str, object] = (
+        {"tests that ran": ", ".join(finding.tests)} if finding.tests else {}
+    )
+    if finding.weights:
+        fields["weights"] = finding.weights.standing.replace("_", " ")
     if finding.mask_agreements:
         fields["each mask's agreement"] = " ".join(f"{a:.2f}" for a in finding.mask_agreements)
     if votes := finding.votes:
@@ -43,7 +45,9 @@ def show_finding(finding: Finding, *, suspect: str) -> None:
         fields["observations sent"] = (
             f"{remote.test_observations:,} for the tests, {remote.play_observations:,} in play"
         )
-    show_fields(fields | (_error_fields(finding.errors) if finding.errors else {}))
+    fields |= _error_fields(finding.errors) if finding.errors else {}
+    notes = {"what that rests on": finding.basis, "what would add to it": finding.would_add}
+    show_fields(fields | {name: note for name, note in notes.items() if note})
     say("")
 
 

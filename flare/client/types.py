@@ -118,8 +118,7 @@ class Finding(TypedDict):
     mask: Score | None
     boundary: Score | None
     real: Score | None
-    shifted: Score | None
-    bend: Score | None
+    shape: Score | None
     weights: Json | None
     tests: list[str]
     basis: str | None

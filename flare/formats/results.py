@@ -27,7 +27,7 @@ class SetSummary(_Result):
 
     method: Method
     profile: Profile
-    masks: int = Field(description="Vector observations have none: their boundary is probed.")
+    masks: int = Field(description="Vector observations have none.")
     wanted_masks: int
     bound: float = Field(description="The most that a mask changes a value, in grey levels.")
     references: tuple[str, ...] = Field(description="Digests of the agents that shaped the masks.")
@@ -35,7 +35,7 @@ class SetSummary(_Result):
 
 
 class Score(_Result):
-    """One test's result, from 0 to 1."""
+    """One test's result. It is 1 for an exact copy, and near 0 where there is no likeness."""
 
     value: float
     low: float = Field(description="A one-sided 99% bound that takes a game or mask as the unit.")
@@ -101,7 +101,7 @@ class PlayCheck(BaseModel):
     mean_return: float
     random_return: float
     needed_return: float
-    """A random player's mean, plus twice the standard deviation of its episodes."""
+    """What a random or idle player seldom reaches in so many episodes."""
     episodes: int
     can_play: bool
 
@@ -131,8 +131,7 @@ class Finding(_Result):
     mask: Score | None = None
     boundary: Score | None = None
     real: Score | None = Field(default=None, description="Likeness in states of real play.")
-    shifted: Score | None = Field(default=None, description="The same, a secret step away.")
-    bend: Score | None = Field(default=None, description="Likeness of the change along that step.")
+    shape: Score | None = Field(default=None, description="The same, a secret step around them.")
     weights: WeightsResult | None = None
     tests: tuple[str, ...] = Field(default=(), description="The names of those that ran.")
     basis: str | None = Field(default=None, description="What the false-match bound rests on.")
@@ -149,7 +148,7 @@ class Finding(_Result):
     @property
     def scores(self) -> dict[str, Score]:
         """Those of the black-box tests that ran, the main one first."""
-        names = ("clean", "mask", "shifted", "real", "bend", "boundary")
+        names = ("clean", "mask", "shape", "real", "boundary")
         return {name: score for name in names if (score := getattr(self, name))}
 
     @property

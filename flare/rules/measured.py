@@ -1,4 +1,4 @@
-"""The keyed rule's measured false matches, as `flare evaluate` counted them."""
+"""Each keyed rule's measured false matches, as `flare evaluate` counted them."""
 
 from functools import cache
 from pathlib import Path
@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 from flare.formats.results import MeasuredRate
 
 
-def measured_rate(*, has_frames: bool) -> MeasuredRate | None:
-    """Frames and vectors are judged by different tests, so each has its own figure."""
-    return _rates().get("frames" if has_frames else "vectors")
+def measured_rate(rule: str, tasks: str) -> MeasuredRate | None:
+    """`tasks` is `frames`, `vectors`, `continuous` or `recorded`. Each has its own figure."""
+    return _rates().get(f"{rule} {tasks}")
 
 
 @cache

@@ -4,10 +4,11 @@ from flare.errors import FingerprintError
 from flare.formats.results import Finding, Method, PlayCheck, Verdict
 from flare.rules import flare_1
 from flare.rules.keyed_1 import decision as keyed_1
+from flare.rules.keyed_2 import decision as keyed_2
 from flare.rules.rule import Rule
 from flare.rules.transcript import Transcript
 
-RULES = {rule.name: rule for rule in (flare_1.RULE, keyed_1.RULE)}
+RULES = {rule.name: rule for rule in (flare_1.RULE, keyed_1.RULE, keyed_2.RULE)}
 
 _SUPPOSED_PLAY = PlayCheck(
     mean_return=1, random_return=0, needed_return=0, episodes=0, can_play=True

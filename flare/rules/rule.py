@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from flare.actions import ActionSpace
 from flare.formats.results import Finding, Method
 from flare.policy import Observations, Policy, Spaces, States
 from flare.rules.scores import Units
@@ -20,6 +21,7 @@ class QueryInputs:
     """What the tests make their queries from."""
 
     owner: Policy
+    actions: ActionSpace
     states: States
     masks: int
     """How many the fingerprint set holds."""
@@ -39,6 +41,8 @@ class BlackBoxTest(Protocol):
     """Marks its queries in a stored query set, so it is never given to another test."""
     adds_masks: bool
     """Whether a query is its state plus the mask whose number is its unit."""
+    records_inputs: bool
+    """Whether its score needs the queries, besides the answers."""
 
     def applies(self, spaces: Spaces) -> bool: ...
 
@@ -61,6 +65,10 @@ class Rule:
     tests: tuple[BlackBoxTest, ...] = ()
     """A rule without any plays live episodes, as the published method does."""
     states_wanted: Callable[[int], int] = lambda _masks: 0
+    weight_probes: Callable[[Observations, Spaces], Observations] | None = None
+    """For a rule with a weights test: the queries that both networks are run on."""
+    tolerance: float = 1e-5
+    """How far a replay's scores may differ, since their last digits depend on the machine."""
 
     def tests_for(self, spaces: Spaces) -> list[BlackBoxTest]:
         return [test for test in self.tests if test.applies(spaces)]

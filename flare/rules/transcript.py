@@ -1,29 +1,59 @@
 """All that a verdict is computed from.
 
-It holds no mask and no state, but it does hold the masks' targets: keep it from the parties.
+It holds no weights, no mask, and no state as it was sent. It does hold the masks' targets and
+both agents' answers, so keep it from the accused.
 """
 
 from typing import Any, Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from flare.formats.profile import Profile
+from flare.actions import Actions, ActionSpace, unbounded_space
+from flare.formats.profile import ActionKind, Profile
 from flare.formats.results import PlayCheck, RemoteUse
 from flare.rules.packing import reading
+from flare.rules.weight_figures import WeightsFigures
 
 _FORMAT_1_TESTS = {"clean": "clean", "masked": "mask", "boundary": "boundary"}
 
 
-class Answers(BaseModel):
-    """Who answered what, on the queries of one test."""
+ActionRows = tuple[int, ...] | tuple[tuple[float, ...] | None, ...]
+"""A choice for each query, or NO_ANSWER. Or else a continuous action for each, or None."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+
+def as_rows(actions: Actions) -> ActionRows:
+    if actions.ndim == 1:
+        return tuple(actions.tolist())
+    rows = actions.astype(np.float64).round(6).tolist()
+    return tuple(
+        tuple(r) if ok else None for r, ok in zip(rows, np.isfinite(actions).all(1), strict=True)
+    )
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Repeats(_Part):
+    """Queries that were asked again, twice, in batches of mixed queries."""
+
+    earlier: ActionRows
+    first: ActionRows
+    second: ActionRows
+    owner: ActionRows
+
+
+class Answers(_Part):
+    """Who answered what, on the queries of one test."""
 
     units: tuple[int, ...]
     """The game, mask or probe of each query. A probe's queries come in a row."""
-    owner: tuple[int, ...]
-    suspect: tuple[int, ...]
-    controls: tuple[tuple[int, ...], ...] = ()
+    owner: ActionRows
+    suspect: ActionRows
+    controls: tuple[ActionRows, ...] = ()
+    inputs: tuple[tuple[float, ...], ...] = ()
+    """For a test that needs them, the queries: standardised, and turned onto secret axes."""
 
     @model_validator(mode="after")
     def _has_equal_lengths(self) -> Self:
@@ -32,13 +62,13 @@ class Answers(BaseModel):
         return self
 
 
-class Transcript(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class Transcript(_Part):
     format: Literal["flare-notary/transcript/2"] = "flare-notary/transcript/2"
     rule: str
     profile: Profile
     actions: int
+    """The number of choices, or of actuators."""
+    action_kind: ActionKind = ActionKind.DISCRETE
     wanted_masks: int = 0
     targets: tuple[int, ...] = ()
     controls: tuple[str, ...] = ()
@@ -46,6 +76,12 @@ class Transcript(BaseModel):
     """By the name of the test."""
     settled: float = 1.0
     """The share of queries with one clear answer. A suspect that varies is asked repeatedly."""
+    growth: float | None = None
+    """How much training added to the owner's weights."""
+    weights: WeightsFigures | None = None
+    """None for a black box."""
+    repeats: dict[str, Repeats] = {}
+    """By where the earlier answers were given: in the tests, between moves, or as moves."""
     play: PlayCheck | None = None
     masked_return: float | None = None
     remote: RemoteUse | None = None
@@ -61,6 +97,16 @@ class Transcript(BaseModel):
         kept = {k: v for k, v in data.items() if k not in ("format", "method", *_FORMAT_1_TESTS)}
         answers = {name: data[key] for key, name in _FORMAT_1_TESTS.items() if data.get(key)}
         return kept | {"rule": f"{data['method']}/1", "answers": answers}
+
+    @property
+    def action_space(self) -> ActionSpace:
+        return unbounded_space(self.action_kind, self.actions)
+
+    def actions_in(self, rows: ActionRows) -> Actions:
+        if self.action_kind is ActionKind.DISCRETE:
+            return np.array(rows, dtype=np.int64)
+        failed = (np.nan,) * self.actions
+        return np.array([row or failed for row in rows], dtype=np.float64).reshape(-1, self.actions)
 
     def __repr__(self) -> str:
         return f"Transcript({self.rule}, {self.profile})"

@@ -27,7 +27,7 @@ _DRAWS_PER_PROBE = 8
 
 
 class BoundaryTest:
-    name, code, adds_masks = "boundary", 2, False
+    name, code, adds_masks, records_inputs = "boundary", 2, False, False
 
     def applies(self, spaces: Spaces) -> bool:
         return not spaces.has_frames

@@ -16,7 +16,7 @@ _QUERIES = 800
 
 
 class CleanTest:
-    name, code, adds_masks = "clean", 0, False
+    name, code, adds_masks, records_inputs = "clean", 0, False, False
 
     def applies(self, spaces: Spaces) -> bool:
         return spaces.has_frames

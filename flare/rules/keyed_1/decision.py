@@ -31,7 +31,7 @@ _VARIED_NATS = 0.5
 
 
 @dataclass(frozen=True)
-class _Evidence:
+class Evidence:
     transcript: Transcript
     name: str
     deciding: Standing
@@ -48,7 +48,7 @@ class _Evidence:
 
 
 def _decide(transcript: Transcript) -> Finding:
-    evidence = _weigh(transcript)
+    evidence = weigh(transcript)
     verdict, reason = _verdict(evidence)
     mask, controls = evidence.mask, len(transcript.controls)
     return Finding(
@@ -65,9 +65,9 @@ def _decide(transcript: Transcript) -> Finding:
         controls=transcript.controls,
         remote=transcript.remote,
         errors=ErrorFigures(
-            chance_under_key=_chance(evidence),
-            rank_among_controls=_rank(evidence.deciding.score) if controls else None,
-            measured_false_matches=measured_rate(has_frames=bool(mask)),
+            chance_under_key=chance(evidence),
+            rank_among_controls=rank(evidence.deciding.score) if controls else None,
+            measured_false_matches=measured_rate(_NAME, "frames" if mask else "vectors"),
         ),
     )
 
@@ -75,27 +75,21 @@ def _decide(transcript: Transcript) -> Finding:
 RULE = Rule(_NAME, Method.KEYED, _decide, (MaskTest(), CleanTest(), BoundaryTest()), states_wanted)
 
 
-def looks_related(transcript: Transcript) -> bool:
-    """The rule's test for a match, on its floors where controls are few. It accuses no one."""
-    evidence = _weigh(transcript)
-    return evidence.deciding.is_far_above or evidence.masks_support or bool(_same_answers(evidence))
-
-
-def _weigh(transcript: Transcript) -> _Evidence:
+def weigh(transcript: Transcript) -> Evidence:
     if BoundaryTest.name in transcript.answers:
-        return _Evidence(transcript, "boundary", BoundaryTest().score(transcript), None)
+        return Evidence(transcript, "boundary", BoundaryTest().score(transcript), None)
     clean, mask = CleanTest().score(transcript), MaskTest().score(transcript)
-    return _Evidence(transcript, "clean", clean, mask)
+    return Evidence(transcript, "clean", clean, mask)
 
 
-def _verdict(evidence: _Evidence) -> tuple[Verdict, str]:
+def _verdict(evidence: Evidence) -> tuple[Verdict, str]:
     transcript, deciding, mask = evidence.transcript, evidence.deciding, evidence.mask
     # 1. There must be enough answers to say anything.
     if shortage := _too_few_answers(evidence):
         return Verdict.INCONCLUSIVE, shortage
     # 2. Without usable controls, only an agent that behaves as the owner's does is a match.
     if weakness := _uncalibrated(evidence):
-        if sameness := _same_answers(evidence):
+        if sameness := same_answers(evidence):
             return Verdict.MATCH, sameness
         return Verdict.INCONCLUSIVE, weakness
     # 3. A match always rests on the clean or boundary score. Masks only support it.
@@ -151,7 +145,7 @@ def _in_words(standing: Standing) -> str:
     )
 
 
-def _too_few_answers(evidence: _Evidence) -> str | None:
+def _too_few_answers(evidence: Evidence) -> str | None:
     failed = sum(table.failed for table in evidence.tables)
     asked = failed + sum(map(len, evidence.tables))
     if any(table.failed > _MAX_FAILED * (table.failed + len(table)) for table in evidence.tables):
@@ -170,7 +164,7 @@ def _too_few_answers(evidence: _Evidence) -> str | None:
     return None
 
 
-def _uncalibrated(evidence: _Evidence) -> str | None:
+def _uncalibrated(evidence: Evidence) -> str | None:
     transcript, score = evidence.transcript, evidence.deciding.score
     if (missing := MIN_CONTROLS - len(score.controls)) > 0:
         return (
@@ -192,7 +186,7 @@ def _uncalibrated(evidence: _Evidence) -> str | None:
     )
 
 
-def _same_answers(evidence: _Evidence) -> str | None:
+def same_answers(evidence: Evidence) -> str | None:
     def likeness(table: Table) -> NDArray[np.float64]:
         return np.asarray((np.vstack([table.suspect, table.controls]) == table.owner).mean(1))
 
@@ -211,15 +205,15 @@ def _same_answers(evidence: _Evidence) -> str | None:
     )
 
 
-def _chance(evidence: _Evidence) -> float | None:
+def chance(evidence: Evidence) -> float | None:
     if not (mask := evidence.mask):
         return None
     actions = evidence.transcript.actions
-    chance = scores.chance_under_key(mask.score.value, masks=len(mask.agreements), actions=actions)
-    return float(f"{min(chance * mask.renamings_tried, 1):.3g}")
+    found = scores.chance_under_key(mask.score.value, masks=len(mask.agreements), actions=actions)
+    return float(f"{min(found * mask.renamings_tried, 1):.3g}")
 
 
-def _rank(score: Score) -> Rank:
+def rank(score: Score) -> Rank:
     position = 1 + sum(control >= score.value for control in score.controls)
     return Rank(
         position=position,

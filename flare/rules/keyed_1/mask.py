@@ -36,7 +36,7 @@ class MaskStanding:
 
 
 class MaskTest:
-    name, code, adds_masks = "mask", 1, True
+    name, code, adds_masks, records_inputs = "mask", 1, True, False
 
     def applies(self, spaces: Spaces) -> bool:
         return spaces.has_frames

@@ -1,0 +1,117 @@
+"""What two networks' weights share.
+
+A trained layer is still mostly its initial weights, which strangers with one seed (*twins*) share
+too. So each figure asks either whether two layers began alike, or whether they learned alike.
+"""
+
+import numpy as np
+
+from flare.core.fingerprint.weights.layers import Block, Probed
+from flare.core.fingerprint.weights.matrices import (
+    TINY,
+    Spectrum,
+    beyond_uniform,
+    cosine,
+    flat,
+    unit_rows,
+)
+from flare.core.fingerprint.weights.pairing import line_up, pair_activations, pair_weights, scales
+from flare.core.policies.affine_layers import Floats
+from flare.rules.weight_figures import LayerFigures, WeightsFigures
+
+_MAIN_DIRECTIONS = 8
+
+
+def compare_weights(owner: Probed, suspect: Probed) -> WeightsFigures:
+    """Figures for each pair of wide hidden layers that could be one another."""
+    grown = growth(owner) or 0.0
+    pairs = tuple(
+        _compare(mine, theirs, suspect, grown)
+        for mine in owner.blocks
+        for theirs in suspect.blocks
+        if mine.kind == theirs.kind
+    )
+    return WeightsFigures(len(owner.blocks) + len(suspect.blocks), pairs)
+
+
+def growth(owner: Probed) -> float | None:
+    """What training added to the least trained wide dense layer. None without such a layer.
+
+    A later layer can grow in step with its initial weights, and so looks more trained than it is.
+    """
+    found = [
+        _Directions(b, b.weight, b.inputs()).excess(b.weight) for b in owner.blocks if b.is_dense
+    ]
+    return round(min(found), 4) if found else None
+
+
+def _compare(owner: Block, suspect: Block, probed: Probed, grown: float) -> LayerFigures:
+    # A twin's units drift apart in what they compute, so pairing by activations parts twins.
+    rows = pair_activations(owner.layer, suspect.layer)
+    columns = pair_activations(owner.source, suspect.source)
+    mine, theirs = map(Spectrum, line_up(owner, suspect, rows, columns))
+    origin = cosine(mine.without_largest(1 / 8), theirs.without_largest(1 / 8))
+    learned = min(
+        cosine(mine.stretch(), theirs.stretch()),
+        cosine(beyond_uniform(mine.matrix), beyond_uniform(theirs.matrix)),
+    )
+    # Pairing by weights finds every unit's counterpart, in a twin as in a copy.
+    rows, columns = pair_weights(owner, suspect, columns)
+    mine, theirs = map(Spectrum, line_up(owner, suspect, rows, columns))
+    difference = theirs.matrix - mine.matrix
+    change = acting = 0.0
+    if owner.is_dense and suspect.is_dense:
+        shape = len(rows.owner), len(columns.owner), -1
+        inputs = owner.inputs()[:, columns.owner]
+        change = _Directions(owner, mine.matrix.reshape(shape), inputs).excess(difference)
+        alike = (unit_rows(mine.matrix) * unit_rows(theirs.matrix)).sum(1)
+        acting = min(
+            probed.carried(suspect.layer, rows.suspect[alike >= np.median(alike) / 2]),
+            probed.carried(suspect.source, columns.suspect),
+        )
+    figures = {
+        "origin": origin,
+        "learned": learned,
+        "likeness": cosine(mine.without_largest(1 / 8), theirs.without_largest(1 / 8)),
+        "stretch": cosine(mine.stretch(), theirs.stretch()),
+        "spread": mine.spread(),
+        "growth": grown,
+        "change": change,
+        "distance": float(np.linalg.norm(difference) / (np.linalg.norm(mine.matrix) + TINY)),
+        "acting": acting,
+    }
+    return LayerFigures(
+        owner_layer=owner.layer.index,
+        suspect_layer=suspect.layer.index,
+        units=min(mine.matrix.shape),
+        **{name: round(value, 4) for name, value in figures.items()},
+    )
+
+
+class _Directions:
+    """The main directions of a dense layer's inputs. Gradient steps lie mostly along them.
+
+    Initial weights of any kind favour no direction, and neither do the errors of pruning or
+    rounding. Units are brought to one scale first, so that rescaling them changes nothing.
+    """
+
+    def __init__(self, block: Block, weight: Floats, inputs: Floats) -> None:
+        self._scales = scales(weight, np.ones_like(weight), block)
+        self._shape = weight.shape
+        seen = flat(inputs.reshape(len(inputs), *weight.shape[1:]) / self._scales[1])
+        if len(seen) >= seen.shape[1]:
+            self._main = np.linalg.eigh(seen.T @ seen)[1][:, -_MAIN_DIRECTIONS:]
+        else:
+            mixes = np.linalg.eigh(seen @ seen.T)[1][:, -_MAIN_DIRECTIONS:]
+            self._main = np.linalg.qr(seen.T @ mixes)[0]
+        self._usual = self._energies(weight)[1] + TINY
+
+    def excess(self, matrix: Floats) -> float:
+        """How much more lies along a main direction than along another, in the layer's own unit."""
+        along, across = self._energies(matrix)
+        return (along - across) / self._usual
+
+    def _energies(self, matrix: Floats) -> tuple[float, float]:
+        scaled = flat(matrix.reshape(self._shape) * self._scales[0] * self._scales[1])
+        along, whole = (float(np.square(m).sum()) for m in (scaled @ self._main, scaled))
+        return along / _MAIN_DIRECTIONS, (whole - along) / (len(self._main) - _MAIN_DIRECTIONS)

@@ -1,0 +1,109 @@
+"""A network's layers as the weights test sees them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flare.core.policies.affine_layers import AffineLayer, Floats, affine_layers, edited_outputs
+from flare.core.policies.graph import Graph
+from flare.core.policies.network import Network
+from flare.formats.profile import ActionKind
+from flare.policy import Observations
+
+Indices = NDArray[np.intp]
+
+_MIN_UNITS = 24
+"""In narrower layers, strangers look alike."""
+
+
+@dataclass(frozen=True, repr=False)
+class Layer:
+    """An affine layer, as it ran on the probes. Both networks get the same probes."""
+
+    index: int
+    affine: AffineLayer
+
+    @property
+    def values(self) -> Floats:
+        """Pre-activations: (probes, units), or (probes, units, *positions)."""
+        return self.affine.pre_activations
+
+    @property
+    def activation(self) -> Literal["relu", "tanh", "none"]:
+        """Which changes leave a unit's work alone: its scale, its sign, or both."""
+        if self.affine.activation is None:
+            return "none"
+        return "tanh" if self.affine.activation in ("Tanh", "Softsign") else "relu"
+
+
+class Block:
+    """A layer and the one that feeds it. `weight` is (units, source's units, positions)."""
+
+    def __init__(self, layer: Layer, source: Layer) -> None:
+        self.layer, self.source, weights = layer, source, layer.affine.weights
+        self.weight = weights.reshape(len(weights), len(source.affine.weights), -1)
+        self.is_dense = (
+            not layer.affine.is_convolution and weights.shape[1] == source.values[0].size
+        )
+        self.kind = self.weight.shape[2], layer.values.shape[2:], source.values.shape[2:]
+
+    def inputs(self) -> Floats:
+        values = self.source.values
+        if self.source.activation == "none":
+            return values
+        return np.tanh(values) if self.source.activation == "tanh" else np.maximum(values, 0)
+
+
+class Probed:
+    """A network that has run on the probes. `blocks` are its wide hidden layers."""
+
+    def __init__(self, network: Network, probes: Observations) -> None:
+        self._network, self._probes = network, probes
+        layers = [Layer(*each) for each in enumerate(affine_layers(network, probes))]
+        sources = _sources(network.graph, layers)
+        pairs = ((layer, sources[layer.affine.name]) for layer in layers)
+        self.blocks = [
+            Block(layer, source) for layer, source in pairs if source and _is_wide(layer, source)
+        ]
+
+    def carried(self, layer: Layer, units: Indices) -> float:
+        """The share of the output that follows these units, when they alone see another probe."""
+        wanted = np.roll(self._outputs(layer, units[:0]), 1, axis=0)
+        missed, variance = (
+            np.square(self._outputs(layer, units) - wanted).mean(),
+            wanted.var(0).mean(),
+        )
+        return float(max(0, 1 - missed / variance)) if variance else 0.0
+
+    def _outputs(self, layer: Layer, units: Indices) -> Floats:
+        def rolled(values: Floats) -> Floats:
+            values = values.copy()
+            values[:, units] = np.roll(values[:, units], 1, axis=0)
+            return values
+
+        outputs = edited_outputs(self._network, self._probes, layer.affine, rolled)
+        is_choice = self._network.actions.kind is ActionKind.DISCRETE
+        return outputs - outputs.mean(1, keepdims=True) if is_choice else outputs
+
+
+def _is_wide(layer: Layer, source: Layer) -> bool:
+    (units, inputs), fed = layer.affine.weights.shape, len(source.affine.weights)
+    return min(units, fed) >= _MIN_UNITS and inputs % fed == 0
+
+
+def _sources(graph: Graph, layers: Sequence[Layer]) -> dict[str, Layer | None]:
+    """By a layer's name: the latest layer that its input comes from."""
+    named = {layer.affine.name: layer for layer in layers}
+    latest: dict[str, Layer] = {}
+    sources: dict[str, Layer | None] = {}
+    for node in graph.nodes:
+        output, feeding = node.outputs[0], [latest[name] for name in node.inputs if name in latest]
+        source = max(feeding, key=lambda layer: layer.index, default=None)
+        if output in named:
+            sources[output] = source
+        if found := named.get(output, source):
+            latest[output] = found
+    return sources

@@ -1,0 +1,1 @@
+"""The rule `keyed/2`: weights, real states and continuous actions. docs/method.md explains it."""

@@ -1,0 +1,57 @@
+"""What is left of an agent's answers once the nearest linear policy is taken away."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import optimize, special
+
+Array = NDArray[np.float64]
+
+_CENSORED_ROUNDS = 12
+_RIDGE = 1e-3
+"""Keeps a fitted choice soft near its boundary, so that the boundary's exact place is left over."""
+_TINY = 1e-12
+
+
+def beyond_linear_control(inputs: Array, actions: Array) -> Array:
+    """What is left of each action after a linear map that is clipped or squashed to its range."""
+    inputs, left = _with_constant(inputs), []
+    for action in actions.T:
+        reach = np.ptp(action) / 2 + _TINY
+        target = (action - action.min()) / reach - 1
+        line = _fitted(inputs, target)
+        for _ in range(_CENSORED_ROUNDS):
+            # An action at its limit says nothing against a line that goes beyond the limit.
+            line = _fitted(inputs, target, (abs(target) < 0.999) | (line * target < 1))
+        shapes = np.column_stack([inputs, line.clip(-1, 1), np.tanh(line), np.tanh(4 * line)])
+        left.append(action - _fitted(shapes, action))
+    return np.column_stack(left)
+
+
+def beyond_linear_choice(inputs: Array, choices: Array) -> Array:
+    """What is left of one-hot choices after a multinomial logistic regression."""
+    inputs, ridge = _with_constant(inputs), _RIDGE * len(inputs)
+
+    def logits(flat: Array) -> Array:
+        return special.log_softmax(inputs @ flat.reshape(inputs.shape[1], -1), axis=1)
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        found = logits(flat)
+        slope = inputs.T @ (np.exp(found) - choices)
+        return float(
+            ridge * flat @ flat / 2 - np.vdot(found, choices)
+        ), slope.ravel() + ridge * flat
+
+    start = np.zeros(inputs.shape[1] * choices.shape[1])
+    best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", tol=1e-10)
+    return choices - np.exp(logits(best.x))
+
+
+def _with_constant(inputs: Array) -> Array:
+    return np.column_stack([inputs, np.ones(len(inputs))])
+
+
+def _fitted(inputs: Array, targets: Array, rows: NDArray[np.bool_] | slice = slice(None)) -> Array:
+    """Least squares on some rows, evaluated on all."""
+    used = inputs[rows]
+    products = used.T @ used + 1e-6 * np.eye(inputs.shape[1])
+    return np.asarray(inputs @ np.linalg.solve(products, used.T @ targets[rows]))

@@ -1,0 +1,42 @@
+"""Whether the suspect that played is the one that answered the tests."""
+
+import numpy as np
+
+from flare.rules.transcript import Repeats, Transcript
+
+_SLACK = 0.02
+"""Each distance is a share of how much the answers vary between states."""
+_SPREADS = 4
+_AS_THE_OWNER = 0.02
+
+
+def inconsistency(transcript: Transcript) -> str | None:
+    """Why the repeated queries do not show that, if they do not."""
+    for name, repeats in transcript.repeats.items():
+        changed, noise, from_owner = _distances(transcript, repeats)
+        # A suspect that acts at random differs from itself anywhere, and no more across settings.
+        if (
+            changed.mean()
+            > noise.mean() + _SLACK + _SPREADS * noise.std() * (2 / len(noise)) ** 0.5
+        ):
+            return (
+                "The suspect answers the same question differently depending on when and how it "
+                "is asked, so the agent that was tested may not be the one that plays."
+            )
+        if name == "moves" and from_owner.mean() <= _AS_THE_OWNER:
+            return (
+                "The suspect looks unrelated in the tests, yet in its own games it makes the "
+                "moves that the owner's policy would make."
+            )
+    return None
+
+
+def _distances(transcript: Transcript, repeats: Repeats) -> list[np.ndarray]:
+    """For each query: earlier against later, later against later, and earlier against the owner."""
+    earlier, first, second, owner = (
+        transcript.action_space.as_vectors(transcript.actions_in(rows))
+        for rows in (repeats.earlier, repeats.first, repeats.second, repeats.owner)
+    )
+    variance = 2 * np.vstack([earlier, first]).var(0).sum() + 1e-12
+    pairs = (earlier, first), (first, second), (earlier, owner)
+    return [np.square(a - b).sum(1) / variance for a, b in pairs]

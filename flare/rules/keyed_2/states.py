@@ -1,0 +1,46 @@
+"""The states test, for vector observations: real states, and a secret step to each side of them."""
+
+import numpy as np
+
+from flare.formats.profile import ActionKind
+from flare.policy import Observations, Spaces
+from flare.rules.keyed_2.likeness import ASKED_AGAIN_ONE_IN, Likeness, measure
+from flare.rules.rule import Queries, QueryInputs, Rows
+from flare.rules.scores import Units
+from flare.rules.transcript import Transcript
+
+STATES_KEPT = 2400
+
+_STATES_ASKED = 1200
+_STEPS = {ActionKind.CONTINUOUS: 0.7, ActionKind.DISCRETE: 1.0}
+"""In standard deviations of each input."""
+_SIDES = np.array([0, 1, -1, 1e-4])
+"""Of a state's queries, in steps. The last is nearly the state again, and so shows any noise."""
+
+
+class StatesTest:
+    name, code, adds_masks, records_inputs = "states", 3, False, True
+
+    def applies(self, spaces: Spaces) -> bool:
+        return not spaces.has_frames
+
+    def prepare(self, inputs: QueryInputs, rng: np.random.Generator) -> Queries:
+        """In the order of their games, since the bounds take neighbours to be dependent."""
+        states = inputs.states.observations[np.argsort(inputs.states.games, kind="stable")]
+        steps = _STEPS[inputs.actions.kind] * states.std(0) * rng.standard_normal(states.shape)
+        queries = np.stack([states + side * steps for side in _SIDES], axis=1).astype(np.float32)
+        units = np.arange(len(states)).repeat(len(_SIDES))
+        return Queries(queries.reshape(-1, *states.shape[1:]), units)
+
+    def draw(self, units: Units, rng: np.random.Generator) -> Rows:
+        rows = np.arange(len(units)).reshape(-1, len(_SIDES))
+        rows = rows[np.sort(rng.permutation(len(rows))[:_STATES_ASKED])]
+        return np.concatenate([rows[:, :-1].ravel(), rows[::ASKED_AGAIN_ONE_IN, -1]])
+
+    def score(self, transcript: Transcript) -> Likeness:
+        return measure(transcript, transcript.answers[self.name])
+
+
+def shifted_states(queries: Observations) -> Observations:
+    """Of this test's queries, some that lie a step away from a real state."""
+    return queries[1 :: len(_SIDES)][:: -(-len(queries) // len(_SIDES) // _STATES_ASKED)]

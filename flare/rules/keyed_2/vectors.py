@@ -1,0 +1,167 @@
+"""The decision for vector observations. docs/method.md says which agents fixed its numbers."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from flare.formats.pool import MIN_CONTROLS
+from flare.formats.results import Score, Verdict
+from flare.rules.keyed_2 import assessment
+from flare.rules.keyed_2.assessment import Assessment
+from flare.rules.keyed_2.likeness import Figures, OwnerTraits
+from flare.rules.keyed_2.states import StatesTest
+from flare.rules.scores import Estimate
+from flare.rules.transcript import Transcript
+
+
+class _Bars(NamedTuple):
+    """A match passes one of these: `error` from above, the others from below."""
+
+    error: float
+    real: float
+    shape: float
+
+
+class _Limits(NamedTuple):
+    """A suspect is cleared only under all of these."""
+
+    real: float
+    shape: float
+    plain: float
+
+
+_MIN_STATES = 300
+_MAX_FAILED, _MIN_VARIED, _MAX_NOISE = 0.1, 0.1, 0.5
+_RICH, _SIMPLE = 16.0, 4.0
+_TRAINED, _UNTRAINED = 0.6, 0.25
+_MATCH_BARS = {
+    # Whether actions are discrete: bars in a rich task, a simple one, and for an untrained owner.
+    False: (_Bars(0.015, 0.96, 0.82), _Bars(0.002, 0.995, 0.96), _Bars(1e-4, 0.998, 0.98)),
+    True: (_Bars(0.02, 0.8, 0.6), _Bars(0.02, 0.88, 0.72), _Bars(0.002, 0.95, 0.92)),
+}
+_MIN_SHIFTED = 0.35
+"""Real states can lie so close together that agreeing on them alone says little."""
+
+
+def assess_vectors(transcript: Transcript, *, weights_unrelated: bool) -> Assessment:
+    """Unrelated weights rule out a fine-tune, which leaves only copies that act much alike."""
+    found = StatesTest().score(transcript)
+    owner, suspect, controls = found.owner, found.suspect, found.controls
+    if (failed := found.asked - found.states) > _MAX_FAILED * found.asked:
+        reason = assessment.too_many_failures(transcript, failed, found.asked)
+        return Assessment(Verdict.INCONCLUSIVE, reason)
+    if owner is None or suspect is None or found.states < _MIN_STATES:
+        return Assessment(
+            Verdict.INCONCLUSIVE,
+            f"The owner's policy met only {found.states} different situations, too few to judge "
+            "by. Check that it can play, or record more observations.",
+        )
+    bars, limits = _match_bars(owner, controls), _limits(owner, controls, weights_unrelated)
+
+    def score(of: Sequence[Estimate], limit: float) -> Score:
+        return Score(
+            **of[0]._asdict(),
+            queries=3 * found.states,
+            controls=tuple(control.value for control in of[1:]),
+            stranger_limit=round(limit, 4),
+        )
+
+    agents = (suspect, *controls)
+    shape = score([_shape(owner, each) for each in agents], limits.shape)
+    top = max(shape.controls, default=0)
+    highest = f" The highest of {len(controls)} independent agents reaches {max(top, 0):.0%}."
+    return Assessment(
+        *_verdict(owner, suspect, bars, limits),
+        "Leaving out what any working policy shares, their actions are "
+        f"{max(suspect.real.value, 0):.0%} alike in real situations and {max(shape.value, 0):.0%} "
+        f"around them. Actions alone show a copy when they are nearly equal, or safely above "
+        f"{bars.real:.0%} or {bars.shape:.0%}." + highest * bool(controls),
+        {"shape": shape, "real": score([each.real for each in agents], limits.real)},
+    )
+
+
+def _verdict(
+    owner: OwnerTraits, suspect: Figures, bars: _Bars, limits: _Limits
+) -> tuple[Verdict, str]:
+    if owner.varied < _MIN_VARIED:
+        return Verdict.INCONCLUSIVE, assessment.OWNER_HARDLY_VARIES
+    if suspect.error <= bars.error:
+        return Verdict.MATCH, (
+            "The suspect acts as the owner's policy does, in real situations and in secretly "
+            "altered ones, more exactly than agents that were trained apart do."
+        )
+    is_real_alike = suspect.real.low >= bars.real and suspect.shifted.value >= _MIN_SHIFTED
+    if is_real_alike or _shape(owner, suspect).low >= bars.shape:
+        return Verdict.MATCH, (
+            "The suspect has the particular habits of the owner's policy, beyond what the task "
+            "demands of any agent. Agents that were trained apart do not share so many."
+        )
+    if suspect.varied < _MIN_VARIED:
+        return Verdict.INCONCLUSIVE, (
+            "The suspect gives nearly the same answer to every question, so it is broken or is "
+            "avoiding the test."
+        )
+    if suspect.noise > _MAX_NOISE:
+        return Verdict.INCONCLUSIVE, assessment.TOO_RANDOM
+    # Noise lowers every cosine, so each is read as it would be without.
+    scores = suspect.real, _shape(owner, suspect), suspect.plain
+    kept = math.sqrt(1 - suspect.noise)
+    is_low = all(score.value <= limit * kept for score, limit in zip(scores, limits, strict=True))
+    if is_low and suspect.real_error > (0.2 if owner.discrete else 0.02):
+        return Verdict.NO_MATCH, assessment.UNRELATED
+    if not any(limits):
+        return Verdict.INCONCLUSIVE, (
+            "The owner's policy was trained so little that a little more training would hide a "
+            "copy. Only the suspect's file could clear it."
+        )
+    return Verdict.INCONCLUSIVE, assessment.RELATED
+
+
+def _shape(owner: OwnerTraits, figures: Figures) -> Estimate:
+    """The score that survives light retraining. Near ties upset discrete choices on real states."""
+    if owner.discrete:
+        return figures.shifted
+    scores = zip(figures.real, figures.shifted, figures.bend, strict=True)
+    return Estimate(*(round(sum(three) / 3, 4) for three in scores))
+
+
+def _simplicity(owner: OwnerTraits) -> float:
+    """From 0 to 1. A simple task has nearly one good policy."""
+    return _position(math.log(max(owner.variety, 1)), math.log(_RICH), math.log(_SIMPLE))
+
+
+def _match_bars(owner: OwnerTraits, controls: Sequence[Figures]) -> _Bars:
+    """Controls raise a bar, and can ease it only a little: none of them is a twin."""
+    simple = _simplicity(owner) * (0.9 if len(controls) >= MIN_CONTROLS else 1)
+    untrained = 0.5 if owner.growth is None else _position(owner.growth, _TRAINED, _UNTRAINED)
+    error, real, shape = (
+        _between(_between(rich, plain, simple), strictest, untrained)
+        for rich, plain, strictest in zip(*_MATCH_BARS[owner.discrete], strict=True)
+    )
+    for control in controls:
+        error = min(error, control.error / 10)
+        real = max(real, _between(control.real.value, 1, 0.8))
+        shape = max(shape, _between(_shape(owner, control).value, 1, 0.6))
+    return _Bars(error, real, shape)
+
+
+def _limits(owner: OwnerTraits, controls: Sequence[Figures], weights_unrelated: bool) -> _Limits:
+    if weights_unrelated and owner.discrete:
+        return _Limits(0.4, 0.4, 0.8)
+    if weights_unrelated:
+        ranges = (0.65, 0.93), (0.55, 0.85), (0.9, 0.95)
+        return _Limits(*(_between(*ends, _simplicity(owner)) for ends in ranges))
+    if owner.growth is not None and owner.growth < _TRAINED:
+        return _Limits(0, 0, 0)
+    if owner.discrete:
+        usual = max((control.plain.value + 0.05 for control in controls), default=0.0)
+        return _Limits(0.12, 0.12, min(max(0.25, usual), 0.35))
+    return _Limits(0.25, 0.22, 0.7)
+
+
+def _position(value: float, start: float, end: float) -> float:
+    return min(max((value - start) / (end - start), 0.0), 1.0)
+
+
+def _between(start: float, end: float, position: float) -> float:
+    return start + (end - start) * position

@@ -1,0 +1,38 @@
+"""What a transcript holds of two networks' weights."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LayerFigures:
+    """One of the owner's layers against one of the suspect's. No weight can be read from these."""
+
+    owner_layer: int
+    suspect_layer: int
+    units: int
+    """The shorter side of the paired matrix."""
+    origin: float
+    """Cosine of the weights without their largest singular values, units paired by activations."""
+    learned: float
+    """The same pairing, for what neither orthogonal nor PyTorch's initial weights can hold."""
+    likeness: float
+    """As `origin`, with units paired by weights, like every figure below."""
+    stretch: float
+    """Cosine of what orthogonal initial weights cannot hold."""
+    spread: float
+    """Of the owner's singular values: near 0 if they began orthogonal, else about 1."""
+    growth: float
+    """What training added to the owner's least trained layer, as a multiple of what it found."""
+    change: float
+    """The part of the difference that looks like training, in the unit of `growth`."""
+    distance: float
+    """The length of the difference, as a share of the owner's."""
+    acting: float
+    """The share of the suspect's output that the paired units carry. 0 for a convolution."""
+
+
+@dataclass(frozen=True)
+class WeightsFigures:
+    wide_layers: int
+    """Hidden layers that are wide enough to judge by, in both networks together."""
+    pairs: tuple[LayerFigures, ...]
