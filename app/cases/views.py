@@ -24,7 +24,7 @@ def describe(db: Db, ring: KeyRing, case: Case, reader: Account) -> CaseOut:
     return CaseOut(
         **dict(CaseSummary.model_validate(case)),
         seat=seat,
-        profile=case.suspect.profile,
+        profile=case.fingerprints.policy.profile,
         claim=claim,
         counter_claim=counter,
         registered_first="accused" if counter and counter.position < claim.position else "accuser",

@@ -53,7 +53,7 @@ def _reports(
         listed = db.scalars(own.where(PolicyRow.id.in_([item.policy_id for item in page.items])))
         names = {policy.id: policy.name for policy in listed}
         present = own.filter_by(erased_at=None).order_by(PolicyRow.id.desc()).limit(_CHOICES)
-        policies = db.scalars(present).all()
+        policies = [row for row in db.scalars(present) if not row.profile.get("recording")]
         return page_request.page(
             "reports.html", refusal=refusal, page=page, names=names, policies=policies
         )

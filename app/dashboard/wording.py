@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from flare.app.cases.tables import Direction
-from flare.formats.results import Finding, Method, Verdict
+from flare.formats.results import Finding, Method, Verdict, WeightsResult, WeightsStanding
 
 _LABELS = {
     "awaiting_judge": "Awaiting a judge",
@@ -25,6 +25,39 @@ _SIDES = {
     Direction.ACCUSED_POLICY: ("the accused’s registered policy", "the accuser’s policy"),
     Direction.ACCUSER_POLICY: ("the accuser’s policy", "the accused’s registered policy"),
 }
+_TESTS = {
+    "weights": (
+        "Weights",
+        "compares the numbers inside the two files, and tells what training put there from what "
+        "they began with.",
+    ),
+    "clean": ("Ordinary play", "shows both the same frames of ordinary games."),
+    "mask": ("Secret masks", "lays faint secret patterns over those frames."),
+    "real": (
+        "Real situations",
+        "shows both the same situations from real use, and compares what each does.",
+    ),
+    "shifted": (
+        "Changed situations",
+        "changes those situations by a secret amount, where training gives agents little reason "
+        "to agree.",
+    ),
+    "bend": ("Response to change", "compares how each one’s action varies along that change."),
+    "boundary": (
+        "Points of change",
+        "finds situations in which the policy is about to switch its action, and asks just before "
+        "and just after each one.",
+    ),
+}
+_WEIGHTS = {
+    WeightsStanding.DERIVED: "The two files share what training put into them, which starting "
+    "from the same numbers does not explain.",
+    WeightsStanding.SAME_ORIGIN: "The two files began from the same numbers. So do those of any "
+    "two people who use the same software and random seed, so that alone shows no copying.",
+    WeightsStanding.UNRELATED: "The two files show no common origin. An agent that was taught to "
+    "imitate the policy would show none either.",
+    WeightsStanding.NOT_COMPARABLE: "The two files are built too differently to be compared.",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +69,19 @@ class Meaning:
 
 def label(value: str) -> str:
     return _LABELS.get(value, value.replace("_", " ").capitalize())
+
+
+def test_title(name: str) -> str:
+    return _TESTS[name][0]
+
+
+def tests_run(finding: Finding) -> list[tuple[str, str]]:
+    """Each one's title, and the rest of a sentence that says what it does."""
+    return [_TESTS[name] for name in _TESTS if getattr(finding, name)]
+
+
+def weights_meaning(weights: WeightsResult) -> str:
+    return _WEIGHTS[weights.standing]
 
 
 def sides(direction: Direction) -> tuple[str, str]:
@@ -57,9 +103,10 @@ def meaning(finding: Finding, direction: Direction) -> Meaning:
             "That it is a copy, or that it is not. This is no weak accusation.",
         )
     if finding.verdict is Verdict.NO_MATCH:
+        works = "can play, and " if finding.play else ""
         return Meaning(
             f"{suspect.capitalize()} shows no sign of being a copy of {owner}.",
-            "The agent that was tested can play, and showed no more likeness than one that was "
+            f"The agent that was tested {works}showed no more likeness than one that was "
             "trained independently.",
             "That nothing was taken. A new agent taught to imitate the policy, or a copy that was "
             "heavily retrained, might pass. It says nothing of any other agent.",
@@ -72,9 +119,9 @@ def meaning(finding: Finding, direction: Direction) -> Meaning:
             "independently, and it cannot show who copied whom.",
         )
     return Meaning(
-        f"{suspect.capitalize()} is related to {owner}: they act too alike to have been trained "
+        f"{suspect.capitalize()} is related to {owner}: they are too alike to have been trained "
         "apart.",
         "The two agents share an origin: one comes from the other, or both from a third.",
         "Who copied whom, whether it was allowed, or that the agent tested is the accused’s. Two "
-        "people who ran the same code with the same seed are related too.",
+        "people who repeated the very same training run are related too.",
     )
