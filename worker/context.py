@@ -65,8 +65,8 @@ def split_recording(upload: bytes, *, name: str) -> tuple[bytes, Observations]:
         if len(found) != 1:
             raise RefusalError(
                 f"comes with no `env`, and with {len(found) or 'no'} files of recorded "
-                "observations. Name its environment, or zip it with one observations.npy, "
-                "observations.npz or observations.csv."
+                "observations. Name its environment, or give one such file: with --observations, "
+                "or zipped with the policy as observations.npy, .npz or .csv."
             )
         # On its own, a file that is no policy is named for what it is.
         is_alone = archive.names == {PACKED_POLICY, *found}

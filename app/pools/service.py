@@ -31,7 +31,12 @@ def describe_pool(profile: Profile, added: Sequence[PoolAgent] = ()) -> PoolOut:
     agents += [MemberOut.model_validate(agent) for agent in added]
     missing = MIN_CONTROLS - sum(agent.role is Role.CONTROL for agent in agents)
     lacks = None
-    if missing > 0:
+    if missing > 0 and profile.env in CONTINUOUS_TASKS:
+        lacks = (
+            f"Verdicts need no controls here, but {missing} more would show what strangers score "
+            f"in this very task. Add each with `flare pool add FILE --env {profile.env}`."
+        )
+    elif missing > 0:
         lacks = (
             f"A calibrated verdict needs {MIN_CONTROLS} controls, and this pool lacks {missing}. "
             + how_to_add(profile, missing, Role.CONTROL)

@@ -21,11 +21,6 @@ from flare.formats.profile import Profile
 from flare.formats.reading import read_option
 from flare.formats.results import Method
 
-NO_OWN_MASKS = (
-    "Masks that an owner made must be tried on controls, which recorded frames do not have. Have "
-    "the service make the set: `flare policies add`, then `flare sets create`."
-)
-
 
 def reveal(
     db: Db, blobs: Blobs, registration_id: str, kit: Kit, *, policy_id: str, account_id: str

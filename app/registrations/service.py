@@ -17,7 +17,6 @@ from flare.app.log.service import (
     signer_at,
 )
 from flare.app.records import new_id
-from flare.app.registrations.reveals import NO_OWN_MASKS
 from flare.app.sealing import KeyRing
 from flare.app.signing.service import owner_keys
 from flare.core.envs.catalog import resolve_profile
@@ -26,6 +25,7 @@ from flare.errors import ProfileError
 from flare.evidence.checkpoint import parse_checkpoint, verify_extension
 from flare.evidence.envelope import Envelope
 from flare.evidence.errors import BindingError, EvidenceError, FormatError
+from flare.evidence.kit import NO_OWN_MASKS
 from flare.evidence.registration import issue_receipt, verify_receipt, verify_registration
 from flare.evidence.statements import Registration
 from flare.evidence.tree import prove_consistency

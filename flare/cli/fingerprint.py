@@ -6,21 +6,20 @@ from typing import Annotated
 
 import typer
 
-from flare.cli.options import Env, Json, Overwrite, ProfileSettings, Read
+from flare.cli.options import Json, Overwrite, ProfileSettings, Read
 from flare.cli.outputs import check_output, set_aside
+from flare.cli.task_options import ActionsKind, ObservationsFile, OptionalEnv
 from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
-from flare.core.envs.catalog import resolve_profile
 from flare.core.fingerprint.revealed_sets import declared_settings
-from flare.errors import PolicyMismatchError
+from flare.errors import FlareError, PolicyMismatchError
 from flare.evidence.commitment import Opening
 from flare.evidence.encoding import sha256_hex
 from flare.evidence.files import create_secret_file
-from flare.evidence.kit import Kit
+from flare.evidence.kit import NO_OWN_MASKS, Kit
 from flare.evidence.statements import PolicyDigests
 from flare.formats.reading import CANNOT_PLAY
 from flare.formats.results import Method
-from flare.formats.side_files import read_with_companions
-from flare.overrides import pairs
+from flare.formats.side_files import read_limited, read_with_companions, with_observations
 
 app = typer.Typer()
 
@@ -28,8 +27,10 @@ app = typer.Typer()
 @app.command()
 def fingerprint(
     policy: Annotated[Path, typer.Argument(help="Your policy file.")],
-    env: Env,
     out: Annotated[Path, typer.Option(help="The kit to write: the set and its secret key.")],
+    env: OptionalEnv = None,
+    observations: ObservationsFile = None,
+    actions: ActionsKind = None,
     method: Annotated[
         Method, typer.Option(help="flare is the published method, which is not calibrated.")
     ] = Method.KEYED,
@@ -39,32 +40,36 @@ def fingerprint(
     as_json: Json = False,
 ) -> None:
     """Make a fingerprint set here, to register without showing anyone the policy."""
-    from flare.cli.policy_files import open_unambiguous
+    from flare.cli.policy_files import open_named_task, open_unambiguous
     from flare.core.device import pick_device
     from flare.core.envs.play_check import check_play
-    from flare.core.envs.task import open_task
     from flare.core.fingerprint.inspection import make_own_set
     from flare.core.pool.agents import shipped_pool
     from flare.formats.pool import MIN_CONTROLS
     from flare.progress import portion
 
-    check_output(out, overwrite=overwrite, inputs=[policy])
-    resolved, device = resolve_profile(env, pairs(profile)), pick_device()
-    data = read_with_companions(policy)
+    check_output(out, overwrite=overwrite, inputs=[policy, *filter(None, [observations])])
+    task = open_named_task(
+        policy, env=env, observations=observations, actions=actions, settings=profile, read=read
+    )
+    resolved, device, data = task.profile, pick_device(), read_with_companions(policy)
+    if observations:
+        if task.spaces.has_frames:
+            raise FlareError(NO_OWN_MASKS)
+        data = with_observations(data, read_limited(observations))
     loaded = open_unambiguous(policy, resolved, read)
     network, choices = loaded.network, loaded.reading.choices
     pool = shipped_pool(resolved, device)
     with progress_bar("Fingerprinting") as progress:
-        play = check_play(network, resolved, seed=0, progress=portion(progress, 0, 0.4))
-        if not play.can_play:
+        playing = portion(progress, 0, 0.4)
+        play = task.simulator and check_play(network, resolved, seed=0, progress=playing)
+        if play and not play.can_play:
             raise PolicyMismatchError(
                 f"{policy} cannot play {resolved}: its mean return is {play.mean_return:g}, and it "
                 f"needs over {play.needed_return:.1f}. A service would refuse it at the reveal. "
                 + CANNOT_PLAY
             )
-        made = make_own_set(
-            network, open_task(resolved), pool, method=method, progress=portion(progress, 0.4, 1)
-        )
+        made = make_own_set(network, task, pool, method=method, progress=portion(progress, 0.4, 1))
     content, summary = made.to_bytes(), made.summary()
     kit = Kit(
         policy=PolicyDigests(
@@ -94,4 +99,5 @@ def fingerprint(
         {"Kit": out, "Policy's SHA-256": kit.policy.file, **loaded.reading.fields(), "Masks": masks}
     )
     say(f"Register it with `flare registrations add {shlex.quote(str(out))}`.")
-    say(f"Keep it secret, and keep {policy} and its side files: a dispute needs them unchanged.")
+    others = f"{observations}, and any side files" if observations else "its side files"
+    say(f"Keep it secret. A dispute needs it unchanged, with {policy} and {others}.")

@@ -9,6 +9,7 @@ import sys
 import warnings
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -16,30 +17,73 @@ from typing import Any
 
 from flare.client.types import Json
 from flare.errors import FlareError
-from flare.formats.side_files import pack, read_with_companions
+from flare.formats.profile import Profile
+from flare.formats.side_files import pack, read_limited, read_with_companions, with_observations
 from flare.overrides import as_words
 
 Settings = Mapping[str, object] | None
 
 
-def upload(
-    file: object, env: str, profile: Settings, read: Settings, name: str | None
-) -> tuple[bytes, Json]:
+@dataclass(frozen=True)
+class UploadTask:
+    """What a file is uploaded for: an environment, a recording, or the task of a stored policy."""
+
+    env: str | None = None
+    profile: Settings = None
+    observations: bytes | None = None
+    stored_profile: Json | None = None
+
+    def observation_shape(self) -> tuple[int, ...]:
+        try:
+            from flare.core.envs.catalog import resolve_profile
+            from flare.core.envs.games import spaces_of
+            from flare.core.envs.recordings import read_observations
+        except ModuleNotFoundError as error:
+            raise FlareError(
+                "Tracing a torch module takes the environment's observations, which only the full "
+                "installation knows. Export the module with torch.onnx.export, and give that file."
+            ) from error
+        if self.observations is not None:
+            return read_observations(self.observations, name="The file of observations").shape[1:]
+        if self.stored_profile:
+            return spaces_of(Profile.model_validate(self.stored_profile)).shape
+        if self.env is None:
+            raise FlareError("A torch module needs `env`, `observations` or `policy_id`.")
+        return spaces_of(resolve_profile(self.env, self.profile)).shape
+
+
+def upload(file: object, task: UploadTask, read: Settings, name: str | None) -> tuple[bytes, Json]:
     """The request's body and its query."""
     if name is None and isinstance(file, str | PathLike):
         name = Path(file).name.encode(errors="replace").decode()[:200]
-    return policy_bytes(file, env, profile), {
-        **task_query(env, profile),
-        "name": name,
-        "read": as_words(read),
-    }
+    data = policy_bytes(file, task)
+    if task.observations is not None:
+        data = with_observations(data, task.observations)
+    return data, {**task_query(task.env, task.profile), "name": name, "read": as_words(read)}
 
 
-def task_query(env: str, profile: Settings) -> Json:
+def task_query(env: str | None, profile: Settings) -> Json:
     return {"env": env, "profile": as_words(profile)}
 
 
-def policy_bytes(policy: object, env: str, profile: Settings) -> bytes:
+def observation_bytes(observations: object) -> bytes:
+    """From a path, a file's bytes, or an array."""
+    if isinstance(observations, bytes):
+        return observations
+    if isinstance(observations, str | PathLike):
+        return read_limited(Path(observations))
+    numpy, file = sys.modules.get("numpy"), BytesIO()
+    refusal = FlareError("Give the observations as a path, a file's bytes or an array of numbers.")
+    if numpy is None:
+        raise refusal
+    try:
+        numpy.save(file, observations, allow_pickle=False)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise refusal from error
+    return file.getvalue()
+
+
+def policy_bytes(policy: object, task: UploadTask) -> bytes:
     """From a path, a file's bytes, a Stable-Baselines3 model or a torch module."""
     if isinstance(policy, bytes):
         return policy
@@ -52,7 +96,7 @@ def policy_bytes(policy: object, env: str, profile: Settings) -> bytes:
         return _of_sb3(policy)
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(policy, torch.nn.Module):
-        return _of_module(torch, copy.deepcopy(policy).cpu().float().eval(), env, profile)
+        return _of_module(torch, copy.deepcopy(policy).cpu().float().eval(), task)
     raise FlareError(
         f"A {type(policy).__name__} is not a policy. Give a path, a file's bytes, a "
         "Stable-Baselines3 model or a torch.nn.Module."
@@ -67,18 +111,9 @@ def _of_sb3(model: Any) -> bytes:
     return pack({"policy": file.getvalue(), "vecnormalize.pkl": pickle.dumps(statistics)})
 
 
-def _of_module(torch: Any, module: Any, env: str, profile: Settings) -> bytes:
+def _of_module(torch: Any, module: Any, task: UploadTask) -> bytes:
     """Tracing records what `forward` really does. Without one that traces, the weights must do."""
-    try:
-        from flare.core.envs.catalog import resolve_profile
-        from flare.core.envs.games import spaces_of
-    except ModuleNotFoundError as error:
-        raise FlareError(
-            "Tracing a torch module takes the environment's observations, which only the full "
-            "installation knows. Export the module with torch.onnx.export, and give that file."
-        ) from error
-
-    example = torch.zeros(1, *spaces_of(resolve_profile(env, profile)).shape)
+    example = torch.zeros(1, *task.observation_shape())
     # The module's code is the caller's, and may raise anything.
     with suppress(Exception), warnings.catch_warnings(action="ignore"):
         file = BytesIO()

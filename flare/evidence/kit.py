@@ -8,6 +8,11 @@ from flare.evidence.commitment import Opening, commit
 from flare.evidence.records import Bytes, JsonObject, Record, Text
 from flare.evidence.statements import PolicyDigests, Registration
 
+NO_OWN_MASKS = (
+    "Masks that an owner made must be tried on controls, which recorded frames do not have. Have "
+    "the service make the set: `flare policies add`, then `flare sets create`."
+)
+
 
 class Kit(Record):
     """It is as secret as the masks. It names no service or owner, so it can be made offline."""

@@ -25,7 +25,7 @@ _MAX_LOCATIONS = 64
 
 def read_with_companions(path: Path) -> bytes:
     """Raises PolicyFileError."""
-    data = _read(path)
+    data = read_limited(path)
     companions = _external_data(path, data) if is_onnx(data) else {}
     is_ours = is_safetensors(data) and b'"flare_policy"' in data[:64]
     if not is_ours and not is_statistics(data) and (statistics := _statistics(path)):
@@ -35,14 +35,13 @@ def read_with_companions(path: Path) -> bytes:
     if len(data) + sum(file.stat().st_size for file in companions.values()) > MAX_POLICY_BYTES:
         raise _too_large(path)
     main = "policy.onnx" if is_onnx(data) else PACKED_POLICY
-    return pack({name: _read(file) for name, file in companions.items()} | {main: data})
+    return pack({name: read_limited(file) for name, file in companions.items()} | {main: data})
 
 
-def with_observations(policy: bytes, observations: Path | bytes) -> bytes:
+def with_observations(policy: bytes, observations: bytes) -> bytes:
     """The upload for a task with no simulator. `policy` has its companions already."""
-    data = observations if isinstance(observations, bytes) else _read(observations)
-    kind = {b"\x93N": "npy", b"PK": "npz"}.get(data[:2], "csv")
-    return pack({PACKED_POLICY: policy, f"observations.{kind}": data})
+    kind = {b"\x93N": "npy", b"PK": "npz"}.get(observations[:2], "csv")
+    return pack({PACKED_POLICY: policy, f"observations.{kind}": observations})
 
 
 def pack(files: dict[str, bytes]) -> bytes:
@@ -55,7 +54,7 @@ def pack(files: dict[str, bytes]) -> bytes:
     return content.getvalue()
 
 
-def _read(path: Path) -> bytes:
+def read_limited(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_POLICY_BYTES + 1)

@@ -9,13 +9,17 @@ from alembic.migration import MigrationContext
 from sqlalchemy import func, select, text
 from sqlalchemy.exc import IntegrityError
 
+from flare.app.accounts.schemas import KeyIn
+from flare.app.accounts.service import create_key
 from flare.app.blobs import kept_path
 from flare.app.errors import DamagedError
 from flare.app.jobs.service import submit
 from flare.app.jobs.tables import JobKind
 from flare.app.settings import load_settings
 from flare.app.startup import open_database, open_resources
+from flare.app.suspects.tables import SuspectRow
 from flare.app.tables import Base, Job
+from flare.core.policies.remote.endpoint import Endpoint
 from flare.errors import FlareError
 from tests.app.harness import make_key, stored_files
 
@@ -132,3 +136,19 @@ def test_one_writer_runs_at_a_time_across_processes(resources):
         list(threads.map(submit_the_next, range(4)))
     with resources.database.reading() as db:
         assert set(db.scalars(select(Job.id))) == {f"job_{number}" for number in range(20)}
+
+
+def test_remote_suspects_on_the_first_default_budget_get_the_present_one(tmp_path):
+    endpoints = [None, *(Endpoint(url="u", query_budget=n).model_dump() for n in (100, 2000))]
+    with open_database(load_settings(tmp_path / "data")) as database:
+        database.migrate("0006")
+        with database.writing() as db:
+            account_id = create_key(db, KeyIn(name="Acme", role="owner")).account.id
+            db.flush()
+            same = {"account_id": account_id, "created_at": db.now, "name": "", "identity": ""}
+            for n, endpoint in enumerate(endpoints):
+                db.add(SuspectRow(id=str(n), profile={}, endpoint=endpoint, **same))
+        database.migrate()
+        with database.reading() as db:
+            found = db.scalars(select(SuspectRow.endpoint).order_by(SuspectRow.id)).all()
+    assert found == [*endpoints[:2], Endpoint(url="u").model_dump()]

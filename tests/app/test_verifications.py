@@ -2,6 +2,7 @@ import base64
 import io
 import json
 import logging
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,6 +10,9 @@ import torch
 from flare.app.logs import configure_logs
 from flare.app.tables import Job, SetRow, Verification
 from flare.core.envs.catalog import resolve_profile
+from flare.core.policies.graph import Origin
+from flare.core.policies.loading import read_policy
+from flare.core.policies.native import write_native
 from flare.core.pool.roster import shipped_members
 from flare.formats.pool import Role
 from flare.formats.results import Finding
@@ -155,3 +159,13 @@ def test_nobody_is_cleared_against_an_owner_whose_file_may_be_misread(owner):
     finding = owner.verify(owner.register(saved(module), env=env), suspect)["finding"]
     assert finding["verdict"] == "inconclusive"
     assert "The owner's file may be misread" in finding["reason"]
+
+
+def test_a_file_is_tested_inside_the_wrappers_that_it_names(claim):
+    accuser, objects = claim
+    graph = read_policy(GOOD, name="")
+    wrapped = write_native(replace(graph, origin=Origin(wrappers=("random:1",))))
+    suspect = accuser.client.add_suspect(wrapped, env=ENV)
+    finding = accuser.verify(objects["fingerprint-sets"], suspect)["finding"]
+    assert all(score.value < 0.9 for score in Finding.model_validate(finding).scores.values())
+    assert finding["verdict"] != "no_match"

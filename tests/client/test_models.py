@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from flare.cli import fingerprint
 from flare.client import ApiError, Client
-from flare.client._uploads import policy_bytes
+from flare.client._uploads import UploadTask, policy_bytes
 from flare.errors import FlareError
 from flare.evidence.envelope import Envelope
 from flare.evidence.statements import Acceptance, Registration, Verdict
@@ -37,13 +37,13 @@ class Unusual(nn.Module):
 
 def test_live_module_keeps_its_forward_and_is_left_as_it_was():
     module, batch = Unusual(), torch.tensor(noise(16, 4))
-    loaded = load(policy_bytes(module, ENV, None))
+    loaded = load(policy_bytes(module, UploadTask(ENV)))
     assert module.training
     torch.testing.assert_close(loaded.network.scores(batch), module.eval()(batch))
 
 
 def test_module_without_a_forward_goes_as_its_weights():
-    assert load(policy_bytes(Bag(actor=balancer()), ENV, None)).format == "torch"
+    assert load(policy_bytes(Bag(actor=balancer()), UploadTask(ENV))).format == "torch"
 
 
 def test_live_model_brings_its_statistics(owner):
@@ -56,7 +56,7 @@ def test_live_model_brings_its_statistics(owner):
 
 def test_other_objects_are_refused():
     with pytest.raises(FlareError, match="ndarray is not a policy"):
-        policy_bytes(np.zeros(3), ENV, None)
+        policy_bytes(np.zeros(3), UploadTask(ENV))
 
 
 def test_reading_is_asked_for_registered_revealed_and_named_in_the_bundle(

@@ -23,6 +23,8 @@ from flare.app.startup import open_resources
 from flare.client import Client
 from flare.evidence.keys import load_public_key
 from flare.evidence.verifier import verify_bundle
+from flare.formats.results import Method
+from flare.rules.registry import current_rule
 from tests.app.harness import make_key
 from tests.app.notaries import own_server
 
@@ -74,7 +76,9 @@ def test_a_data_folder_keeps_its_evidence_and_its_sets_still_catch_a_copy(
             with client_of(set_owners[set_id], running) as client:
                 new = client.create_verification(set_id, suspect_id)
                 client.wait(new["job"]["id"])
-                assert client.get_verification(new["id"])["finding"]["verdict"] == "match"
+                finding = client.get_verification(new["id"])["finding"]
+                today = current_rule(Method(finding["method"])).name
+                assert (finding["verdict"], finding["rule"]) == ("match", today)
                 assert verify_bundle(client.get_bundle(new["id"]), public_key).ok
 
 

@@ -1,6 +1,6 @@
 import typer
 
-from flare.cli.options import Env, Json, ProfileSettings, Read, Yes
+from flare.cli.options import Json, ProfileSettings, Read, Yes
 from flare.cli.service.connection import (
     Columns,
     File,
@@ -13,6 +13,7 @@ from flare.cli.service.connection import (
     upload_bar,
 )
 from flare.cli.service.views import play_summary, profile_name, show_policy, upload_state
+from flare.cli.task_options import ActionsKind, ObservationsFile, OptionalEnv
 from flare.cli.terminal import say
 from flare.client import Client
 from flare.formats.reading import parse_choices
@@ -34,18 +35,22 @@ _COLUMNS: Columns = {
 def add(
     client: Client,
     file: File,
-    env: Env,
+    env: OptionalEnv = None,
+    observations: ObservationsFile = None,
+    actions: ActionsKind = None,
     profile: ProfileSettings = None,
     read: Read = None,
     name: Name = None,
     wait: Wait = True,
     as_json: Json = False,
 ) -> None:
-    """Upload a policy, and see its mean return beside a random player's."""
+    """Upload a policy. With --env, see its mean return beside a random player's."""
     with upload_bar() as progress:
         policy = client.add_policy(
             file,
             env=env,
+            observations=observations,
+            actions=actions,
             profile=pairs(profile),
             read=parse_choices(read or []),
             name=name,

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from flare.cli.options import Env, Json, ProfileSettings, Read, Yes
+from flare.cli.options import Json, ProfileSettings, Read, Yes
 from flare.cli.service.connection import (
     LOCAL_SERVER,
     ApiKey,
@@ -19,6 +19,7 @@ from flare.cli.service.connection import (
 )
 from flare.cli.service.credentials import read_headers
 from flare.cli.service.views import profile_name, show_suspect, upload_state
+from flare.cli.task_options import OptionalEnv
 from flare.cli.terminal import say
 from flare.client import Client
 from flare.formats.reading import parse_choices
@@ -26,6 +27,10 @@ from flare.overrides import pairs
 
 app = typer.Typer(name="suspects", help="Add and list suspects: files, or agents behind an API.")
 
+_Policy = Annotated[
+    str | None,
+    typer.Option(metavar="POLICY_ID", help="In place of --env: your policy, whose task it is for."),
+]
 _COLUMNS: Columns = {
     "Suspect": lambda suspect: suspect["id"],
     "Name": lambda suspect: suspect["name"],
@@ -39,17 +44,19 @@ _COLUMNS: Columns = {
 def add(
     client: Client,
     file: File,
-    env: Env,
+    env: OptionalEnv = None,
+    policy: _Policy = None,
     profile: ProfileSettings = None,
     read: Read = None,
     name: Name = None,
     as_json: Json = False,
 ) -> None:
-    """Upload a suspect, under the profile of the policy that it may copy."""
+    """Upload a suspect, for the task of the policy that it may copy."""
     with upload_bar() as progress:
         suspect = client.add_suspect(
             file,
             env=env,
+            policy_id=policy,
             profile=pairs(profile),
             read=parse_choices(read or []),
             name=name,
@@ -61,7 +68,8 @@ def add(
 @app.command()
 def add_remote(
     url: Annotated[str, typer.Argument(help="Such as https://HOST/v2/models/NAME.")],
-    env: Env,
+    env: OptionalEnv = None,
+    policy: _Policy = None,
     profile: ProfileSettings = None,
     name: Annotated[str | None, typer.Option(help="What to call it.")] = None,
     token_file: Annotated[
@@ -92,6 +100,7 @@ def add_remote(
         suspect = client.add_remote_suspect(
             url,
             env=env,
+            policy_id=policy,
             profile=pairs(profile),
             name=name,
             credentials=credentials,

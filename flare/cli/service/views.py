@@ -27,6 +27,8 @@ def upload_state(upload: Record) -> str:
 def play_summary(policy: Record) -> str:
     if policy["erased_at"]:
         return "erased"
+    if policy["profile"].get("recording"):
+        return "none, with no simulator"
     if (play := policy["play"]) is None:
         return f"not known (job {job_state(policy['job'])})"
     return f"{play['mean_return']:.1f} (random: {play['random_return']:.1f})"

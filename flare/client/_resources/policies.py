@@ -3,7 +3,7 @@ from collections.abc import Iterator
 
 from flare.client._session import Session
 from flare.client._transport import segment
-from flare.client._uploads import Settings, upload
+from flare.client._uploads import Settings, UploadTask, observation_bytes, upload
 from flare.client.types import Policy
 from flare.errors import FlareError
 from flare.progress import Progress, silent
@@ -14,14 +14,24 @@ class Policies(Session):
         self,
         file: object,
         *,
-        env: str,
+        env: str | None = None,
+        observations: object = None,
+        actions: str | None = None,
         profile: Settings = None,
         read: Settings = None,
         name: str | None = None,
         progress: Progress = silent,
     ) -> Policy:
-        """Upload a policy. Its `play` is set once its `job` has succeeded."""
-        data, query = upload(file, env, profile, read, name)
+        """Upload a policy. With an `env`, its `play` is set once its `job` has succeeded.
+
+        A task with no simulator takes `observations` instead: an array, or a `.npy`, `.npz` or
+        CSV file. `actions` is then `continuous` or `discrete`, where the policy does not show it.
+        """
+        if env is not None and observations is not None:
+            raise FlareError("Give either an environment or recorded observations, and not both.")
+        recorded = None if observations is None else observation_bytes(observations)
+        data, query = upload(file, UploadTask(env, profile, recorded), read, name)
+        query["actions"] = actions
         policy = self._transport.send(
             "POST", "/policies", query=query, file=data, progress=progress
         )

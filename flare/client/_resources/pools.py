@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 from flare.client._session import Session
 from flare.client._transport import segment
-from flare.client._uploads import Settings, task_query, upload
+from flare.client._uploads import Settings, UploadTask, task_query, upload
 from flare.client.types import Admission, Pool, Training
 from flare.progress import Progress, silent
 
@@ -25,7 +25,7 @@ class Pools(Session):
         progress: Progress = silent,
     ) -> Admission:
         """For admins. The reply's `job` admits the agent, or fails with the reason."""
-        data, query = upload(file, env, profile, read, name)
+        data, query = upload(file, UploadTask(env, profile), read, name)
         query |= {"role": role, "parent": list(parents)}
         return self._transport.send(
             "POST", "/pool/agents", query=query, file=data, progress=progress

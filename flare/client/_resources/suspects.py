@@ -2,7 +2,7 @@ from collections.abc import Iterator, Mapping
 
 from flare.client._session import Session
 from flare.client._transport import segment
-from flare.client._uploads import Settings, task_query, upload
+from flare.client._uploads import Settings, UploadTask, task_query, upload
 from flare.client.types import Suspect
 from flare.progress import Progress, silent
 
@@ -12,20 +12,25 @@ class Suspects(Session):
         self,
         file: object,
         *,
-        env: str,
+        env: str | None = None,
+        policy_id: str | None = None,
         profile: Settings = None,
         read: Settings = None,
         name: str | None = None,
         progress: Progress = silent,
     ) -> Suspect:
-        data, query = upload(file, env, profile, read, name)
+        """For `env`, or for the task of your policy `policy_id`."""
+        stored = self._get("/policies", policy_id)["profile"] if policy_id else None
+        data, query = upload(file, UploadTask(env, profile, stored_profile=stored), read, name)
+        query["policy_id"] = policy_id
         return self._transport.send("POST", "/suspects", query=query, file=data, progress=progress)
 
     def add_remote_suspect(
         self,
         url: str,
         *,
-        env: str,
+        env: str | None = None,
+        policy_id: str | None = None,
         profile: Settings = None,
         name: str | None = None,
         credentials: Mapping[str, str] | None = None,
@@ -34,6 +39,7 @@ class Suspects(Session):
         """`credentials` are headers. `settings` are the endpoint's, such as `protocol`."""
         body = {
             **task_query(env, profile),
+            "policy_id": policy_id,
             "name": name,
             "credentials": dict(credentials or {}),
             "endpoint": {**(settings or {}), "url": url},

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from flare.actions import NO_ANSWER, Discrete
+from flare.actions import NO_ANSWER, Continuous, Discrete
 from flare.core.policies.remote.agent import RemoteAgent
 from flare.core.policies.remote.endpoint import Endpoint
 from flare.core.policies.remote.journal import Journal
@@ -228,3 +228,17 @@ def test_journal_saves_every_test_query_but_play_only_now_and_then():
         journal.charge("play", 1)
         journal.record(FRAMES[:1], ACTIONS[:1])
     assert [Journal(notes).sent("play") for notes in saved] == [0, 256, 512]
+
+
+def test_continuous_answers_and_failed_ones_are_replayed_by_a_later_attempt():
+    spaces, saved = Spaces(SPACES.shape, Continuous.unbounded(2), has_frames=True), []
+
+    def outputs(actions):
+        return [tensor(np.outer(np.where(actions, actions, np.nan), [0.1, -0.7]), "FP32")]
+
+    first = Server(outputs=outputs).agent(Journal(save=saved.append), spaces=spaces).act(FRAMES)
+    assert spaces.actions.is_valid(first).tolist() == (ACTIONS > 0).tolist()
+    server = Server(outputs=outputs)
+    again = server.agent(Journal(saved[-1]), spaces=spaces).act(FRAMES)
+    np.testing.assert_array_equal(again, first, strict=True)
+    assert not server.received
