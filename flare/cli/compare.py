@@ -64,7 +64,8 @@ def compare(
     as_json: Json = False,
 ) -> None:
     """Say whether each suspect is a copy of the owner's policy. Needs no server."""
-    from flare.cli.policy_files import as_deployed, open_file, open_named_task, open_policy
+    from flare.cli.policy_files import open_file, open_named_task, open_policy
+    from flare.core.attacks.deployment import as_deployed
     from flare.core.device import pick_device
     from flare.core.fingerprint.claim import claim_from_seed
     from flare.core.fingerprint.flare_masks import FlareSettings

@@ -55,7 +55,8 @@ def inspect(
     if gif:
         check_output(gif, overwrite=overwrite, inputs=[file])
 
-    from flare.cli.policy_files import as_deployed, open_file
+    from flare.cli.policy_files import open_file
+    from flare.core.attacks.deployment import as_deployed
     from flare.core.envs.play_check import EPISODES, check_play
     from flare.core.policies.describe import architecture, parameter_count
     from flare.core.policies.gif import record_gif

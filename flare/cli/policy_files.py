@@ -6,7 +6,6 @@ from pathlib import Path
 import typer
 
 from flare.cli.terminal import warn
-from flare.core.attacks.deployment import as_deployed as as_deployed
 from flare.core.device import pick_device
 from flare.core.envs.catalog import resolve_profile
 from flare.core.envs.recordings import MAX_RECORDING_BYTES, read_observations

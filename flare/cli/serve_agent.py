@@ -115,7 +115,8 @@ def _deployed(
     mode: Mode,
     seed: int,
 ) -> tuple[Policy, "Network"]:
-    from flare.cli.policy_files import as_deployed, open_unambiguous
+    from flare.cli.policy_files import open_unambiguous
+    from flare.core.attacks.deployment import as_deployed
     from flare.core.policies.action_range import output_limits
     from flare.core.policies.loading import load_without_task
     from flare.core.policies.noisy import in_mode
