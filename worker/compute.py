@@ -58,7 +58,7 @@ def compute(
     context = Context(order.job_id, order.seed, settings, blobs, pick_device(), progress)
     match request := order.request:
         case messages.ReadRequest():
-            return read_upload(context, request.unread, request.owner)
+            return read_upload(context, request.unread)
         case messages.PlayRequest():
             return _check_play(context, request)
         case messages.FingerprintRequest():

@@ -51,9 +51,7 @@ def time_limit(settings: Settings, job: Job) -> tuple[float, str]:
 
 
 def _plan_read(db: Db, resources: Resources, job: Job) -> messages.Request:
-    unread = Unread.model_validate(job.arguments)
-    owner = _stored(get_row(db, PolicyRow, unread.policy_id)) if unread.policy_id else None
-    return messages.ReadRequest(unread=unread, owner=owner)
+    return messages.ReadRequest(unread=Unread.model_validate(job.arguments))
 
 
 def _store_upload(db: Db, resources: Resources, job: Job, result: Json) -> None:

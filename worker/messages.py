@@ -40,7 +40,6 @@ class PoolPlan(BaseModel):
 class ReadRequest(BaseModel):
     kind: Literal["read"] = "read"
     unread: Unread
-    owner: StoredPolicy | None = None
 
 
 class PlayRequest(BaseModel):

@@ -3,16 +3,13 @@
 from flare.app.uploads.schemas import Description, Unread, Upload
 from flare.core.envs.games import spaces_of
 from flare.core.policies.describe import architecture, parameter_count
-from flare.core.policies.fitting import range_difference
 from flare.core.policies.loading import load_policy, recorded_profile
 from flare.errors import PolicyMismatchError
 from flare.formats.reading import Reading, parse_choices
 from flare.worker.context import Context, split_recording
-from flare.worker.messages import StoredPolicy
 
 
-def read_upload(context: Context, unread: Unread, owner: StoredPolicy | None = None) -> Upload:
-    """`owner` is the policy that a suspect was added for."""
+def read_upload(context: Context, unread: Unread) -> Upload:
     data, given, name = context.blobs.read(unread.file), parse_choices(unread.read), unread.name
     if (profile := unread.profile) is None:
         policy, observations = split_recording(data, name=name)
@@ -22,9 +19,6 @@ def read_upload(context: Context, unread: Unread, owner: StoredPolicy | None = N
     elif unread.actions not in (None, kind := spaces_of(profile).actions.kind):
         raise PolicyMismatchError(f"{profile} has {kind} actions. Leave `actions` out.")
     file = load_policy(data, profile, name=name, device=context.device, given=given).unambiguous()
-    # A recording shows no range of actions, so only the two files can.
-    if owner and (difference := range_difference(context.network(owner, profile), file.network)):
-        raise PolicyMismatchError(difference)
     graph = file.network.graph
     description = Description(
         digest=graph.digest,

@@ -35,18 +35,23 @@ _TESTS = {
     "mask": ("Secret masks", "lays faint secret patterns over those frames."),
     "real": (
         "Real situations",
-        "shows both the same situations from real use, and compares what each does.",
+        "shows both the same situations from real use, and compares what each does beyond what "
+        "any working agent would.",
     ),
-    "shifted": (
-        "Changed situations",
-        "changes those situations by a secret amount, where training gives agents little reason "
-        "to agree.",
+    "shape": (
+        "Altered situations",
+        "alters those situations by a secret amount, where training gives agents little reason to "
+        "agree.",
     ),
-    "bend": ("Response to change", "compares how each one’s action varies along that change."),
     "boundary": (
         "Points of change",
         "finds situations in which the policy is about to switch its action, and asks just before "
         "and just after each one.",
+    ),
+    "play": ("Play", "checks that the agent tested does the task better than chance."),
+    "repeats": (
+        "Repeated questions",
+        "checks that it gives the same answers during play as during the tests.",
     ),
 }
 _WEIGHTS = {
@@ -56,7 +61,7 @@ _WEIGHTS = {
     "two people who use the same software and random seed, so that alone shows no copying.",
     WeightsStanding.UNRELATED: "The two files show no common origin. An agent that was taught to "
     "imitate the policy would show none either.",
-    WeightsStanding.NOT_COMPARABLE: "The two files are built too differently to be compared.",
+    WeightsStanding.NOT_COMPARABLE: "The networks are too small or plain for their weights to show anything.",
 }
 
 
@@ -77,7 +82,8 @@ def test_title(name: str) -> str:
 
 def tests_run(finding: Finding) -> list[tuple[str, str]]:
     """Each one's title, and the rest of a sentence that says what it does."""
-    return [_TESTS[name] for name in _TESTS if getattr(finding, name)]
+    ran = {*finding.tests, *finding.scores}
+    return [wording for name, wording in _TESTS.items() if name in ran]
 
 
 def weights_meaning(weights: WeightsResult) -> str:

@@ -1,3 +1,4 @@
+import shlex
 from collections.abc import Sequence
 
 from sqlalchemy import select
@@ -31,10 +32,11 @@ def describe_pool(profile: Profile, added: Sequence[PoolAgent] = ()) -> PoolOut:
     agents += [MemberOut.model_validate(agent) for agent in added]
     missing = MIN_CONTROLS - sum(agent.role is Role.CONTROL for agent in agents)
     lacks = None
-    if missing > 0 and profile.env in CONTINUOUS_TASKS:
+    if missing > 0 and not profile.atari:
         lacks = (
-            f"Verdicts need no controls here, but {missing} more would show what strangers score "
-            f"in this very task. Add each with `flare pool add FILE --env {profile.env}`."
+            f"A verdict on vector observations needs no controls, but {missing} more would show "
+            "what strangers score in this very task. Add each with "
+            f"`flare pool add FILE --env {shlex.quote(profile.env)}`."
         )
     elif missing > 0:
         lacks = (

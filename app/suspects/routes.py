@@ -29,7 +29,6 @@ async def add_suspect(
         SuspectOut,
         lambda db, upload: service.add_suspect(db, shared.blobs, upload, account_id=owner.id),
         profile=await run_sync(service.profile_of, shared.database, query, owner.id),
-        policy_id=query.policy_id,
     )
 
 

@@ -44,8 +44,6 @@ class Unread(BaseModel):
     file: Staged
     read: list[str] = []
     actions: ActionKind | None = None
-    policy_id: str | None = None
-    """For a suspect, the policy whose actions it must fit."""
 
 
 class Upload(BaseModel):

@@ -54,7 +54,6 @@ async def accept_upload(
     *,
     profile: Profile | None,
     actions: ActionKind | None = None,
-    policy_id: str | None = None,
 ) -> _Shape:
     """Receive the body, have it checked, and call `record` in the request's transaction.
 
@@ -73,12 +72,7 @@ async def accept_upload(
         if earlier := await run_sync(lambda: idempotent.recall(shape, body=staged.sha256)):
             return earlier
         unread = Unread(
-            name=query.name,
-            profile=profile,
-            file=staged,
-            read=query.read,
-            actions=actions,
-            policy_id=policy_id,
+            name=query.name, profile=profile, file=staged, read=query.read, actions=actions
         )
         upload = await _have_read(shared, unread, job_id=job_id, account_id=idempotent.caller.id)
         return await run_sync(

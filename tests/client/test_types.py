@@ -18,7 +18,7 @@ NEVER_NULL = {"secret", "link"}
 """The client raises where the reply lacks one of these."""
 COMPOSED = {
     *("add_signing_key", "audit_log", "list_unseen_signing_keys", "register_kit", "register_set"),
-    *("reveal", "rotate_signing_key", "verify_in_case"),
+    *("ensure_set", "reveal", "rotate_signing_key", "verify", "verify_in_case"),
 }
 """Each makes more than one request, or needs a key or a kit."""
 METHODS = [
