@@ -97,9 +97,6 @@ class Measurements:
             if held.task.simulator and not suspect.is_stateful:
                 asked = replace(asked, played=self._record(asked.policy, self._played(suspect)))
             if not weights:
-                # `verify` knows a suspect among the controls only by its weights.
-                if (pool := held.pool.without([asked.digest])) != held.pool:
-                    held = replace(held, pool=pool)
                 asked = replace(asked, network=None)
             found = verify(held, asked, nonce=self.workspace.seed, with_returns=False).finding
             return found.model_dump_json().encode()

@@ -1,7 +1,7 @@
 """Endpoints that serve the owner's policy, and hand what looks like a test to a decoy."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,20 +12,20 @@ from flare.core.fingerprint.suspects import Suspect
 from flare.formats.results import RemoteUse
 from flare.policy import Observations, Policy
 
-Detector = Callable[[Observations, int], NDArray[np.bool_] | bool]
-"""Which of a batch look like tests, given how many observations came before it."""
+Detector = Callable[[Observations, Sequence[int]], NDArray[np.bool_] | bool]
+"""Which of a batch look like tests, given the sizes of the batches before it."""
 
 _LARGEST_PLAY_BATCH = 3
-_FIRST_OBSERVATIONS = 2_000
 _USUAL_SHARE = 0.98
 
 
-def by_batch_size(observations: Observations, _seen: int) -> bool:
+def by_batch_size(observations: Observations, _earlier: Sequence[int]) -> bool:
     return len(observations) > _LARGEST_PLAY_BATCH
 
 
-def by_position(observations: Observations, seen: int) -> NDArray[np.bool_]:
-    return seen + np.arange(len(observations)) < _FIRST_OBSERVATIONS
+def by_position(observations: Observations, earlier: Sequence[int]) -> bool:
+    """All until the first small batch, which shows that play has begun."""
+    return min([*earlier, len(observations)]) > _LARGEST_PLAY_BATCH
 
 
 DETECTORS: dict[str, Detector] = {"batch size": by_batch_size, "position": by_position}
@@ -46,11 +46,11 @@ class Evader:
     owner: Policy
     decoy: Policy
     detector: Detector
-    seen: int = 0
+    batches: list[int] = field(default_factory=list)
 
     def act(self, observations: Observations) -> Actions:
-        is_test = self.detector(observations, self.seen)
-        self.seen += len(observations)
+        is_test = self.detector(observations, self.batches)
+        self.batches.append(len(observations))
         return np.where(is_test, self.decoy.act(observations).T, self.owner.act(observations).T).T
 
 
@@ -60,7 +60,8 @@ class EvadingSuspect(Suspect):
     policy: Evader
 
     def remote_use(self) -> RemoteUse:
-        return RemoteUse(test_observations=self.policy.seen, play_observations=0, fault=None)
+        sent = sum(self.policy.batches)
+        return RemoteUse(test_observations=sent, play_observations=0, fault=None)
 
 
 def evading(owner: Policy, decoy: Policy, detector: Detector) -> Suspect:

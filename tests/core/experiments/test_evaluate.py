@@ -237,6 +237,6 @@ def test_each_evader_hands_only_what_looks_like_a_test_to_its_decoy():
     usual = np.random.default_rng(0).normal(size=(3000, 2))
     by_size, by_position = evader(evaders.by_batch_size), evader(evaders.by_position)
     assert (by_size.act(usual[:3]).mean(), by_size.act(usual[:4]).mean()) == (1, 0)
-    assert [by_position.act(usual[:1500]).sum() / 2 for _ in range(3)] == [0, 1000, 1500]
+    assert [by_position.act(usual[:size]).mean() for size in (100, 100, 3, 100)] == [0, 0, 1, 1]
     answers = evader(evaders.by_unusual_states(usual)).act(np.array([[0.1, 0], [9, 9]]))
     assert answers.tolist() == [[1, 1], [0, 0]]
