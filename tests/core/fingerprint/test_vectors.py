@@ -1,0 +1,165 @@
+"""The rule keyed/2 on real agents with vector observations."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from flare.cli.policy_files import open_named_task, open_policy
+from flare.core.attacks.catalog import apply_attacks
+from flare.core.envs.catalog import resolve_profile
+from flare.core.envs.task import open_task
+from flare.core.fingerprint.claim import claim_from_seed
+from flare.core.fingerprint.suspects import Suspect
+from flare.core.fingerprint.verification import verify
+from flare.core.policies.graph import Node
+from flare.core.policies.network import Network
+from flare.core.pool.agents import Pool, shipped_pool
+from flare.formats.profile import ActionKind
+from flare.formats.results import Method, Verdict, WeightsStanding
+from flare.rules.registry import decide
+from flare.rules.transcript import Transcript
+
+ACROBOT, CPU = resolve_profile("Acrobot"), torch.device("cpu")
+
+
+def claim_of(owner, task, agents=()):
+    return claim_from_seed(owner, task, Pool(task.profile, agents), method=Method.KEYED, seed=0)
+
+
+@pytest.fixture(scope="module")
+def agents():
+    return [agent.network for agent in shipped_pool(ACROBOT, CPU).agents]
+
+
+@pytest.fixture(scope="module")
+def claim(agents):
+    return claim_of(agents[0], open_task(ACROBOT))
+
+
+@pytest.mark.parametrize("attacks", ["permute rescale", "prune:0.3 int8", "noise:0.05 permute"])
+def test_changed_weights_are_recognised(attacks, claim):
+    copy = apply_attacks(attacks.split(), claim.owner, ACROBOT, seed=0).network
+    finding = verify(claim, Suspect.of(copy), nonce=0).finding
+    assert (finding.verdict, finding.weights.standing) == (Verdict.MATCH, WeightsStanding.DERIVED)
+
+
+@pytest.mark.parametrize("attacks", ["grid:0.1@0,3", "clip", "random:0.1"])
+def test_a_copy_behind_a_wrapper_matches_as_a_black_box(attacks, claim):
+    copy = apply_attacks(attacks.split(), claim.owner, ACROBOT, seed=0).policy
+    finding = verify(claim, Suspect(copy), nonce=0).finding
+    assert (finding.verdict, finding.weights) == (Verdict.MATCH, None)
+
+
+def test_a_stranger_is_cleared_by_every_test_and_the_transcript_says_the_same(claim, agents):
+    transcript, finding = verify(claim, Suspect.of(agents[1]), nonce=0)
+    assert finding.verdict is Verdict.NO_MATCH
+    assert finding.tests == ("weights", "states", "play", "repeats")
+    assert decide(Transcript.from_bytes(transcript.to_bytes())) == finding
+    inputs = np.array(transcript.answers["states"].inputs)
+    assert not np.isclose(inputs[:, None, 0], claim.queries.states[::40, 0]).all(0).any()
+    assert len(transcript.weights.pairs) == 1
+
+
+def test_the_owners_layers_in_a_dead_branch_accuse_nobody(claim, agents):
+    host, carried = agents[1].graph, claim.owner.graph
+
+    def renamed(names):
+        return tuple(name if name == carried.input else f"dead/{name}" for name in names)
+
+    branch = [
+        node.model_copy(update={"inputs": renamed(node.inputs), "outputs": renamed(node.outputs)})
+        for node in carried.nodes
+    ]
+    joins = (
+        Node(op="Mul", inputs=(f"dead/{carried.output}", "faint"), outputs=("faded",)),
+        Node(op="Add", inputs=(host.output, "faded"), outputs=("joined",)),
+    )
+    tensors = {f"dead/{name}": array for name, array in carried.tensors.items()}
+    graph = replace(
+        host,
+        nodes=(*host.nodes, *branch, *joins),
+        tensors=host.tensors | tensors | {"faint": np.float32([1e-4])},
+        output="joined",
+    )
+    finding = verify(claim, Suspect.of(Network(graph, CPU)), nonce=0).finding
+    assert finding.verdict is Verdict.INCONCLUSIVE
+    assert finding.weights.standing is WeightsStanding.SAME_ORIGIN
+
+
+class Evader:
+    """Answers with a competent stranger wherever it suspects a test, and else with the copy."""
+
+    def __init__(self, copy, decoy, suspects_test):
+        self.copy, self.decoy, self.suspects_test = copy, decoy, suspects_test
+        self.asked = 0
+
+    def act(self, observations):
+        is_test = self.suspects_test(observations, self.asked)
+        self.asked += len(observations)
+        return np.where(is_test, self.decoy.act(observations), self.copy.act(observations))
+
+
+@pytest.mark.parametrize(
+    "suspects_test",
+    [
+        lambda batch, _: len(batch) > 3,
+        lambda batch, _: len(batch) != 3,
+        lambda _, asked: asked < 3940,
+        lambda _, asked: asked > 2000,
+        lambda batch, _: abs(batch[:, 0] ** 2 + batch[:, 1] ** 2 - 1) > 1e-3,
+    ],
+    ids=["large batches", "all but play's", "early", "late", "impossible states"],
+)
+def test_an_endpoint_that_evades_is_never_cleared(suspects_test, claim, agents):
+    # With its weights in view the decoy is cleared, so only the evasion stands in the way.
+    evader = Evader(claim.owner, agents[1], suspects_test)
+    finding = verify(claim, Suspect(evader, agents[1]), nonce=0).finding
+    assert finding.verdict is not Verdict.NO_MATCH
+
+
+@pytest.fixture(scope="module")
+def hopper(shared):
+    """A claim from recorded observations alone, and a way to open the other agents."""
+    families = shared / "agents" / "families" / "hopper"
+    task = open_named_task(
+        families / "1" / "owner.onnx",
+        env=None,
+        observations=families / "1" / "observations.npy",
+        actions=ActionKind.CONTINUOUS,
+        settings=None,
+        read=None,
+    )
+
+    def agent(name):
+        return open_policy(families / f"{name}.onnx", task.profile)
+
+    return claim_of(agent("1/owner"), task), agent
+
+
+@pytest.mark.parametrize(
+    ("name", "as_file", "as_black_box"),
+    [
+        ("1/tuned-10", Verdict.MATCH, Verdict.MATCH),
+        ("1/tuned-100", Verdict.MATCH, Verdict.INCONCLUSIVE),
+        ("1/distilled", Verdict.MATCH, Verdict.MATCH),
+        ("1/twin", Verdict.INCONCLUSIVE, Verdict.INCONCLUSIVE),
+        ("2/owner", Verdict.NO_MATCH, Verdict.INCONCLUSIVE),
+    ],
+)
+def test_continuous_actions_without_a_simulator(name, as_file, as_black_box, hopper):
+    claim, agent = hopper
+    file, box = (verify(claim, kind(agent(name)), nonce=0) for kind in (Suspect.of, Suspect))
+    assert (file.finding.verdict, box.finding.verdict) == (as_file, as_black_box)
+    assert decide(Transcript.from_bytes(file.transcript.to_bytes())) == file.finding
+    assert as_file is Verdict.MATCH or "A simulator" in file.finding.would_add
+
+
+def test_noise_on_continuous_actions_is_averaged_away(hopper):
+    claim, _ = hopper
+    rng = np.random.default_rng(0)
+    copy = SimpleNamespace(act=lambda x: claim.owner.act(x) + rng.normal(0, 0.3, (len(x), 3)))
+    transcript, finding = verify(claim, Suspect(copy), nonce=0)
+    assert (transcript.settled < 1, finding.verdict) == (True, Verdict.MATCH)
