@@ -31,8 +31,7 @@ def commands(command, words):
 KNOWN = {"flare"}.union(*(commands(load_command(name), f"flare {name}") for name in TARGETS))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_every_command_and_option_exists(page):
+def assert_commands_exist(page):
     text = page.read_text().replace("\\\n", " ")
     blocks = re.findall(r"```sh\n(.*?)```", text, re.DOTALL)
     spans = re.findall(r"`([^`]+)`", re.sub(r"```.*?```", "", text, flags=re.DOTALL))
@@ -52,6 +51,11 @@ def test_every_command_and_option_exists(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_and_option_exists(page):
+    assert_commands_exist(page)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -66,17 +70,22 @@ def test_no_example_gives_curl_a_secret_as_an_argument(page):
     assert not re.findall(r"""(?:-H|--header) ["']Authorization.*""", page.read_text())
 
 
+def code_blocks(page, heading):
+    """The language and the code of each block under a heading."""
+    text = (ROOT / "docs" / page).read_text()
+    section = re.split(r"\n##+ ", text.partition(f"# {heading}\n")[2])[0]
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", section, re.DOTALL)
+    assert blocks, heading
+    return blocks
+
+
+def as_shell(kind, code):
+    return code if kind == "sh" else f"python - <<'END'\n{code}END\n"
+
+
 def script(page, *headings):
     """The code under these headings, as one shell script."""
-    text, parts = (ROOT / "docs" / page).read_text(), []
-    for heading in headings:
-        section = re.split(r"\n##+ ", text.partition(f"# {heading}\n")[2])[0]
-        blocks = re.findall(r"```(sh|python)\n(.*?)```", section, re.DOTALL)
-        assert blocks, heading
-        parts += [
-            code if kind == "sh" else f"python - <<'END'\n{code}END\n" for kind, code in blocks
-        ]
-    return "".join(parts)
+    return "".join(as_shell(*block) for name in headings for block in code_blocks(page, name))
 
 
 @pytest.fixture
