@@ -14,7 +14,7 @@ SERVICE_TESTS ?= tests/released/test_data_folder.py tests/services tests/worker/
 	tests/app/test_erasure.py::test_erasure_deletes_every_secret_and_keeps_the_evidence \
 	tests/app/test_log.py::test_processes_that_register_at_once_leave_no_gap_and_no_fork
 
-.PHONY: demo test test-slow test-services test-cuda chaos services lint install kserve constraints
+.PHONY: demo test test-slow test-wheel test-services test-cuda chaos services lint install kserve constraints
 
 demo: $(READY)
 	$(BIN)/flare demo
@@ -24,6 +24,9 @@ test: $(READY)
 
 test-slow: $(READY)
 	$(PYTEST) -m slow
+
+test-wheel: $(READY)
+	$(PYTEST) -m slow tests/test_wheel.py
 
 test-services: $(READY) services
 	CI=true PATH="$(CURDIR)/.tools/bin:$$PATH" $(PYTEST) --services $(SERVICE_TESTS)

@@ -1,4 +1,4 @@
-"""Print the project's requirements without torch, for an installation that runs no job."""
+"""Print what every image needs: the project's requirements and Box2D, but not torch."""
 
 import re
 import tomllib
@@ -6,4 +6,5 @@ from pathlib import Path
 
 if __name__ == "__main__":
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-    print("\n".join(line for line in project["dependencies"] if not re.match(r"torch\b", line)))
+    wanted = project["dependencies"] + project["optional-dependencies"]["box2d"]
+    print("\n".join(line for line in wanted if not re.match(r"torch\b", line)))
