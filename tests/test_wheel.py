@@ -116,6 +116,7 @@ def test_a_heavy_command_says_what_it_needs(light, words):
     assert "needs the full installation" in light.run("flare", *words.split(), code=2)
 
 
+@pytest.mark.slow
 def test_replay_names_its_extra_and_works_with_it(tmp_path):
     client = Installation(ROOT / "client", tmp_path)
     replay = "flare", "evidence", "replay", *BUNDLE, EVIDENCE / "transcript.json"
