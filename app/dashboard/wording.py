@@ -61,7 +61,8 @@ _WEIGHTS = {
     "two people who use the same software and random seed, so that alone shows no copying.",
     WeightsStanding.UNRELATED: "The two files show no common origin. An agent that was taught to "
     "imitate the policy would show none either.",
-    WeightsStanding.NOT_COMPARABLE: "The networks are too small or plain for their weights to show anything.",
+    WeightsStanding.NOT_COMPARABLE: "The networks are too small or plain for their weights to "
+    "show anything.",
 }
 
 

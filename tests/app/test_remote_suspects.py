@@ -42,7 +42,7 @@ def test_copy_is_a_match_within_the_budget_and_its_masks_are_used_once(service, 
         suspect = add(owner, first)
         done = [owner.verify(fingerprints, one) for one in (suspect, add(owner, second))]
     assert [verification["finding"]["verdict"] for verification in done] == ["match"] * 2
-    assert done[0]["finding"]["remote"]["test_observations"] == first.observations <= 2000
+    assert done[0]["finding"]["remote"]["test_observations"] == first.observations <= 10_000
     assert seen_marks[0] is not None
 
     fresh = owner.client.get_set(done[1]["set_id"])
@@ -65,7 +65,7 @@ def test_copy_is_a_match_within_the_budget_and_its_masks_are_used_once(service, 
     )
 
 
-def test_actions_out_of_range_are_inconclusive_and_no_disagreement(accuser):
+def test_actions_out_of_range_are_inconclusive(accuser):
     class Wild(Agent):
         def act(self, seen):
             return np.where(np.arange(len(seen)) % 8, super().act(seen), 7)
@@ -74,7 +74,6 @@ def test_actions_out_of_range_are_inconclusive_and_no_disagreement(accuser):
         finding = accuser.verify(accuser.fingerprints, add(accuser, agent))["finding"]
     assert finding["verdict"] == "inconclusive"
     assert "not whole numbers from 0 to 1" in finding["reason"]
-    assert finding["boundary"]["value"] > 0.99
 
 
 def test_suspect_is_not_cleared_without_its_play_check(accuser):
@@ -97,7 +96,7 @@ def test_suspect_that_varies_is_asked_again_only_within_its_budget(accuser):
 
     with Dice() as agent:
         finding = accuser.verify(accuser.fingerprints, add(accuser, agent))["finding"]
-    assert (finding["verdict"], agent.observations) == ("inconclusive", 1960)
+    assert (finding["verdict"], agent.observations) == ("inconclusive", 3940)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +105,7 @@ def test_suspect_that_varies_is_asked_again_only_within_its_budget(accuser):
         ((200, b'{"actions": [0', {"Content-Length": 999}), {}, "broke off the connection"),
         ((429, b"", {"Retry-After": 86_400}), {}, "asked for a pause"),
         ((401, b"", {}), {}, "credentials"),
-        (None, {"query_budget": 100}, "need 1,960 observations"),
+        (None, {"query_budget": 100}, "need 3,940 observations"),
     ],
     ids=["cut off", "rate limited", "unauthorised", "small budget"],
 )

@@ -16,6 +16,7 @@ from flare.evidence.keys import parse_public_key
 from flare.evidence.verifier import verify_bundle
 from tests.app.harness import COPY, ENV, until
 from tests.app.mocks import Receiver
+from tests.app.recorded import OWNER, STRANGER, recording
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 SIZES = {"wide": {"width": 1280, "height": 900}, "narrow": {"width": 375, "height": 700}}
@@ -90,23 +91,23 @@ def test_case_goes_from_sign_in_to_a_ruling_in_the_browser(tabs, party, env, fra
     accuser.click("button", "Open the case")
     accuser.heading("There is no verdict yet")
 
-    clerk = tabs()
-    clerk.sign_in(admin)
-    clerk.page.get_by_label("Title, name or case number").fill(f"v. globex, on {env}")
-    expect(clerk.page.get_by_role("row")).to_have_count(2)
-    clerk.page.wait_for_url("**search=v.*")
-    clerk.check("docket")
-    clerk.click("link", title)
-    clerk.page.get_by_label("Judge").select_option(judge.id)
-    clerk.check("assign")
-    clerk.click("button", "Assign")
-    clerk.heading("Replace the judge")
+    admins_tab = tabs()
+    admins_tab.sign_in(admin)
+    admins_tab.page.get_by_label("Title, name or case number").fill(f"v. globex, on {env}")
+    expect(admins_tab.page.get_by_role("row")).to_have_count(2)
+    admins_tab.page.wait_for_url("**search=v.*")
+    admins_tab.check("docket")
+    admins_tab.click("link", title)
+    admins_tab.page.get_by_label("Judge").select_option(judge.id)
+    admins_tab.check("assign")
+    admins_tab.click("button", "Assign")
+    admins_tab.heading("Replace the judge")
 
-    bench = tabs()
-    bench.sign_in(judge)
-    bench.click("link", title)
-    bench.click("button", "Invite the accused")
-    link = bench.page.locator(".secret").inner_text()
+    judges_tab = tabs()
+    judges_tab.sign_in(judge)
+    judges_tab.click("link", title)
+    judges_tab.click("button", "Invite the accused")
+    link = judges_tab.page.locator(".secret").inner_text()
 
     accused = tabs()
     accused.page.goto(link)
@@ -121,27 +122,27 @@ def test_case_goes_from_sign_in_to_a_ruling_in_the_browser(tabs, party, env, fra
     accused.click("button", "File the statement")
     accused.heading("Answer, by Globex")
 
-    bench.click("button", "Verify the suspect")
-    bench.page.get_by_label("Reasons").fill("The file is Globex's release,\nand it is a copy.")
-    bench.heading("The suspect is related to the accuser")
-    expect(bench.page.get_by_role("img", name="Game frame")).to_have_count(frames)
-    bench.check("case")
-    with bench.page.expect_download() as download:
-        bench.click("link", "Download the evidence bundle")
+    judges_tab.click("button", "Verify the suspect")
+    judges_tab.page.get_by_label("Reasons").fill("The file is Globex's release,\nand it is a copy.")
+    judges_tab.heading("The suspect is related to the accuser")
+    expect(judges_tab.page.get_by_role("img", name="Game frame")).to_have_count(frames)
+    judges_tab.check("case")
+    with judges_tab.page.expect_download() as download:
+        judges_tab.click("link", "Download the evidence bundle")
     key = parse_public_key(owner.client.get_log()["public_key"].encode())
     assert verify_bundle(download.value.path().read_bytes(), key).ok
-    bench.page.get_by_label("Claim upheld").check()
-    bench.click("button", "Sign and log the ruling")
-    bench.heading("Claim upheld")
+    judges_tab.page.get_by_label("Claim upheld").check()
+    judges_tab.click("button", "Sign and log the ruling")
+    judges_tab.heading("Claim upheld")
     (case,) = owner.client.list_cases()
     (ruling,) = owner.client.get_case(case["id"])["rulings"]
     assert ruling["reasons"] == "The file is Globex's release,\nand it is a copy."
 
-    bench.click("link", "Report for printing")
-    bench.heading("Claim upheld")
-    bench.check("report")
+    judges_tab.click("link", "Report for printing")
+    judges_tab.heading("Claim upheld")
+    judges_tab.check("report")
     if folder := os.environ.get("FLARE_SCREENSHOTS"):
-        bench.page.pdf(path=Path(folder, "report.pdf"))
+        judges_tab.page.pdf(path=Path(folder, "report.pdf"))
     accused.page.reload()
     accused.heading("Appeal")
     accused.check("ruled")
@@ -179,3 +180,31 @@ def test_other_pages_are_sound(tabs, court, party):
     tab.sign_in(court.judge)
     tab.page.goto(f"/dashboard/cases/{case_id}")
     tab.check("counter-claim")
+
+
+def test_case_without_a_simulator_says_what_ran_and_what_is_missing(tabs, party):
+    owner, admin, judge = party("owner", "Acme Robotics"), party("admin"), party("judge", "Judge B")
+    client = owner.client
+    policy_id = client.add_policy(OWNER, observations=recording(), name="gait.onnx")["id"]
+    suspect = client.add_suspect(STRANGER, policy_id=policy_id, name="globex-gait.onnx")
+    set_id = client.ensure_set(policy_id)["id"]
+    case_id = client.open_case(set_id, suspect["id"], title="On a gait", statement="Ours.")["id"]
+    admin.client.assign_judge(case_id, judge.id)
+    (verification,) = judge.client.verify_in_case(case_id)
+    judge.client.wait(verification["job"]["id"])
+    finding = judge.client.get_verification(verification["id"])["finding"]
+
+    tab = tabs()
+    tab.sign_in(judge)
+    for path, name in ("", "recorded-case"), ("/report", "recorded-report"):
+        tab.page.goto(f"/dashboard/cases/{case_id}{path}")
+        tab.heading("What the weights show")
+        for words in finding["basis"], finding["would_add"], "Real situations", "no simulator of":
+            expect(tab.page.get_by_text(words).first).to_be_visible()
+        tab.check(name)
+    tab.click("button", "Sign out")
+    tab.sign_in(owner)
+    tab.click("link", "Policies")
+    expect(tab.page.get_by_text("None, with no simulator")).to_be_visible()
+    tab.click("link", "Robustness")
+    tab.heading("No policies to attack")

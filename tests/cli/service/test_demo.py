@@ -25,7 +25,7 @@ def test_demo_finds_the_copy_and_clears_the_stranger(tmp_path):
     result = CliRunner().invoke(app, words, env=homes, catch_exceptions=False)
     assert "The copy: match. The stranger: no_match." in result.stdout
     assert "Received case.ruled (upheld). Its signature holds." in result.stdout
-    assert "1,960 for the tests, 0 in play" in result.stdout
+    assert "3,940 for the tests, 0 in play" in result.stdout
     assert result.exit_code == 0
     assert {path.name for path in tmp_path.rglob("*")} == {out.name, "bundle.json", "service.pub"}
     suggested = result.stdout.partition("To check it again: flare ")[2].splitlines()[0]
