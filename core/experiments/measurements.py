@@ -12,11 +12,13 @@ from flare.core.envs.play_check import MAX_STEPS, PlayRecord
 from flare.core.envs.rollout import Episodes
 from flare.core.experiments.study import Workspace
 from flare.core.fingerprint.claim import Claim
+from flare.core.fingerprint.questioning import REPEATED_QUERIES
 from flare.core.fingerprint.suspects import Suspect
 from flare.core.fingerprint.verification import verify
 from flare.core.policies.loading import load_network
 from flare.core.policies.native import identity_of
 from flare.core.policies.network import Network
+from flare.core.seeds import stream
 from flare.formats.doubts import caution_of
 from flare.formats.profile import Profile
 from flare.formats.reading import Reading
@@ -69,6 +71,7 @@ class Measurements:
     episodes: int
     max_steps: int = MAX_STEPS
     query_budget: int | None = None
+    """It limits only the asking again: every query is asked once."""
 
     def mean_return(self, suspect: LazySuspect) -> float:
         return float(self._played(suspect).returns.mean())
@@ -93,7 +96,11 @@ class Measurements:
         weights: bool = False,
     ) -> Finding:
         def find() -> bytes:
-            held, asked = claim(), replace(suspect.load(), query_budget=self.query_budget)
+            held, asked = claim(), suspect.load()
+            if self.query_budget:
+                drawn = held.queries.draw(stream(self.workspace.seed, "queries"))
+                least = len(drawn) + REPEATED_QUERIES
+                asked = replace(asked, query_budget=max(self.query_budget, least))
             if held.task.simulator and not suspect.is_stateful:
                 asked = replace(asked, played=self._record(asked.policy, self._played(suspect)))
             if not weights:
