@@ -145,6 +145,7 @@ def _ask_queries(
         )
 
     transcript = _with(transcript, controls=tuple(control.digest for control in controls))
+    rounds = []
     for usual, settled in question(
         lambda places: queries.ask(suspect.policy, rows[places], masks),
         len(rows),
@@ -153,14 +154,17 @@ def _ask_queries(
         budget=suspect.query_budget,
         progress=progress,
     ):
+        rounds.append(usual)
         tests = queries.rule.tests_for(claim.task.spaces)
         answers = {test.name: answers_to(test, usual) for test in tests}
         transcript = _with(transcript, answers=answers, settled=settled)
         # Asking again only removes noise, which hides likeness and cannot make it.
         if settled == 1 or decide(transcript).verdict is Verdict.MATCH:
             break
-    sample = rng.permutation(np.flatnonzero(actions.is_valid(usual)))[:REPEATED]
-    return _Asked(transcript, (queries.observations(rows[sample], masks), usual[sample]))
+    # The first round's answers, since later rounds can outvote a suspect that changed meanwhile.
+    first = rounds[0]
+    sample = rng.permutation(np.flatnonzero(actions.is_valid(first)))[:REPEATED]
+    return _Asked(transcript, (queries.observations(rows[sample], masks), first[sample]))
 
 
 def _doubt(opening: Transcript, claim: Claim, suspect: Suspect, nonce: int) -> str | None:

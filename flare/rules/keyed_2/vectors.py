@@ -39,6 +39,8 @@ _MATCH_BARS = {
     False: (_Bars(0.015, 0.96, 0.82), _Bars(0.002, 0.995, 0.96), _Bars(1e-4, 0.998, 0.98)),
     True: (_Bars(0.02, 0.8, 0.6), _Bars(0.02, 0.88, 0.72), _Bars(0.002, 0.95, 0.92)),
 }
+_LEAST_ERRORS = {False: (0.1, 0.04), True: (0.55, 0.15)}
+"""To be cleared, in a rich task and in a simple one."""
 _MIN_SHIFTED = 0.35
 """Real states can lie so close together that agreeing on them alone says little."""
 
@@ -107,7 +109,8 @@ def _verdict(
     scores = suspect.real, _shape(owner, suspect), suspect.plain
     kept = math.sqrt(1 - suspect.noise)
     is_low = all(score.value <= limit * kept for score, limit in zip(scores, limits, strict=True))
-    if is_low and suspect.real_error > (0.2 if owner.discrete else 0.02):
+    # Whatever it answers elsewhere, a suspect that plays as the owner does is not cleared.
+    if is_low and suspect.real_error > _between(*_LEAST_ERRORS[owner.discrete], _simplicity(owner)):
         return Verdict.NO_MATCH, assessment.UNRELATED
     if not any(limits):
         return Verdict.INCONCLUSIVE, (
@@ -147,7 +150,7 @@ def _match_bars(owner: OwnerTraits, controls: Sequence[Figures]) -> _Bars:
 
 def _limits(owner: OwnerTraits, controls: Sequence[Figures], weights_unrelated: bool) -> _Limits:
     if weights_unrelated and owner.discrete:
-        return _Limits(0.4, 0.4, 0.8)
+        return _Limits(0.4, 0.4, _between(0.8, 0.95, _simplicity(owner)))
     if weights_unrelated:
         ranges = (0.65, 0.93), (0.55, 0.85), (0.9, 0.95)
         return _Limits(*(_between(*ends, _simplicity(owner)) for ends in ranges))
