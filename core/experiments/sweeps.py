@@ -112,7 +112,7 @@ def _masked_play(
             record, claim.owner, masks, rng=rng, window=window, progress=progress
         )
         same = unit_means(
-            np.equal(answers.owner, answers.suspect), np.array(answers.units, np.int64)
+            np.array(answers.owner) == np.array(answers.suspect), np.array(answers.units, np.int64)
         )
         return {"agreements": same.tolist(), "returns": returns.tolist()}
 

@@ -109,7 +109,7 @@ def experiment(
             ]
             for run in accepted:
                 follow(client, run["job"]["id"], name)
-                rows += client.get_experiment(run["id"])["rows"]
+                rows += client.get_experiment(run["id"])["rows"] or []
     else:
         from flare.core.device import pick_device
         from flare.core.experiments.running import run_experiment

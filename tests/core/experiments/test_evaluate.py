@@ -7,12 +7,14 @@ import pytest
 from typer.testing import CliRunner
 
 from flare.cli.main import app
+from flare.core.device import pick_device
+from flare.core.envs.catalog import resolve_profile
 from flare.core.experiments.evaluation import evaders
 from flare.core.experiments.evaluation.bots import Constant
 from flare.core.experiments.evaluation.counts import PairResult
 from flare.core.experiments.evaluation.manifest import read_manifest
 from flare.core.experiments.store import Store, _code_digest
-from flare.core.policies.loading import read_policy
+from flare.core.policies.loading import load_network, read_policy
 from flare.core.policies.native import write_native
 from flare.core.policies.onnx_writer import write_onnx
 from flare.core.pool.roster import SHIPPED
@@ -202,14 +204,19 @@ def test_a_family_member_of_unknown_relation_is_refused(tmp_path, families):
 
 
 @pytest.mark.parametrize("doubted", ["owner", "stranger"])
-def test_no_study_clears_a_suspect_on_a_doubtful_reading(tmp_path, doubted):
+def test_no_study_clears_a_suspect_on_a_doubtful_reading(tmp_path, shared, doubted):
+    pytest.importorskip("mujoco")
+
     def verdicts(doubts):
-        for name, number in {"owner": 1, "stranger": 2}.items():
-            graph = shipped(number).with_doubts(doubts if name == doubted else [])
+        for name, number in {"owner": 2, "stranger": 1}.items():
+            data = (shared / f"agents/families/hopper/{number}/owner.onnx").read_bytes()
+            network = load_network(data, resolve_profile("Hopper"), name=name, device=pick_device())
+            graph = network.graph.with_doubts(doubts if name == doubted else [])
             (tmp_path / f"{name}.safetensors").write_bytes(write_native(graph))
         agents = '{ file = "owner.safetensors" }, { file = "stranger.safetensors", owner = false }'
-        evaluate(tmp_path, "--black-box", manifest=f'[[games]]\nenv="Acrobot"\nagents=[{agents}]')
-        words = ["experiment", "effectiveness", "--env", "Acrobot", "--quick", "--json"]
+        evaluate(tmp_path, "--black-box", manifest=f'[[games]]\nenv="Hopper"\nagents=[{agents}]')
+        words = ["experiment", "effectiveness", "--env", "Hopper", "--quick", "--json"]
+        words += ["--set", "episodes=3"]
         words += ["--agent", tmp_path / "owner.safetensors", "--out", tmp_path / "papers"]
         words += ["--stranger", tmp_path / "stranger.safetensors"]
         rows = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
