@@ -138,9 +138,19 @@ class LazyGroup(TyperGroup):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
+        for name in TARGETS:
+            self.add_command(TyperCommand(name))
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        """In plain text, since importing Rich's layout would take longer than all the rest."""
+        page = ctx.make_formatter()
+        self.format_usage(ctx, page)
+        self.format_help_text(ctx, page)
         for heading, panel in PANELS.items():
-            for name, (_, summary) in panel.items():
-                self.add_command(TyperCommand(name, help=summary, rich_help_panel=heading))
+            with page.section(heading):
+                page.write_dl([(name, summary) for name, (_, summary) in panel.items()])
+        # Typer expects help to be printed here, and otherwise shows none for a bare `flare`.
+        typer.echo(f"{page.getvalue()}\nAdd --help to a command to see its options.")
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, _, rest = super().resolve_command(ctx, args)

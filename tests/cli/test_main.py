@@ -36,7 +36,7 @@ def test_help_lists_every_command_and_imports_none():
     done = subprocess.run(words, capture_output=True, text=True, check=True)
     imported = {line.split()[-1] for line in done.stderr.splitlines()}
     assert "flare.cli.commands" in imported
-    assert not imported & {"flare.client", "flare.core", "httpx", "numpy", "pydantic"}
+    assert not imported & {"flare.client", "flare.core", "httpx", "numpy", "pydantic", "rich"}
     assert set(TARGETS) <= set(done.stdout.split())
 
 
@@ -44,3 +44,7 @@ def test_a_mistyped_command_gets_a_suggestion():
     result = CliRunner().invoke(app, ["comprae"])
     assert result.exit_code == 2
     assert "'compare'" in result.output
+
+
+def test_flare_alone_shows_the_help():
+    assert "For operators" in CliRunner().invoke(app, []).output
