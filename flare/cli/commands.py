@@ -60,7 +60,8 @@ PANELS = {
         "evidence": ("evidence:app", "Export and check the evidence for a verdict."),
         "verify": (
             "service.verifications:verify",
-            "Have the server test a suspect. Files are uploaded, and a new policy is registered first.",
+            "Have the server test a suspect. Files are uploaded, "
+            "and a new policy is registered first.",
         ),
         "keys": ("service.keys:app", "Make, list and revoke API keys."),
         "policies": ("service.policies:app", "Upload and list your policies."),
