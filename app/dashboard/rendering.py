@@ -25,6 +25,7 @@ _templates.globals |= {"base": PREFIX, "plots": plots, "wording": wording}
 _templates.filters |= {
     "when": _when,
     "percent": "{:z.0%}".format,
+    "likeness": lambda score: f"{max(score, 0):z.0%}",
     "thousands": "{:,}".format,
     "label": wording.label,
     "profile": lambda stored: str(Profile.model_validate(stored)),

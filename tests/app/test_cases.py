@@ -217,10 +217,10 @@ def test_no_party_stops_a_test_and_a_replaced_judge_loses_it(service, court, hol
     fingerprints = accuser.register()
     hold_new_jobs()
     remote = {"url": "http://127.0.0.1/never-called", "env": ENV}
-    stingy = accuser.client.add_remote_suspect(
+    small_budget = accuser.client.add_remote_suspect(
         **remote, credentials={"X-Tenant": "a"}, settings={"play_budget": 0}
     )
-    case_id = court.open(stingy, fingerprints)
+    case_id = court.open(small_budget, fingerprints)
     assert {"small-budget", "credentials-from-accuser"} <= codes(judge.client.get_case(case_id))
     with pytest.raises(ApiError, match="another suspect"):
         accuser.client.answer_case(case_id, "This one.", suspect_id=court.suspect["id"])

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from flare.client import JobError
+from flare.core.envs.catalog import resolve_profile
+from flare.core.pool.roster import shipped_members
 from flare.evidence.keys import parse_public_key
 from flare.evidence.verifier import verify_bundle
 from tests.app.harness import ENV, Party, assert_problem, stored_content
@@ -20,10 +22,10 @@ def accuser(service):
     party.close()
 
 
-def add(party, agent, **settings):
+def add(party, agent, env=ENV, **settings):
     return party.client.add_remote_suspect(
         agent.url,
-        env=ENV,
+        env=env,
         credentials={"Authorization": TOKEN},
         settings={"protocol": "json", "max_batch": 64} | settings,
     )
@@ -76,15 +78,17 @@ def test_actions_out_of_range_are_inconclusive(accuser):
     assert "not whole numbers from 0 to 1" in finding["reason"]
 
 
-def test_suspect_is_not_cleared_without_its_play_check(accuser):
-    class Idle(Agent):
+def test_suspect_is_not_cleared_without_its_play_check(owner, fixed_chance):
+    class Unrelated(Agent):
         def act(self, seen):
-            return np.zeros(len(seen), dtype=int)
+            return np.floor(9 * seen.sum(1)).astype(int) % 3
 
-    with Idle() as agent:
-        finding = accuser.verify(accuser.fingerprints, add(accuser, agent, play_budget=9))[
-            "finding"
-        ]
+    fingerprints = owner.register(
+        shipped_members(resolve_profile("Acrobot"))[2].read(), env="Acrobot"
+    )
+    with Unrelated() as agent:
+        suspect = add(owner, agent, env="Acrobot", play_budget=9)
+        finding = owner.verify(fingerprints, suspect)["finding"]
     assert (finding["verdict"], finding["remote"]["play_observations"]) == ("inconclusive", 9)
     assert "play budget of 9" in finding["reason"]
 

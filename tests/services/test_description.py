@@ -27,7 +27,7 @@ from flare.app.startup import open_resources
 from flare.worker.children import Children
 from flare.worker.periodic import repeating
 from flare.worker.run import run_next
-from tests.app.maintenance.frozen import thaw
+from tests.app.maintenance.frozen import unpack_installation
 
 FOR_ADMINS = "^/v1/(keys|pool)|/judge$"
 FOR_JUDGES = "/(invitation|first-seen|rulings)$|}/verifications(/cancel)?$"
@@ -48,7 +48,7 @@ IDS = {
 @pytest.fixture
 def target(backend, tmp_path):
     """An API with objects in it. Only uploads are read, and no name is looked up or called."""
-    old, chosen = thaw(tmp_path / "old"), backend() | {"redis_url": None}
+    old, chosen = unpack_installation(tmp_path / "old"), backend() | {"redis_url": None}
     with open_resources(load_settings(old.data)) as source:
         make_backup(source, tmp_path / "saved")
     settings = load_settings(tmp_path / "data", requests_per_minute=10**6, **chosen)

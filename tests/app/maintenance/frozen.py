@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from flare.evidence.keys import parse_public_key
 
 
-def thaw(folder):
+def unpack_installation(folder):
     with tarfile.open(Path(__file__).with_name("installation-0002.tar.xz")) as archive:
         archive.extractall(folder, filter="data")
     return SimpleNamespace(

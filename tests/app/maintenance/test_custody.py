@@ -14,7 +14,7 @@ from flare.app.startup import open_database, open_resources, sole_server
 from flare.cli.main import app
 from flare.errors import FlareError
 from flare.worker.handlers import scratch_of
-from tests.app.maintenance.frozen import thaw
+from tests.app.maintenance.frozen import unpack_installation
 from tests.cli.service.test_commands import flare
 
 ROOT = Path(__file__).parents[3]
@@ -55,7 +55,7 @@ def test_state_folder_inside_the_data_folder_is_refused(tmp_path):
 
 
 def test_released_folders_key_and_checkpoints_are_moved_out(tmp_path, keys):
-    old = thaw(tmp_path / "an old one")
+    old = unpack_installation(tmp_path / "an old one")
     key, checkpoint = old.key_file.read_bytes(), old.data / "scratch" / "job_a" / "checkpoint"
     checkpoint.parent.mkdir(parents=True)
     checkpoint.write_bytes(b"weights")
@@ -72,7 +72,7 @@ def test_released_folders_key_and_checkpoints_are_moved_out(tmp_path, keys):
 
 @pytest.mark.parametrize("name", ["old/data/encryption.key", "link.key"])
 def test_move_never_deletes_the_only_key(tmp_path, monkeypatch, name):
-    old = thaw(tmp_path / "old")
+    old = unpack_installation(tmp_path / "old")
     (tmp_path / "link.key").symlink_to(old.key_file)
     monkeypatch.setenv("FLARE_ENCRYPTION_KEY_FILE", str(tmp_path / name))
     with pytest.raises(FlareError, match="points into the data folder"):
@@ -81,7 +81,7 @@ def test_move_never_deletes_the_only_key(tmp_path, monkeypatch, name):
 
 
 def test_folder_is_not_migrated_under_a_server(tmp_path):
-    settings = load_settings(thaw(tmp_path / "old").data)
+    settings = load_settings(unpack_installation(tmp_path / "old").data)
     with sole_server(settings), pytest.raises(FlareError, match="Stop its servers"):
         create_admin(settings.data)
     with open_database(settings) as database:

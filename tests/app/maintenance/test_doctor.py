@@ -7,13 +7,13 @@ from flare.app.maintenance.doctor import examine
 from flare.app.settings import load_settings
 from flare.app.startup import open_resources
 from tests.app.harness import stored_files
-from tests.app.maintenance.frozen import thaw
+from tests.app.maintenance.frozen import unpack_installation
 from tests.app.notaries import tamper
 
 
 @pytest.fixture
 def old(tmp_path):
-    with open_resources(load_settings(thaw(tmp_path).data)) as resources:
+    with open_resources(load_settings(unpack_installation(tmp_path).data)) as resources:
         yield resources
 
 
