@@ -60,7 +60,8 @@ class _Imitation(Learner):
                 logits = self._logits(torch.from_numpy(states)) if student_acts else wanted
             random = games.spaces.actions.random(len(games), rng)
             chosen = logits.argmax(1).cpu().numpy()
-            self.envs.step(np.where(rng.random(len(games)) < RANDOM_MOVES, random, chosen))
+            share = RANDOM_MOVES[games.spaces.actions.kind]
+            self.envs.step(np.where(rng.random(len(games)) < share, random, chosen))
         for _ in range(_UPDATES):
             steps = rng.integers(len(self._labelled), size=_BATCH).tolist()
             drawn = list(zip(steps, rng.integers(len(games), size=_BATCH).tolist(), strict=True))

@@ -6,12 +6,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from flare.core.envs.games import Games
-from flare.formats.profile import Profile
+from flare.formats.profile import ActionKind, Profile
 from flare.policy import Observations, Policy, States
 from flare.progress import Progress, silent
 
-RANDOM_MOVES = 0.15
-"""Greedy play repeats one game, and agents are most alike on their best lines."""
+RANDOM_MOVES = {ActionKind.DISCRETE: 0.15, ActionKind.CONTINUOUS: 0.02}
+"""Greedy play repeats one game, and agents are most alike on their best lines. But a few random
+continuous actions topple a robot, whose states are then no longer those of real play."""
 
 _MAX_EXTRA_ROUNDS = 2
 
@@ -88,7 +89,7 @@ def _play(
             break
         for step in range(steps):
             actions = games.spaces.actions.random(len(games), rng)
-            chosen = rng.random(len(games)) >= RANDOM_MOVES
+            chosen = rng.random(len(games)) >= RANDOM_MOVES[games.spaces.actions.kind]
             actions[chosen] = policy.act(games.observations[chosen])
             games.restart(np.flatnonzero(games.step(actions).over))
             for game in np.flatnonzero(rng.random(len(games)) < keep).tolist():

@@ -68,14 +68,13 @@ class QuerySet:
         batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
         return np.concatenate([policy.act(self.observations(batch, masks)) for batch in batches])
 
-    def disguised(self, rows: Rows, secret: bytes) -> list[list[float]]:
+    def disguised(self, rows: Rows, secret: bytes) -> tuple[tuple[float, ...], ...]:
         """Those queries, standardised and rotated. A linear fit is the same on any axes."""
         flat = self.states[rows].reshape(len(rows), -1).astype(np.float64)
         spread = flat.std(0)
         standard = (flat - flat.mean(0))[:, spread > 0] / spread[spread > 0]
         axes = np.linalg.qr(stream(secret, "axes").standard_normal((standard.shape[1],) * 2))[0]
-        turned: list[list[float]] = (standard @ axes).round(4).tolist()
-        return turned
+        return tuple(map(tuple, (standard @ axes).round(4).tolist()))
 
     def to_bytes(self) -> bytes:
         arrays = {"states": self.states, "kinds": self.codes, "units": self.units}

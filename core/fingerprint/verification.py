@@ -136,8 +136,8 @@ def _ask_queries(
 
     def answers_to(test: BlackBoxTest, usual: Actions) -> Answers:
         chosen = queries.codes[rows] == test.code
-        return Answers(
-            units=queries.units[rows[chosen]].tolist(),
+        return Answers.model_construct(
+            units=tuple(queries.units[rows[chosen]].tolist()),
             owner=as_rows(owner[chosen]),
             suspect=as_rows(usual[chosen]),
             controls=tuple(as_rows(each[chosen]) for each in others),

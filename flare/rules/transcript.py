@@ -25,10 +25,17 @@ ActionRows = tuple[int, ...] | tuple[tuple[float, ...] | None, ...]
 def as_rows(actions: Actions) -> ActionRows:
     if actions.ndim == 1:
         return tuple(actions.tolist())
-    rows = actions.astype(np.float64).round(6).tolist()
-    return tuple(
-        tuple(r) if ok else None for r, ok in zip(rows, np.isfinite(actions).all(1), strict=True)
-    )
+    rows: list[tuple[float, ...] | None] = [*map(tuple, actions.astype(float).round(6).tolist())]
+    for failed in np.flatnonzero(~np.isfinite(actions).all(1)):
+        rows[failed] = None
+    return tuple(rows)
+
+
+def from_rows(rows: ActionRows, space: ActionSpace) -> Actions:
+    if space.kind is ActionKind.DISCRETE:
+        return np.array(rows, dtype=np.int64)
+    failed = (np.nan,) * space.size
+    return np.array([row or failed for row in rows], dtype=np.float64).reshape(-1, space.size)
 
 
 class _Part(BaseModel):
@@ -101,12 +108,6 @@ class Transcript(_Part):
     @property
     def action_space(self) -> ActionSpace:
         return unbounded_space(self.action_kind, self.actions)
-
-    def actions_in(self, rows: ActionRows) -> Actions:
-        if self.action_kind is ActionKind.DISCRETE:
-            return np.array(rows, dtype=np.int64)
-        failed = (np.nan,) * self.actions
-        return np.array([row or failed for row in rows], dtype=np.float64).reshape(-1, self.actions)
 
     def __repr__(self) -> str:
         return f"Transcript({self.rule}, {self.profile})"

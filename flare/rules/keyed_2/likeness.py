@@ -10,11 +10,11 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from flare.actions import Actions
+from flare.actions import Actions, ActionSpace
 from flare.formats.profile import ActionKind
 from flare.rules.keyed_2.linear_fits import Array, beyond_linear_choice, beyond_linear_control
 from flare.rules.scores import CONFIDENCE, Estimate
-from flare.rules.transcript import Answers, Transcript
+from flare.rules.transcript import Answers, from_rows
 
 ASKED_AGAIN_ONE_IN = 4
 
@@ -69,28 +69,29 @@ class Likeness:
     controls: tuple[Figures, ...] = ()
 
 
-def measure(transcript: Transcript, answers: Answers) -> Likeness:
+@lru_cache(maxsize=1)
+def measure(answers: Answers, space: ActionSpace, growth: float | None) -> Likeness:
     """A state with any failed answer is left out for every agent."""
     firsts, counts = np.unique(answers.units, return_index=True, return_counts=True)[1:]
-    answered = transcript.action_space.is_valid(transcript.actions_in(answers.suspect))
+    answered = space.is_valid(from_rows(answers.suspect, space))
     is_kept = np.logical_and.reduceat(answered, firsts) if len(firsts) else answered
     if is_kept.sum() < 2 * _BLOCKS:
         return Likeness(len(firsts), int(is_kept.sum()))
     rows, again = firsts[is_kept, None] + np.arange(3), firsts[is_kept & (counts > 3)]
     inputs = np.array(answers.inputs, dtype=np.float64)[rows]
-    discrete = transcript.action_kind is ActionKind.DISCRETE
+    discrete = space.kind is ActionKind.DISCRETE
 
     def agent(actions: Actions) -> _Agent:
-        vectors = transcript.action_space.as_vectors(actions)
+        vectors = space.as_vectors(actions)
         changes = vectors[again] - vectors[again + 3]
         noise = float(np.square(changes).sum(1).mean() / 2) if len(again) else np.inf
         return _Agent(inputs, vectors[rows], noise, discrete=discrete)
 
     every = (answers.owner, answers.suspect, *answers.controls)
-    owner, *others = (agent(transcript.actions_in(each)) for each in every)
+    owner, *others = (agent(from_rows(each, space)) for each in every)
     suspect, *controls = (_compare(owner, other) for other in others)
     variety = round(_dimensions(inputs[:, 0]) * _dimensions(owner.shifted_answers), 2)
-    traits = OwnerTraits(discrete, variety, _varied(owner.shifted_answers), transcript.growth)
+    traits = OwnerTraits(discrete, variety, _varied(owner.shifted_answers), growth)
     return Likeness(len(firsts), len(rows), traits, suspect, tuple(controls))
 
 

@@ -1,13 +1,17 @@
 """Whether the suspect that played is the one that answered the tests."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from flare.rules.transcript import Repeats, Transcript
+from flare.formats.profile import ActionKind
+from flare.rules.transcript import Repeats, Transcript, from_rows
 
 _SLACK = 0.02
 """Each distance is a share of how much the answers vary between states."""
 _SPREADS = 4
 _AS_THE_OWNER = 0.02
+_OWNERS_MOVES = {ActionKind.DISCRETE: 0.8, ActionKind.CONTINUOUS: 0.25}
+"""An endpoint may hand some moves to a decoy, so this share of the owner's moves is enough."""
 
 
 def inconsistency(transcript: Transcript) -> str | None:
@@ -23,7 +27,9 @@ def inconsistency(transcript: Transcript) -> str | None:
                 "The suspect answers the same question differently depending on when and how it "
                 "is asked, so the agent that was tested may not be the one that plays."
             )
-        if name == "moves" and from_owner.mean() <= _AS_THE_OWNER:
+        # In a file, a copy beside a decoy would have shown among the weights.
+        is_as_owner = (from_owner <= _AS_THE_OWNER).mean() >= _OWNERS_MOVES[transcript.action_kind]
+        if name == "moves" and is_as_owner and transcript.weights is None:
             return (
                 "The suspect looks unrelated in the tests, yet in its own games it makes the "
                 "moves that the owner's policy would make."
@@ -31,10 +37,11 @@ def inconsistency(transcript: Transcript) -> str | None:
     return None
 
 
-def _distances(transcript: Transcript, repeats: Repeats) -> list[np.ndarray]:
+def _distances(transcript: Transcript, repeats: Repeats) -> list[NDArray[np.float64]]:
     """For each query: earlier against later, later against later, and earlier against the owner."""
+    space = transcript.action_space
     earlier, first, second, owner = (
-        transcript.action_space.as_vectors(transcript.actions_in(rows))
+        space.as_vectors(from_rows(rows, space))
         for rows in (repeats.earlier, repeats.first, repeats.second, repeats.owner)
     )
     variance = 2 * np.vstack([earlier, first]).var(0).sum() + 1e-12

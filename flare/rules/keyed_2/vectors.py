@@ -152,7 +152,7 @@ def _limits(owner: OwnerTraits, controls: Sequence[Figures], weights_unrelated: 
     if weights_unrelated and owner.discrete:
         return _Limits(0.4, 0.4, _between(0.8, 0.95, _simplicity(owner)))
     if weights_unrelated:
-        ranges = (0.65, 0.93), (0.55, 0.85), (0.9, 0.95)
+        ranges = (0.55, 0.93), (0.45, 0.85), (0.9, 0.95)
         return _Limits(*(_between(*ends, _simplicity(owner)) for ends in ranges))
     if owner.growth is not None and owner.growth < _TRAINED:
         return _Limits(0, 0, 0)
