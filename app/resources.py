@@ -17,16 +17,20 @@ class Resources:
     blobs: Blobs
     ring: KeyRing
     outbound: Outbound
-    require_room: Callable[[Db, str, int], None]
-    """Raises unless that account may queue one more job, and store that many more bytes."""
+    quota_check: Callable[[Settings, Db, str, int], None]
+    """It counts every feature's rows, so it is supplied from above them."""
     is_new: bool = False
     """Whether this start made the service."""
+
+    def require_room(self, db: Db, account_id: str, new_bytes: int = 0) -> None:
+        """Raise unless the account may queue one more job, and store that much more."""
+        self.quota_check(self.settings, db, account_id, new_bytes)
 
     def limit_jobs(self, db: Db, caller_id: str) -> None:
         """Only the caller's limits count, or a party could block a judge by using up its own."""
 
         def admit(account_id: str) -> None:
             if account_id == caller_id:
-                self.require_room(db, account_id, 0)
+                self.require_room(db, account_id)
 
         db.admit = admit

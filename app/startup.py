@@ -4,7 +4,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import filelock
@@ -155,9 +154,7 @@ def _start(
     database.watermark = watermark
     _move_checkpoints_out(settings)
     blobs, outbound = open_blobs(settings, ring), open_outbound(settings)
-    return Resources(
-        settings, database, blobs, ring, outbound, partial(require_room, settings), is_new
-    )
+    return Resources(settings, database, blobs, ring, outbound, require_room, is_new)
 
 
 def _move_checkpoints_out(settings: Settings) -> None:

@@ -54,7 +54,6 @@ def export(service, claim, tmp_path):
 def test_bundle_is_checked_and_replayed_without_torch_or_a_socket(export):
     code = """if True:
         import sys
-        sys.modules["torch"] = None
         def offline(event, _):
             assert event != "socket.connect"
         sys.addaudithook(offline)
@@ -63,6 +62,7 @@ def test_bundle_is_checked_and_replayed_without_torch_or_a_socket(export):
         files = [sys.argv[1] + name for name in ("/bundle.json", "/transcript.json")]
         assert not app(["evidence", "verify", files[0], *key], standalone_mode=False)
         assert not app(["evidence", "replay", *files, *key], standalone_mode=False)
+        assert "torch" not in sys.modules
     """
     said = subprocess.check_output([sys.executable, "-c", code, export()], text=True)
     assert said.count(" passed ") == 10
