@@ -19,6 +19,8 @@ class Role(StrEnum):
 
 def how_to_add(profile: Profile, count: int, role: Role) -> str:
     """The sentence that tells a user how to get `count` more agents."""
+    if profile.recording:
+        return f"Without a server, give such agents to `flare compare` with --{role}."
     settings = (w for k, v in profile.changed_settings().items() for w in ("--profile", f"{k}={v}"))
     where = shlex.join(["--env", profile.env, *settings])
     choice = "" if role is Role.CONTROL else f" --role {role}"

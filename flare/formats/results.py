@@ -117,8 +117,7 @@ class WeightsResult(_Result):
     """What the two files' weights share, in the pair of layers that says most."""
 
     standing: WeightsStanding
-    origin: float | None = Field(description="How alike they began. One seed gives this too.")
-    learned: float | None = Field(description="How alike what training added to them is.")
+    likeness: float | None = Field(description="Up to 1. One random seed makes it high too.")
 
 
 class Finding(_Result):

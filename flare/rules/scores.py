@@ -76,6 +76,12 @@ def chance_under_key(score: float, *, masks: int, actions: int) -> float:
     return math.exp(-masks * divergence / 2)
 
 
+def directions(rows: NDArray[np.float64]) -> float:
+    """The effective number of directions in which the rows vary."""
+    variances = np.square(np.linalg.svd(rows - rows.mean(0), compute_uv=False)) + 1e-12
+    return float(np.exp(special.entr(variances / variances.sum()).sum()))
+
+
 def upper_rate(events: int, trials: int) -> float:
     """The one-sided 95% Clopper–Pearson bound on a rate."""
     return 1.0 if events >= trials else float(special.betaincinv(events + 1, trials - events, 0.95))

@@ -85,6 +85,8 @@ class Transcript(_Part):
     """The share of queries with one clear answer. A suspect that varies is asked repeatedly."""
     growth: float | None = None
     """How much training added to the owner's weights."""
+    sensed: float | None = None
+    """In how many directions the queries move the owner's first layer."""
     weights: WeightsFigures | None = None
     """None for a black box."""
     repeats: dict[str, Repeats] = {}

@@ -22,17 +22,23 @@ class LayerFigures:
     spread: float
     """Of the owner's singular values: near 0 if they began orthogonal, else about 1."""
     growth: float
-    """What training added to the owner's least trained layer, as a multiple of what it found."""
+    """What training added to the least trained layer of either network, as a multiple of what
+    it found. An accuser can inflate the owner's, but not an innocent suspect's."""
     change: float
     """The part of the difference that looks like training, in the unit of `growth`."""
     distance: float
     """The length of the difference, as a share of the owner's."""
     acting: float
     """The share of the suspect's output that the paired units carry. 0 for a convolution."""
+    placed: float
+    """Likeness of the weights' sizes, with units paired without running them. It shows a copy
+    that is fed other inputs."""
+    is_last: bool
+    """Whether the owner's layer feeds no other wide one."""
 
 
 @dataclass(frozen=True)
 class WeightsFigures:
-    wide_layers: int
-    """Hidden layers that are wide enough to judge by, in both networks together."""
+    owner_layers: int
+    """How many of the owner's hidden layers are wide enough to judge by."""
     pairs: tuple[LayerFigures, ...]

@@ -84,7 +84,7 @@ def test_a_data_folder_keeps_its_evidence_and_its_sets_still_catch_a_copy(
 
 def test_the_released_client_program_runs_unchanged(service, shared, tmp_path):
     program, admin = shared / "released" / "client_program.py", make_key(service.resources, "admin")
-    agents = AGENTS / "own-1.safetensors", AGENTS / "own-2.safetensors"
+    agents = AGENTS / "own-1.safetensors", AGENTS / "own-3.safetensors"
     words = [
         sys.executable,
         program,

@@ -24,6 +24,8 @@ STRANGER = LayerFigures(
     change=2.0,
     distance=1.3,
     acting=1.0,
+    placed=0.0,
+    is_last=True,
 )
 TWIN = replace(STRANGER, origin=0.5, learned=0.08, likeness=0.9, distance=0.5)
 TUNED = replace(TWIN, origin=0.9, learned=0.6, stretch=0.7)
@@ -45,6 +47,9 @@ def frames(clean, mask, **fields):
         (weights(TWIN, TUNED), WeightsStanding.DERIVED),
         (weights(replace(TUNED, acting=0.1)), WeightsStanding.SAME_ORIGIN),
         (weights(replace(TUNED, growth=0.01, spread=1)), WeightsStanding.SAME_ORIGIN),
+        (weights(replace(TUNED, is_last=False), STRANGER), WeightsStanding.SAME_ORIGIN),
+        (weights(replace(TWIN, distance=0, growth=0, spread=1)), WeightsStanding.SAME_ORIGIN),
+        (weights(replace(STRANGER, placed=0.9)), WeightsStanding.SAME_ORIGIN),
         (WeightsFigures(0, ()), WeightsStanding.NOT_COMPARABLE),
     ],
 )

@@ -4,6 +4,8 @@ A trained layer is still mostly its initial weights, which strangers with one se
 too. So each figure asks either whether two layers began alike, or whether they learned alike.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from flare.core.fingerprint.weights.layers import Block, Probed
@@ -15,7 +17,13 @@ from flare.core.fingerprint.weights.matrices import (
     flat,
     unit_rows,
 )
-from flare.core.fingerprint.weights.pairing import line_up, pair_activations, pair_weights, scales
+from flare.core.fingerprint.weights.pairing import (
+    likeness_in_place,
+    line_up,
+    pair_activations,
+    pair_weights,
+    scales,
+)
 from flare.core.policies.affine_layers import Floats
 from flare.rules.weight_figures import LayerFigures, WeightsFigures
 
@@ -24,28 +32,43 @@ _MAIN_DIRECTIONS = 8
 
 def compare_weights(owner: Probed, suspect: Probed) -> WeightsFigures:
     """Figures for each pair of wide hidden layers that could be one another."""
-    grown = growth(owner) or 0.0
+    grown, feeding = (
+        min(growth(owner) or 0.0, growth(suspect) or 0.0),
+        [b.source for b in owner.blocks],
+    )
     pairs = tuple(
-        _compare(mine, theirs, suspect, grown)
+        LayerFigures(
+            owner_layer=mine.layer.index,
+            suspect_layer=theirs.layer.index,
+            units=min(
+                *mine.weight.shape[:1],
+                *theirs.weight.shape[:1],
+                mine.weight[0].size,
+                theirs.weight[0].size,
+            ),
+            growth=grown,
+            is_last=not any(source is mine.layer for source in feeding),
+            **{name: round(value, 4) for name, value in _figures(mine, theirs, suspect).items()},
+        )
         for mine in owner.blocks
         for theirs in suspect.blocks
         if mine.kind == theirs.kind
     )
-    return WeightsFigures(len(owner.blocks) + len(suspect.blocks), pairs)
+    return WeightsFigures(len(owner.blocks), pairs)
 
 
-def growth(owner: Probed) -> float | None:
+@lru_cache(maxsize=2)
+def growth(network: Probed) -> float | None:
     """What training added to the least trained wide dense layer. None without such a layer.
 
     A later layer can grow in step with its initial weights, and so looks more trained than it is.
     """
-    found = [
-        _Directions(b, b.weight, b.inputs()).excess(b.weight) for b in owner.blocks if b.is_dense
-    ]
+    dense = [block for block in network.blocks if block.is_dense]
+    found = [_Directions(b, b.weight, b.inputs()).excess(b.weight) for b in dense]
     return round(min(found), 4) if found else None
 
 
-def _compare(owner: Block, suspect: Block, probed: Probed, grown: float) -> LayerFigures:
+def _figures(owner: Block, suspect: Block, probed: Probed) -> dict[str, float]:
     # A twin's units drift apart in what they compute, so pairing by activations parts twins.
     rows = pair_activations(owner.layer, suspect.layer)
     columns = pair_activations(owner.source, suspect.source)
@@ -69,23 +92,17 @@ def _compare(owner: Block, suspect: Block, probed: Probed, grown: float) -> Laye
             probed.carried(suspect.layer, rows.suspect[alike >= np.median(alike) / 2]),
             probed.carried(suspect.source, columns.suspect),
         )
-    figures = {
+    return {
         "origin": origin,
         "learned": learned,
         "likeness": cosine(mine.without_largest(1 / 8), theirs.without_largest(1 / 8)),
         "stretch": cosine(mine.stretch(), theirs.stretch()),
         "spread": mine.spread(),
-        "growth": grown,
         "change": change,
         "distance": float(np.linalg.norm(difference) / (np.linalg.norm(mine.matrix) + TINY)),
         "acting": acting,
+        "placed": likeness_in_place(owner, suspect),
     }
-    return LayerFigures(
-        owner_layer=owner.layer.index,
-        suspect_layer=suspect.layer.index,
-        units=min(mine.matrix.shape),
-        **{name: round(value, 4) for name, value in figures.items()},
-    )
 
 
 class _Directions:

@@ -12,6 +12,7 @@ from flare.core.policies.graph import Graph
 from flare.core.policies.network import Network
 from flare.formats.profile import ActionKind
 from flare.policy import Observations
+from flare.rules.scores import directions
 
 Indices = NDArray[np.intp]
 
@@ -63,11 +64,19 @@ class Probed:
     def __init__(self, network: Network, probes: Observations) -> None:
         self._network, self._probes = network, probes
         layers = [Layer(*each) for each in enumerate(affine_layers(network, probes))]
+        self._first = layers[0] if layers else None
         sources = _sources(network.graph, layers)
         pairs = ((layer, sources[layer.affine.name]) for layer in layers)
         self.blocks = [
             Block(layer, source) for layer, source in pairs if source and _is_wide(layer, source)
         ]
+
+    def directions_sensed(self) -> float | None:
+        """The effective number of directions in which the probes move the first dense layer."""
+        first = self._first
+        if first is None or first.affine.is_convolution or len(first.affine.weights) < _MIN_UNITS:
+            return None
+        return round(directions(first.affine.samples.astype(np.float64)), 3)
 
     def carried(self, layer: Layer, units: Indices) -> float:
         """The share of the output that follows these units, when they alone see another probe."""
@@ -91,7 +100,12 @@ class Probed:
 
 def _is_wide(layer: Layer, source: Layer) -> bool:
     (units, inputs), fed = layer.affine.weights.shape, len(source.affine.weights)
-    return min(units, fed) >= _MIN_UNITS and inputs % fed == 0
+    # Anyone's identity or constant layer is like anyone else's.
+    weights = layer.affine.weights
+    is_trivial = (
+        np.count_nonzero(weights) <= max(units, inputs) or not np.ptp(weights, axis=0).any()
+    )
+    return min(units, fed) >= _MIN_UNITS and inputs % fed == 0 and not is_trivial
 
 
 def _sources(graph: Graph, layers: Sequence[Layer]) -> dict[str, Layer | None]:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from flare.core.fingerprint.weights.layers import Block, Indices, Layer
-from flare.core.fingerprint.weights.matrices import TINY, flat, unit_rows
+from flare.core.fingerprint.weights.matrices import TINY, cosine, flat, unit_rows
 from flare.core.policies.affine_layers import Floats
 
 _MAX_SAMPLES = 4096
@@ -47,6 +48,24 @@ def pair_weights(owner: Block, suspect: Block, columns: Pairing) -> tuple[Pairin
     return rows, columns
 
 
+def likeness_in_place(owner: Block, suspect: Block) -> float:
+    """Of the weights' sizes: with units as they stand, or paired by their sorted weights."""
+    if owner.weight.shape != suspect.weight.shape:
+        return 0.0
+    sizes = (abs(_rescaled(b.weight, np.ones_like(b.weight), b)).mean(2) for b in (owner, suspect))
+    mine, theirs = (size / (size.mean() + TINY) for size in sizes)
+
+    def order(a: Floats, b: Floats) -> Indices:
+        return np.asarray(linear_sum_assignment(cdist(np.sort(a), np.sort(b)))[1])
+
+    def centred(matrix: Floats) -> Floats:
+        matrix = matrix - matrix.mean(0)
+        return np.asarray(matrix - matrix.mean(1, keepdims=True))
+
+    reordered = theirs[order(mine, theirs)][:, order(mine.T, theirs.T)]
+    return max(cosine(centred(mine), centred(each)) for each in (theirs, reordered))
+
+
 def line_up(owner: Block, suspect: Block, rows: Pairing, columns: Pairing) -> tuple[Floats, Floats]:
     """Both matrices' paired part, in the owner's order, signs and scales."""
     mine = owner.weight[rows.owner].take(columns.owner, 1)
@@ -72,9 +91,8 @@ def scales(weight: Floats, model: Floats, block: Block) -> tuple[Floats, Floats]
             columns = (want.sum(0) / (rows @ have)).clip(1e-12, 1e12)
         if block.layer.activation != "tanh":
             rows = (want.sum(1) / (have @ columns)).clip(1e-12, 1e12)
-    return np.sqrt(rows, dtype=np.float32)[:, None, None], np.sqrt(columns, dtype=np.float32)[
-        :, None
-    ]
+    rows, columns = np.sqrt(rows, dtype=np.float32), np.sqrt(columns, dtype=np.float32)
+    return rows[:, None, None], columns[:, None]
 
 
 def _pair(similarity: Floats, suspect: Layer) -> Pairing:

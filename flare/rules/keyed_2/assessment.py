@@ -34,8 +34,8 @@ class Assessment:
     chance_under_key: float | None = None
 
 
-def too_many_failures(transcript: Transcript, failed: int, asked: int) -> str:
+def too_many_failures(transcript: Transcript, failed: str) -> str:
     return (
-        f"The suspect gave no valid action for {failed:,} of {asked:,} queries, and a failure is "
+        f"The suspect gave no valid action for {failed}, and a failure is "
         f"no evidence either way.{remote_fault(transcript)} Verify again once it answers."
     )

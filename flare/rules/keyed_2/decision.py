@@ -30,11 +30,10 @@ _PROBE_FRAMES = 256
 
 
 def _decide(transcript: Transcript) -> Finding:
-    weights = transcript.weights and judge_weights(transcript.weights)
+    weights = judge_weights(transcript.weights) if transcript.weights else None
     has_frames = StatesTest.name not in transcript.answers
     assess = assess_frames if has_frames else assess_vectors
-    unrelated = weights is not None and weights.standing is WeightsStanding.UNRELATED
-    acting = assess(transcript, weights_unrelated=unrelated)
+    acting = assess(transcript, weights.standing if weights else None)
     verdict, reason = _verdict(transcript, acting, weights)
     main = next(iter(acting.scores.values()), None)
     ran = {"weights": weights, **transcript.answers, "play": transcript.play}
@@ -91,7 +90,7 @@ def looks_related(transcript: Transcript) -> bool:
 def _verdict(
     transcript: Transcript, acting: Assessment, weights: WeightsResult | None
 ) -> tuple[Verdict, str]:
-    standing = weights and weights.standing
+    standing = weights.standing if weights else None
     # 1. Either kind of test can show a copy.
     if standing is WeightsStanding.DERIVED:
         return Verdict.MATCH, (
@@ -103,14 +102,14 @@ def _verdict(
     # 2. Every test must clear the suspect.
     if standing is WeightsStanding.SAME_ORIGIN:
         return Verdict.INCONCLUSIVE, (
-            "The two agents began from the same starting point. A much retrained copy does, and "
-            "so do two agents trained apart with the same random seed: the training records "
-            "would settle it."
+            "The two agents began from the same starting point, or share a part. A much changed "
+            "copy does, and so do two agents trained apart from the same random seed or public "
+            "model: the training records would settle it."
         )
     if acting.verdict is Verdict.INCONCLUSIVE:
         return acting.verdict, acting.reason
     # 3. And it must be a working policy, as it was queried.
-    if unproven := _not_shown_to_work(transcript):
+    if unproven := _not_shown_to_work(transcript, standing):
         return Verdict.INCONCLUSIVE, unproven
     unshared = " Its file shares nothing with the owner's." * (
         standing is WeightsStanding.UNRELATED
@@ -118,12 +117,17 @@ def _verdict(
     return Verdict.NO_MATCH, acting.reason + unshared
 
 
-def _not_shown_to_work(transcript: Transcript) -> str | None:
-    """A file hides nothing, so without a simulator its varied answers have to do."""
+def _not_shown_to_work(transcript: Transcript, weights: WeightsStanding | None) -> str | None:
+    """Without a simulator, unrelated weights show that the suspect is no wrongly fed copy."""
     play = transcript.play
     if transcript.profile.recording:
-        if transcript.weights:
+        if weights is WeightsStanding.UNRELATED:
             return None
+        if weights:
+            return (
+                "The suspect looks unrelated, but so would a copy that is fed the wrong inputs, "
+                "and the owner's network is too small to be recognised in a file."
+            )
         return (
             "The suspect looks unrelated, but a copy could give false answers on purpose. Only a "
             "simulator, or the suspect's file, could show that these answers are its real ones."
@@ -152,12 +156,9 @@ def _kind_of_task(transcript: Transcript, *, has_frames: bool) -> str:
 
 
 def _weights_figures(weights: WeightsResult | None) -> str | None:
-    if weights is None or weights.origin is None:
+    if weights is None or weights.likeness is None:
         return None
-    return (
-        f"Their weights are {max(weights.origin, 0):.0%} alike, and the part that only training "
-        f"can have added is {max(weights.learned or 0, 0):.0%} alike."
-    )
+    return f"The closest parts of the two files are {max(0, weights.likeness):.0%} alike."
 
 
 def _basis(transcript: Transcript, *, has_frames: bool) -> str:
@@ -165,7 +166,7 @@ def _basis(transcript: Transcript, *, has_frames: bool) -> str:
     bars = "The bars for a match were fixed on other agents, some trained from one seed"
     rising = "" if has_frames else ", and rise for a simple task or a little trained policy"
     own = (
-        f"{controls} independent agents for this task answered the same queries, and raise them."
+        f"They are raised by the independent agents that answered the same queries: {controls}."
         if controls
         else "No independent agent for this task was at hand to check them."
     )

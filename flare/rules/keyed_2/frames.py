@@ -1,7 +1,7 @@
 """The decision for images. Its two tests, and their bars, are those of `keyed/1`."""
 
 from flare.formats.pool import MIN_CONTROLS, Role, how_to_add
-from flare.formats.results import Verdict
+from flare.formats.results import Verdict, WeightsStanding
 from flare.rules import scores
 from flare.rules.keyed_1 import decision as keyed_1
 from flare.rules.keyed_2 import assessment
@@ -15,18 +15,18 @@ _HIGHEST_CLEARED = 0.2
 _VARIED_NATS = 0.5
 
 
-def assess_frames(transcript: Transcript, *, weights_unrelated: bool) -> Assessment:
+def assess_frames(transcript: Transcript, weights: WeightsStanding | None) -> Assessment:
     evidence = keyed_1.weigh(transcript)
     clean, mask = evidence.deciding, evidence.mask
     if mask is None:
         raise ValueError("A transcript of images has answers to masked queries.")
     controls = clean.score.controls
     top = max(controls, default=0)
-    highest = f"; the highest of {len(controls)} independent agents reaches {top:.0%}"
+    highest = f"; the closest independent agent reaches {top:.0%}"
     return Assessment(
-        *_verdict(evidence, weights_unrelated),
+        *_verdict(evidence, weights is WeightsStanding.UNRELATED),
         f"{clean.meaning}{highest * bool(controls)}. It follows the owner's secret masks on "
-        f"{mask.score.value:.0%} of queries, where independent agents reach "
+        f"{mask.score.value:.0%} of queries, where the limit for an independent agent is "
         f"{mask.score.stranger_limit:.0%}.",
         {"clean": clean.score, "mask": mask.score},
         mask.agreements,
@@ -40,7 +40,9 @@ def _verdict(evidence: keyed_1.Evidence, weights_unrelated: bool) -> tuple[Verdi
     if any(table.failed > _MAX_FAILED * (table.failed + len(table)) for table in tables):
         failed = sum(table.failed for table in tables)
         asked = failed + sum(map(len, tables))
-        return Verdict.INCONCLUSIVE, assessment.too_many_failures(transcript, failed, asked)
+        return Verdict.INCONCLUSIVE, assessment.too_many_failures(
+            transcript, f"{failed:,} of {asked:,} queries"
+        )
     if len(clean.table) < _MIN_QUERIES or len(set(clean.table.units)) < _MIN_GAMES:
         return Verdict.INCONCLUSIVE, (
             f"The owner's policy met only {len(clean.table)} different situations, too few to "

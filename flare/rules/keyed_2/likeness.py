@@ -13,7 +13,7 @@ from scipy import special
 from flare.actions import Actions, ActionSpace
 from flare.formats.profile import ActionKind
 from flare.rules.keyed_2.linear_fits import Array, beyond_linear_choice, beyond_linear_control
-from flare.rules.scores import CONFIDENCE, Estimate
+from flare.rules.scores import CONFIDENCE, Estimate, directions
 from flare.rules.transcript import Answers, from_rows
 
 ASKED_AGAIN_ONE_IN = 4
@@ -33,8 +33,8 @@ class OwnerTraits:
     """Effective directions of the states, times those of the actions. Pendulum has 3, Hopper 17."""
     varied: float
     """The share of shifted states on which it does not give its commonest answer."""
-    growth: float | None
-    """What training added to its weights. An agent that learned little acts as its twins do."""
+    nonlinear: float
+    """The share of its answers' variance that a linear map leaves."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Likeness:
 
 
 @lru_cache(maxsize=1)
-def measure(answers: Answers, space: ActionSpace, growth: float | None) -> Likeness:
+def measure(answers: Answers, space: ActionSpace) -> Likeness:
     """A state with any failed answer is left out for every agent."""
     firsts, counts = np.unique(answers.units, return_index=True, return_counts=True)[1:]
     answered = space.is_valid(from_rows(answers.suspect, space))
@@ -90,8 +90,9 @@ def measure(answers: Answers, space: ActionSpace, growth: float | None) -> Liken
     every = (answers.owner, answers.suspect, *answers.controls)
     owner, *others = (agent(from_rows(each, space)) for each in every)
     suspect, *controls = (_compare(owner, other) for other in others)
-    variety = round(_dimensions(inputs[:, 0]) * _dimensions(owner.shifted_answers), 2)
-    traits = OwnerTraits(discrete, variety, _varied(owner.shifted_answers), growth)
+    variety = round(directions(inputs[:, 0]) * directions(owner.shifted_answers), 2)
+    nonlinear = _share(np.square(owner.shifted).sum(2).mean(), owner.variance)
+    traits = OwnerTraits(discrete, variety, _varied(owner.shifted_answers), nonlinear)
     return Likeness(len(firsts), len(rows), traits, suspect, tuple(controls))
 
 
@@ -119,23 +120,21 @@ def _leftovers(inputs: bytes, answers: bytes, states: int, discrete: bool) -> tu
 
 def _compare(mine: _Agent, theirs: _Agent) -> Figures:
     floors = [_LEAST_LEFTOVER * agent.variance + _TINY for agent in (mine, theirs)]
-    errors = np.square(mine.answers - theirs.answers).sum(2)
+    errors = np.square(mine.answers - theirs.answers)
+    # One actuator with a wide range must not drown the differences in the others.
+    variances = mine.shifted_answers.var(0)
+    each = errors.mean((0, 1)) / (variances + _TINY)
+    typical = np.median(each[variances > 0]) if variances.any() else 0
     return Figures(
         real=_cosine(mine.real, theirs.real, floors),
         shifted=_cosine(mine.shifted, theirs.shifted, floors),
         bend=_cosine(mine.bend, theirs.bend, floors),
         plain=_cosine(mine.plain, theirs.plain, floors),
-        error=_share(errors.mean(), mine.variance),
-        real_error=_share(errors[:, 0].mean(), mine.answers[:, 0].var(0).sum()),
+        error=max(_share(errors.sum(2).mean(), mine.variance), round(float(typical), 6)),
+        real_error=_share(errors[:, 0].sum(1).mean(), mine.answers[:, 0].var(0).sum()),
         varied=_varied(theirs.shifted_answers),
         noise=min(1.0, _share(theirs.noise, max(theirs.real.var(0).sum(), floors[1]))),
     )
-
-
-def _dimensions(rows: Array) -> float:
-    """The effective number of directions in which the rows vary."""
-    variances = np.square(np.linalg.svd(rows - rows.mean(0), compute_uv=False)) + _TINY
-    return float(np.exp(special.entr(variances / variances.sum()).sum()))
 
 
 def _varied(answers: Array) -> float:

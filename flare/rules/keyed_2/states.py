@@ -38,7 +38,7 @@ class StatesTest:
         return np.concatenate([rows[:, :-1].ravel(), rows[::ASKED_AGAIN_ONE_IN, -1]])
 
     def score(self, transcript: Transcript) -> Likeness:
-        return measure(transcript.answers[self.name], transcript.action_space, transcript.growth)
+        return measure(transcript.answers[self.name], transcript.action_space)
 
 
 def shifted_states(queries: Observations) -> Observations:

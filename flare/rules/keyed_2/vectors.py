@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from flare.formats.pool import MIN_CONTROLS
-from flare.formats.results import Score, Verdict
+from flare.formats.profile import ActionKind
+from flare.formats.results import Score, Verdict, WeightsStanding
 from flare.rules.keyed_2 import assessment
 from flare.rules.keyed_2.assessment import Assessment
 from flare.rules.keyed_2.likeness import Figures, OwnerTraits
@@ -41,16 +42,18 @@ _MATCH_BARS = {
 }
 _LEAST_ERRORS = {False: (0.1, 0.04), True: (0.55, 0.15)}
 """To be cleared, in a rich task and in a simple one."""
+_MIN_SENSED = 1.15
 _MIN_SHIFTED = 0.35
 """Real states can lie so close together that agreeing on them alone says little."""
 
 
-def assess_vectors(transcript: Transcript, *, weights_unrelated: bool) -> Assessment:
-    """Unrelated weights rule out a fine-tune, which leaves only copies that act much alike."""
+def assess_vectors(transcript: Transcript, weights: WeightsStanding | None) -> Assessment:
     found = StatesTest().score(transcript)
     owner, suspect, controls = found.owner, found.suspect, found.controls
     if (failed := found.asked - found.states) > _MAX_FAILED * found.asked:
-        reason = assessment.too_many_failures(transcript, failed, found.asked)
+        reason = assessment.too_many_failures(
+            transcript, f"{failed:,} of {found.asked:,} situations"
+        )
         return Assessment(Verdict.INCONCLUSIVE, reason)
     if owner is None or suspect is None or found.states < _MIN_STATES:
         return Assessment(
@@ -58,7 +61,14 @@ def assess_vectors(transcript: Transcript, *, weights_unrelated: bool) -> Assess
             f"The owner's policy met only {found.states} different situations, too few to judge "
             "by. Check that it can play, or record more observations.",
         )
-    bars, limits = _match_bars(owner, controls), _limits(owner, controls, weights_unrelated)
+    if transcript.profile.recording and (transcript.sensed or math.inf) < _MIN_SENSED:
+        return Assessment(
+            Verdict.INCONCLUSIVE,
+            "In the recorded observations one quantity drowns out all others, so any two agents "
+            "would act alike on them. Check that they have the units that the policy expects.",
+        )
+    bars = _match_bars(owner, controls, _strictness(transcript, weights))
+    limits = _limits(owner, controls, weights, transcript.growth)
 
     def score(of: Sequence[Estimate], limit: float) -> Score:
         return Score(
@@ -70,14 +80,15 @@ def assess_vectors(transcript: Transcript, *, weights_unrelated: bool) -> Assess
 
     agents = (suspect, *controls)
     shape = score([_shape(owner, each) for each in agents], limits.shape)
-    top = max(shape.controls, default=0)
-    highest = f" The highest of {len(controls)} independent agents reaches {max(top, 0):.0%}."
+    top = max([0, *shape.controls])
     return Assessment(
         *_verdict(owner, suspect, bars, limits),
-        "Leaving out what any working policy shares, their actions are "
-        f"{max(suspect.real.value, 0):.0%} alike in real situations and {max(shape.value, 0):.0%} "
-        f"around them. Actions alone show a copy when they are nearly equal, or safely above "
-        f"{bars.real:.0%} or {bars.shape:.0%}." + highest * bool(controls),
+        f"Their actions differ by {suspect.error:.1%} of their usual variation. Leaving out what "
+        f"any working policy shares, they are {max(0, suspect.real.value):.1%} alike in real "
+        f"situations, where safely over {bars.real:.1%} shows a copy, and "
+        f"{max(0, shape.value):.1%} around those, where {bars.shape:.1%} does."
+        + f" There the closest independent agent reaches {top:.1%}."
+        * bool(controls),
         {"shape": shape, "real": score([each.real for each in agents], limits.real)},
     )
 
@@ -117,6 +128,11 @@ def _verdict(
             "The owner's policy was trained so little that a little more training would hide a "
             "copy. Only the suspect's file could clear it."
         )
+    if suspect.real.value <= limits.real and _shape(owner, suspect).value <= limits.shape:
+        return Verdict.INCONCLUSIVE, (
+            "The suspect shows none of the particular habits of the owner's policy, but acts "
+            "broadly as it does. Any good agent may, and so may a much retrained copy."
+        )
     return Verdict.INCONCLUSIVE, assessment.RELATED
 
 
@@ -133,14 +149,34 @@ def _simplicity(owner: OwnerTraits) -> float:
     return _position(math.log(max(owner.variety, 1)), math.log(_RICH), math.log(_SIMPLE))
 
 
-def _match_bars(owner: OwnerTraits, controls: Sequence[Figures]) -> _Bars:
+def _strictness(transcript: Transcript, weights: WeightsStanding | None) -> _Bars:
+    """How far each bar moves towards the strictest, from 0 to 1."""
+    if transcript.growth is None:
+        # So small a network has few habits, and may share a fixed preprocessing with strangers.
+        return _Bars(0.5, 1, 1)
+    # An agent that learned little acts as its twins do. So do others, on states that are chosen.
+    is_twin_like = weights is WeightsStanding.SAME_ORIGIN
+    if transcript.profile.recording and (
+        is_twin_like or transcript.action_kind is ActionKind.DISCRETE
+    ):
+        return _Bars(1, 1, 1)
+    pairs = transcript.weights.pairs if transcript.weights and is_twin_like else ()
+    untrained = _position(
+        min([transcript.growth, *(pair.growth for pair in pairs)]), _TRAINED, _UNTRAINED
+    )
+    return _Bars(untrained, untrained, untrained)
+
+
+def _match_bars(owner: OwnerTraits, controls: Sequence[Figures], strictness: _Bars) -> _Bars:
     """Controls raise a bar, and can ease it only a little: none of them is a twin."""
     simple = _simplicity(owner) * (0.9 if len(controls) >= MIN_CONTROLS else 1)
-    untrained = 0.5 if owner.growth is None else _position(owner.growth, _TRAINED, _UNTRAINED)
+    table = _MATCH_BARS[owner.discrete]
     error, real, shape = (
-        _between(_between(rich, plain, simple), strictest, untrained)
-        for rich, plain, strictest in zip(*_MATCH_BARS[owner.discrete], strict=True)
+        _between(_between(rich, plain, simple), strictest, share)
+        for rich, plain, strictest, share in zip(*table, strictness, strict=True)
     )
+    # Strangers that each add a little to one known controller differ by that little.
+    error = min(error, max(owner.nonlinear / 4, table[-1].error))
     for control in controls:
         error = min(error, control.error / 10)
         real = max(real, _between(control.real.value, 1, 0.8))
@@ -148,13 +184,19 @@ def _match_bars(owner: OwnerTraits, controls: Sequence[Figures]) -> _Bars:
     return _Bars(error, real, shape)
 
 
-def _limits(owner: OwnerTraits, controls: Sequence[Figures], weights_unrelated: bool) -> _Limits:
-    if weights_unrelated and owner.discrete:
-        return _Limits(0.4, 0.4, _between(0.8, 0.95, _simplicity(owner)))
-    if weights_unrelated:
+def _limits(
+    owner: OwnerTraits,
+    controls: Sequence[Figures],
+    weights: WeightsStanding | None,
+    growth: float | None,
+) -> _Limits:
+    """Unrelated weights rule out a fine-tune, which leaves only copies that act much alike."""
+    if weights is WeightsStanding.UNRELATED:
+        if owner.discrete:
+            return _Limits(0.4, 0.4, _between(0.8, 0.95, _simplicity(owner)))
         ranges = (0.55, 0.93), (0.45, 0.85), (0.9, 0.95)
         return _Limits(*(_between(*ends, _simplicity(owner)) for ends in ranges))
-    if owner.growth is not None and owner.growth < _TRAINED:
+    if growth is not None and growth < _TRAINED:
         return _Limits(0, 0, 0)
     if owner.discrete:
         usual = max((control.plain.value + 0.05 for control in controls), default=0.0)

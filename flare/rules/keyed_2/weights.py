@@ -1,37 +1,40 @@
 """What the weights test's figures amount to. docs/method.md says which agents fixed its numbers."""
 
+import math
+
 from flare.formats.results import WeightsResult, WeightsStanding
 from flare.rules.weight_figures import LayerFigures, WeightsFigures
 
 
 def judge_weights(figures: WeightsFigures) -> WeightsResult:
-    for standing, pairs in (
-        (WeightsStanding.DERIVED, filter(_is_derived, figures.pairs)),
-        (WeightsStanding.SAME_ORIGIN, filter(_shares_origin, figures.pairs)),
-        (WeightsStanding.UNRELATED, figures.pairs),
-    ):
-        if pair := max(pairs, key=lambda pair: pair.origin, default=None):
-            # Pairing by weights finds some likeness between any two layers.
-            origin = pair.origin if standing is WeightsStanding.UNRELATED else pair.likeness
-            return WeightsResult(standing=standing, origin=origin, learned=pair.learned)
-    # A wide layer that has no counterpart on the other side was not taken over.
-    standing = WeightsStanding.UNRELATED if figures.wide_layers else WeightsStanding.NOT_COMPARABLE
-    return WeightsResult(standing=standing, origin=None, learned=None)
+    related = list(filter(_shares_origin, figures.pairs))
+    # Strangers can build on one public encoder, so the owner's last layer must be there too.
+    derived = list(filter(_is_derived, related)) if any(pair.is_last for pair in related) else []
+    if pair := max(derived or related, key=lambda pair: pair.likeness, default=None):
+        standing = WeightsStanding.DERIVED if derived else WeightsStanding.SAME_ORIGIN
+        likeness = max(pair.likeness, pair.origin, pair.placed)
+        return WeightsResult(standing=standing, likeness=likeness)
+    if not figures.owner_layers:
+        return WeightsResult(standing=WeightsStanding.NOT_COMPARABLE, likeness=None)
+    # Pairing by weights finds some likeness between any two layers, so it is not the one shown.
+    closest = max((pair.origin for pair in figures.pairs), default=None)
+    return WeightsResult(standing=WeightsStanding.UNRELATED, likeness=closest)
 
 
 def _shares_origin(pair: LayerFigures) -> bool:
-    # Pairing by weights finds some likeness by chance, and the more the fewer the units.
-    return bool(pair.origin >= 0.15 or pair.likeness >= min(0.7, 4 / pair.units**0.5))
+    # The fewer the units, the more likeness pairing by weights finds by chance.
+    is_like = pair.likeness >= min(0.7, 4 / math.sqrt(pair.units))
+    return pair.origin >= 0.15 or is_like or pair.placed >= 0.4
 
 
 def _is_derived(pair: LayerFigures) -> bool:
     """Four grounds, none of which a shared seed explains."""
     grounds = _is_same, _is_barely_retrained, _shares_stretch, _shares_learning
-    return pair.acting >= 0.5 and _shares_origin(pair) and any(ground(pair) for ground in grounds)
+    return pair.acting >= 0.5 and any(ground(pair) for ground in grounds)
 
 
 def _is_same(pair: LayerFigures) -> bool:
-    return pair.distance <= 0.001
+    return pair.distance <= 0.001 and pair.growth >= 0.15
 
 
 def _is_barely_retrained(pair: LayerFigures) -> bool:
