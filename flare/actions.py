@@ -1,6 +1,6 @@
 """Action spaces. Whatever depends on the kind of action is a method of one. Needs no torch."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self
 
@@ -29,7 +29,7 @@ class Output(NamedTuple):
     is_integer: bool
 
 
-class ActionSpace(Protocol):
+class ActionSpace(Hashable, Protocol):
     @property
     def kind(self) -> ActionKind: ...
 

@@ -131,7 +131,9 @@ class _Means:
             return answered
         counts, means = self._counts[answered], self.usual()[answered]
         noise = (self._squares[answered] - counts * means**2).sum() / max((counts - 1).sum(), 1)
-        return answered[noise / counts[:, 0] > _SETTLED_VARIANCE * means.var(0).sum() + 1e-12]
+        return np.asarray(
+            answered[noise / counts[:, 0] > _SETTLED_VARIANCE * means.var(0).sum() + 1e-12]
+        )
 
 
 _TALLIES: dict[ActionKind, Callable[[int, ActionSpace, np.random.Generator], _Tally]] = {

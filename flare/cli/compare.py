@@ -8,9 +8,9 @@ import typer
 
 from flare.cli.findings import show_finding
 from flare.cli.options import Json, PlayMode, ProfileSettings, Seed
+from flare.cli.task_options import ActionsKind, ObservationsFile, OptionalEnv
 from flare.cli.terminal import json_line, progress_bar, warn
 from flare.errors import FlareError
-from flare.formats.profile import ActionKind
 from flare.formats.reading import Choices, Reading
 from flare.formats.results import Method
 from flare.formats.side_files import read_with_companions
@@ -23,17 +23,9 @@ app = typer.Typer()
 def compare(
     owner: Annotated[Path, typer.Argument(help="The owner's policy file.")],
     suspects: Annotated[list[str], typer.Argument(help="The suspects' policy files.")],
-    env: Annotated[
-        str | None, typer.Option(help="The game or task, such as Pong or Hopper-v5.")
-    ] = None,
-    observations: Annotated[
-        Path | None,
-        typer.Option(help="In place of --env: the owner's recorded states, as .npy, .npz or CSV."),
-    ] = None,
-    actions: Annotated[
-        ActionKind | None,
-        typer.Option(help="With --observations: the kind of action, if the file does not say."),
-    ] = None,
+    env: OptionalEnv = None,
+    observations: ObservationsFile = None,
+    actions: ActionsKind = None,
     black_box: Annotated[
         bool, typer.Option("--black-box", help="Leave the weights test out.")
     ] = False,

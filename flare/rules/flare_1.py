@@ -20,7 +20,7 @@ _CAVEAT = "The published method is not calibrated against controls, and can accu
 def _count_votes(transcript: Transcript) -> Finding:
     agreements: list[float] = []
     if answers := transcript.answers.get("mask"):
-        same = np.equal(answers.owner, answers.suspect)
+        same = np.array(answers.owner) == np.array(answers.suspect)
         agreements = unit_means(same, np.array(answers.units, dtype=np.int64)).tolist()
     votes = Votes(
         stolen=sum(agreement >= VOTE_AGREEMENT for agreement in agreements),

@@ -91,8 +91,8 @@ def scales(weight: Floats, model: Floats, block: Block) -> tuple[Floats, Floats]
             columns = (want.sum(0) / (rows @ have)).clip(1e-12, 1e12)
         if block.layer.activation != "tanh":
             rows = (want.sum(1) / (have @ columns)).clip(1e-12, 1e12)
-    rows, columns = np.sqrt(rows, dtype=np.float32), np.sqrt(columns, dtype=np.float32)
-    return rows[:, None, None], columns[:, None]
+    of_rows, of_columns = (np.sqrt(each, dtype=np.float32) for each in (rows, columns))
+    return of_rows[:, None, None], of_columns[:, None]
 
 
 def _pair(similarity: Floats, suspect: Layer) -> Pairing:

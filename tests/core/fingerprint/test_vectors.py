@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from flare.actions import Continuous
 from flare.cli.policy_files import open_named_task, open_policy
 from flare.core.attacks.catalog import apply_attacks
 from flare.core.envs.catalog import resolve_profile
@@ -14,10 +15,11 @@ from flare.core.envs.task import open_task
 from flare.core.fingerprint.claim import claim_from_seed
 from flare.core.fingerprint.suspects import Suspect
 from flare.core.fingerprint.verification import verify
+from flare.core.policies.building import Builder
 from flare.core.policies.graph import Node
 from flare.core.policies.network import Network
 from flare.core.pool.agents import Pool, shipped_pool
-from flare.formats.profile import ActionKind
+from flare.formats.profile import RECORDED, ActionKind, Profile, Recording
 from flare.formats.results import Method, Verdict, WeightsStanding
 from flare.rules.registry import decide
 from flare.rules.transcript import Transcript
@@ -163,3 +165,54 @@ def test_noise_on_continuous_actions_is_averaged_away(hopper):
     copy = SimpleNamespace(act=lambda x: claim.owner.act(x) + rng.normal(0, 0.3, (len(x), 3)))
     transcript, finding = verify(claim, Suspect(copy), nonce=0)
     assert (transcript.settled < 1, finding.verdict) == (True, Verdict.MATCH)
+
+
+def dense_network(*weights, actions):
+    """Layers without biases, with tanh between them."""
+    builder = Builder(weights[0].shape[1:])
+    for index, weight in enumerate(weights):
+        if index:
+            builder.add("Tanh")
+        builder.add("Gemm", {"weight": weight.astype(np.float32)}, transB=1)
+    return Network(replace(builder.graph(), continuous=Continuous.unbounded(actions)), CPU)
+
+
+def judged_from(states, owner, suspect):
+    recording = Recording(
+        sha256="0" * 64,
+        count=len(states),
+        shape=states.shape[1:],
+        has_frames=False,
+        actions=owner.actions.kind,
+        action_size=owner.actions.size,
+    )
+    task = open_task(Profile(env=RECORDED, recording=recording), states.astype(np.float32))
+    return verify(claim_of(owner, task), Suspect.of(suspect), nonce=0).finding
+
+
+@pytest.mark.parametrize("shared", ["identity", "random encoder"])
+def test_strangers_that_share_a_fixed_layer_are_no_match(shared):
+    rng = np.random.default_rng(0)
+
+    def layer(*shape):
+        return rng.normal(0, shape[1] ** -0.5, shape)
+
+    first, second = layer(64, 8), np.eye(64) if shared == "identity" else layer(64, 64)
+    owner, stranger = (
+        dense_network(first, second, layer(64, 64), layer(3, 64), actions=3) for _ in range(2)
+    )
+    assert judged_from(rng.normal(size=(1500, 8)), owner, stranger).verdict is not Verdict.MATCH
+
+
+def test_a_recording_in_the_wrong_units_accuses_nobody(claim, agents):
+    states = claim.queries.states[::4] * [1, 1, 1, 1, 1, 1e4]
+    finding = judged_from(states, agents[0], agents[1])
+    assert (finding.verdict, "units" in finding.reason) == (Verdict.INCONCLUSIVE, True)
+
+
+def test_a_copy_with_reordered_inputs_is_not_cleared_without_a_simulator(claim):
+    graph = claim.owner.graph
+    first = graph.layers[0].inputs[1]
+    copy = replace(graph, tensors=graph.tensors | {first: graph.tensors[first][:, ::-1].copy()})
+    finding = judged_from(claim.queries.states[::4], claim.owner, Network(copy, CPU))
+    assert finding.verdict is not Verdict.NO_MATCH
