@@ -25,8 +25,9 @@ def require_not_held(row: Erasable) -> None:
     if row.held_at and not row.erased_at:
         raise ConflictError(
             f"The {row.noun} {row.id} is on hold: the service was restored from a backup, and "
-            "cannot know whether it had been erased since. Its owner must erase it, or keep it "
-            f"with POST /v1/{row.__tablename__}/{row.id}/confirm."
+            "cannot know whether it had been erased since. Its owner can keep it with "
+            f"`flare {row.__tablename__} confirm {row.id}` "
+            f"(POST /v1/{row.__tablename__}/{row.id}/confirm), or erase it."
         )
 
 

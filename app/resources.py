@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from flare.app.blobs import Blobs
 from flare.app.database import Database, Db
@@ -21,6 +22,8 @@ class Resources:
     """It counts every feature's rows, so it is supplied from above them."""
     is_new: bool = False
     """Whether this start made the service."""
+    copied_from: Path | None = None
+    """The original, if this start found the data folder to be a copy."""
 
     def require_room(self, db: Db, account_id: str, new_bytes: int = 0) -> None:
         """Raise unless the account may queue one more job, and store that much more."""

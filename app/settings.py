@@ -13,6 +13,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from flare.errors import FlareError
 from flare.formats.policy_limits import MAX_POLICY_BYTES
+from flare.networks import parse_networks
 
 _S3_FIELDS = ("s3_endpoint", "s3_bucket", "s3_access_key", "s3_secret_key")
 
@@ -82,8 +83,8 @@ class Settings(BaseSettings):
 
     @field_validator("allowed_networks", mode="before")
     @classmethod
-    def _split(cls, value: object) -> object:
-        return value.replace(",", " ").split() if isinstance(value, str) else value
+    def _parse_networks(cls, value: object) -> object:
+        return parse_networks(value) if isinstance(value, str) else value
 
     @field_validator("database_url")
     @classmethod
@@ -134,6 +135,11 @@ class Settings(BaseSettings):
         return (
             "the database at FLARE_DATABASE_URL" if self.database_url else str(self.database_file)
         )
+
+    @property
+    def backup_manifest(self) -> Path:
+        """Only a backup has it."""
+        return self.data / "backup.json"
 
     @property
     def blob_folder(self) -> Path:

@@ -15,9 +15,10 @@ from flare.app.database import Clock, Database, known_revisions, system_clock
 from flare.app.encryption.service import key_file, open_ring
 from flare.app.engines import open_engine
 from flare.app.errors import ConflictError
-from flare.app.installation.tables import Installation
+from flare.app.identity import identify
+from flare.app.installation.locations import record_location
 from flare.app.installation.watermark import Watermark, installation_of
-from flare.app.log.service import start_log
+from flare.app.log.service import service_of, start_log
 from flare.app.log.tables import Head
 from flare.app.outbound.connections import open_outbound
 from flare.app.quotas import require_room
@@ -25,6 +26,12 @@ from flare.app.resources import Resources
 from flare.app.settings import Settings
 from flare.errors import FlareError
 from flare.files import write_atomically
+
+_OWN_NAMES = {
+    *("flare.sqlite3", "flare.sqlite3-journal", "server.lock", "blobs", "encryption.key"),
+    *("keys", "watermarks", "scratch"),
+}
+"""What the service makes in its data folder, and in its state folder."""
 
 
 @contextmanager
@@ -84,6 +91,11 @@ def naming_the_database(settings: Settings) -> Iterator[None]:
 
 def prepare_folder(settings: Settings) -> None:
     with _naming_the_folder(f"the data folder {settings.data}"):
+        if settings.backup_manifest.exists():
+            raise FlareError(
+                f"Cannot use {settings.data} as a data folder. This is a backup. Run "
+                "`flare restore`, with another folder as --data."
+            )
         _make_private(settings.data, *([] if settings.s3_bucket else [settings.blob_folder]))
         if not (settings.database_url or settings.database_file.exists()):
             settings.database_file.touch(mode=0o600)
@@ -105,8 +117,9 @@ def _make_private(folder: Path, *parts: Path) -> None:
     for each in folder, *parts:
         each.mkdir(mode=0o700, parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=each).close()
-    if not (ignore := folder / ".gitignore").exists():
-        write_atomically(ignore, b"*\n", secret=True)
+    # In a folder that holds anything else, this would hide the operator's own files from git.
+    if {entry.name for entry in folder.iterdir()} <= _OWN_NAMES:
+        write_atomically(folder / ".gitignore", b"*\n", secret=True)
 
 
 @contextmanager
@@ -137,24 +150,21 @@ def _start(
         database.migrate()
     # Committed first, so that the place that an error names for a missing key stays the same.
     with database.writing() as db:
-        if db.scalar(select(Installation.id)) is None:
-            db.add(Installation.new(db.now))
+        original = identify(db, settings, may_be_rolled_back=may_be_rolled_back)
     with database.writing() as db:
         is_new, installation = db.scalar(select(Head.size)) is None, installation_of(db)
         if is_new and not sets_up:
             raise unready
         file = key_file(settings, installation.id)
         settings = settings.model_copy(update={"encryption_key_file": file})
-        ring, watermark = open_ring(db, settings), Watermark(settings, installation.id)
+        ring = open_ring(db, settings, file)
         if is_new:
             start_log(db, ring, name=settings.service_name)
-        if not may_be_rolled_back:
-            watermark.require_reached(installation)
-    watermark.record(installation.changed_at)
-    database.watermark = watermark
+        record_location(settings, installation.id, service_of(db))
+    database.watermark = Watermark(settings, installation.id)
     _move_checkpoints_out(settings)
     blobs, outbound = open_blobs(settings, ring), open_outbound(settings)
-    return Resources(settings, database, blobs, ring, outbound, require_room, is_new)
+    return Resources(settings, database, blobs, ring, outbound, require_room, is_new, original)
 
 
 def _move_checkpoints_out(settings: Settings) -> None:

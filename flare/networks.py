@@ -2,7 +2,7 @@
 
 import socket
 from collections.abc import Callable, Iterable, Sequence
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
 
 from flare.errors import FlareError
 
@@ -14,6 +14,14 @@ Resolver = Callable[[str], Sequence[str]]
 
 class AddressError(FlareError):
     """The address is malformed, unknown or not allowed."""
+
+
+def parse_networks(text: str) -> Networks:
+    """Read the value of FLARE_ALLOWED_NETWORKS."""
+    try:
+        return tuple(ip_network(name) for name in text.replace(",", " ").split())
+    except ValueError as error:
+        raise FlareError(f"FLARE_ALLOWED_NETWORKS: {error}.") from error
 
 
 def system_resolver(host: str) -> list[str]:

@@ -10,6 +10,7 @@ from sqlalchemy import delete, select, text
 from flare.app.blobs import open_blobs
 from flare.app.database import Database, Db
 from flare.app.engines import APPLICATION
+from flare.app.installation.locations import known_locations
 from flare.app.installation.tables import Backup
 from flare.app.installation.watermark import installation_of
 from flare.app.log.tables import Head, ServiceKey
@@ -39,9 +40,8 @@ def key_file(settings: Settings, installation_id: str) -> Path:
     return _place_outside(settings, installation_id)
 
 
-def open_ring(db: Db, settings: Settings) -> KeyRing:
+def open_ring(db: Db, settings: Settings, file: Path) -> KeyRing:
     """Raise SealError unless the ring opens the data. Make one only where there is no data."""
-    file = settings.key_ring_file
     if not file.exists():
         if db.scalar(select(Head.size)) is None and not _holds_blobs(settings):
             return create_key_ring(file)
@@ -96,6 +96,7 @@ def rotate_ring(database: Database, settings: Settings) -> int:
     _require_alone(database, settings)
     with database.reading() as db:
         file = key_file(settings, installation_of(db).id)
+    _require_unshared(settings, file)
     ring = load_key_ring(file).rotated()
     replace_secret_file(file, ring.to_text().encode())
     count = open_blobs(settings, ring).reseal()
@@ -110,6 +111,7 @@ def rotate_ring(database: Database, settings: Settings) -> int:
 def retired_keys(database: Database, settings: Settings) -> Retired:
     """Raise FlareError if the service itself still needs one of them."""
     _require_alone(database, settings)
+    _require_unshared(settings, settings.key_ring_file)
     ring = load_key_ring(settings.key_ring_file)
     with database.reading() as db:
         columns = ServiceKey.sealed, Webhook.sealed_secret, Webhook.sealed_old_secret
@@ -149,6 +151,16 @@ def _require_alone(database: Database, settings: Settings) -> None:
     with database.reading() as db:
         if db.scalar(others, {"name": APPLICATION}):
             raise FlareError("A server or a worker is using the database. Stop them all first.")
+
+
+def _require_unshared(settings: Settings, file: Path) -> None:
+    """FLARE_ENCRYPTION_KEY_FILE may name one file for a data folder and for its copy."""
+    for known in known_locations(settings):
+        if known.key_file == str(file.resolve()) and known.is_another_folder(settings):
+            raise FlareError(
+                f"{file} is also the key of {known.folder}. Copy the file, and point "
+                "FLARE_ENCRYPTION_KEY_FILE at the copy. Or delete that folder, if it is not needed."
+            )
 
 
 def _holds_blobs(settings: Settings) -> bool:

@@ -8,8 +8,12 @@ from sqlalchemy.orm import Mapped, mapped_column
 from flare.app.records import Base, Position
 
 
+def new_installation_id() -> str:
+    return secrets.token_hex(16)
+
+
 class Installation(Base):
-    """One row. A restore makes a new installation of the same service."""
+    """One row. A restore or a copy makes a new installation of the same service."""
 
     __tablename__ = "installation"
 
@@ -22,7 +26,7 @@ class Installation(Base):
 
     @classmethod
     def new(cls, now: datetime) -> Self:
-        return cls(id=secrets.token_hex(16), changed_at=now)
+        return cls(id=new_installation_id(), changed_at=now)
 
 
 class Backup(Base):

@@ -29,8 +29,6 @@ from flare.app.version import software_version
 from flare.errors import FlareError
 from flare.files import write_atomically
 
-MANIFEST = "backup.json"
-
 
 class Manifest(BaseModel):
     format: Literal["flare-notary/backup/1"] = "flare-notary/backup/1"
@@ -46,6 +44,11 @@ class Manifest(BaseModel):
 
 def make_backup(resources: Resources, folder: Path) -> Manifest:
     """Save one moment of a service that may be running. The encryption key is left out."""
+    if folder.resolve().is_relative_to(resources.settings.data.resolve()):
+        raise FlareError(
+            f"{folder} lies inside the data folder, and would be lost with it. Name a folder "
+            "outside it."
+        )
     try:
         folder.mkdir(mode=0o700, parents=True)
     except FileExistsError as error:
@@ -98,7 +101,7 @@ def _fill(resources: Resources, saved: Settings) -> Manifest:
     )
     os.sync()
     content = manifest.model_dump_json(indent=2).encode()
-    write_atomically(saved.data / MANIFEST, content, secret=True)
+    write_atomically(saved.backup_manifest, content, secret=True)
     return manifest
 
 

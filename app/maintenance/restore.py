@@ -12,10 +12,12 @@ from sqlalchemy import delete, select
 
 from flare.app.database import Database, Db, known_revisions
 from flare.app.encryption.service import checked_ring, install_ring, key_file
-from flare.app.installation.watermark import Watermark
+from flare.app.installation.locations import database_address, watermarks_here
+from flare.app.installation.watermark import EARLIEST, TICK, Watermark, latest
 from flare.app.jobs import leases
 from flare.app.jobs.tables import JobKind, JobState
-from flare.app.maintenance.backup import MANIFEST, Manifest, file_sha256
+from flare.app.log.service import service_of
+from flare.app.maintenance.backup import Manifest, file_sha256
 from flare.app.maintenance.copying import copy_blobs, copy_rows
 from flare.app.maintenance.recovery import Recovery, withdraw_uncertain
 from flare.app.sealing import KeyRing
@@ -33,11 +35,11 @@ def restore_backup(
     """The rows come last, in one transaction, so one that is cut short can be run again.
 
     `key` is copied to the new installation's place for it. `unchanged` says that the source never
-    ran after the backup, so that nothing need be withdrawn.
+    ran after the backup, so that nothing need be withdrawn. The source is then marked as moved.
     """
-    manifest = _read_manifest(folder)
-    prepare_state(settings)
     saved = load_settings(folder, **SELF_CONTAINED)
+    manifest = _read_manifest(saved)
+    prepare_state(settings)
     saved_blobs = LocalStore(saved.blob_folder, mkdir=True)
     paths = list(paths_in(saved_blobs))
     if file_sha256(saved.database_file) != manifest.database_sha256:
@@ -60,7 +62,10 @@ def restore_backup(
             source.migrate()
             with source.writing() as db:
                 ring = _find_ring(db, settings, key)
-                installation = _new_installation(db, settings, unchanged=unchanged)
+                old = db.scalar(select(Installation)) or _first_release_source(manifest)
+                if unchanged:
+                    _require_unchanged(old, settings)
+                installation = _new_installation(db, settings, old)
                 _free_jobs(db)
                 recovery = None if unchanged else withdraw_uncertain(db, ring)
             install_ring(ring, key_file(settings, installation.id))
@@ -71,15 +76,19 @@ def restore_backup(
                 _require_no_log(db, settings)
                 db.execute(delete(Installation))
                 copy_rows(rows, db)
+    if unchanged:
+        moved_to = database_address(settings)
+        Watermark(settings, old.id).record(installation.changed_at, moved_to=moved_to)
     return manifest, recovery
 
 
-def _read_manifest(folder: Path) -> Manifest:
+def _read_manifest(saved: Settings) -> Manifest:
     try:
-        return Manifest.model_validate_json((folder / MANIFEST).read_bytes())
+        return Manifest.model_validate_json(saved.backup_manifest.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValidationError) as error:
         raise FlareError(
-            f"{folder} is not a finished backup: its {MANIFEST} is missing or unreadable."
+            f"{saved.data} is not a finished backup: its {saved.backup_manifest.name} is missing "
+            "or unreadable."
         ) from error
 
 
@@ -114,16 +123,31 @@ def _find_ring(db: Db, settings: Settings, key: Path | None) -> KeyRing:
     )
 
 
-def _new_installation(db: Db, settings: Settings, *, unchanged: bool) -> Installation:
+def _first_release_source(manifest: Manifest) -> Installation:
+    """Its backups name no installation, so the database's digest stands for one."""
+    return Installation(id=manifest.database_sha256[:32], changed_at=EARLIEST)
+
+
+def _require_unchanged(old: Installation, settings: Settings) -> None:
+    watermark = Watermark(settings, old.id)
+    if not watermark.is_ahead_of(old):
+        return
+    if moved_to := watermark.moved_to():
+        raise FlareError(
+            f"The service was already moved to {moved_to}, and may have changed there. Make a new "
+            "backup of that one, or leave out --unchanged."
+        )
+    raise FlareError(
+        "The service changed after this backup. Make a new one, or leave out --unchanged."
+    )
+
+
+def _new_installation(db: Db, settings: Settings, old: Installation) -> Installation:
     """With a key file and a watermark of its own, a trial restore cannot disturb its source."""
-    new = Installation.new(db.now)
-    if old := db.scalar(select(Installation)):
-        if unchanged and Watermark(settings, old.id).is_ahead_of(old):
-            raise FlareError(
-                "The service changed after this backup. Make a new one, or leave out --unchanged."
-            )
-        new.rotated_at = old.rotated_at
-        db.delete(old)
+    replaced = latest(watermarks_here(settings, service_of(db)))
+    new = Installation.new(max(db.now, old.changed_at + TICK, replaced))
+    new.rotated_at = old.rotated_at
+    db.execute(delete(Installation))
     db.add(new)
     return new
 

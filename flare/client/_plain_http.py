@@ -2,12 +2,11 @@
 
 import os
 from contextlib import suppress
-from ipaddress import ip_address, ip_network
+from ipaddress import ip_address
 
 import httpx
 
-from flare.errors import FlareError
-from flare.networks import check_plain_http, system_resolver
+from flare.networks import check_plain_http, parse_networks, system_resolver
 
 
 class PlainHttp(httpx.HTTPTransport):
@@ -16,11 +15,7 @@ class PlainHttp(httpx.HTTPTransport):
     def __init__(self, server: httpx.URL) -> None:
         super().__init__(trust_env=False)
         self._host = server.raw_host.decode()
-        names = os.environ.get("FLARE_ALLOWED_NETWORKS", "").replace(",", " ").split()
-        try:
-            self._allowed = [ip_network(name) for name in names]
-        except ValueError as error:
-            raise FlareError(f"FLARE_ALLOWED_NETWORKS: {error}.") from error
+        self._allowed = parse_networks(os.environ.get("FLARE_ALLOWED_NETWORKS", ""))
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         try:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from flare.cli.terminal import warn
 from flare.errors import FlareError
 
 if TYPE_CHECKING:
@@ -40,10 +41,17 @@ def opened(
     from flare.app.database import known_revisions
     from flare.app.errors import ConflictError
     from flare.app.settings import load_settings
-    from flare.app.startup import naming_the_database, open_database, open_resources, sole_server
+    from flare.app.startup import (
+        naming_the_database,
+        open_database,
+        open_resources,
+        prepare_folder,
+        sole_server,
+    )
     from flare.app.stores import naming_the_store
 
     settings = load_settings(data) if may_be_new else existing_settings(data)
+    prepare_folder(settings)
     with naming_the_database(settings), naming_the_store(settings), ExitStack() as stack:
         sets_up, is_old = False, False
         if settings.database_url is None:
@@ -56,8 +64,21 @@ def opened(
                 old.migrate()
         if alone:
             stack.enter_context(sole_server(settings))
-        yield stack.enter_context(
+        resources = stack.enter_context(
             open_resources(settings, sets_up=sets_up, may_be_rolled_back=may_be_rolled_back)
+        )
+        warn_of_copy(resources)
+        yield resources
+
+
+def warn_of_copy(resources: "Resources") -> None:
+    if original := resources.copied_from:
+        settings = resources.settings
+        warn(
+            f"{settings.data} is a copy of {original}. From now on it is an installation of its "
+            f"own, with the encryption key {settings.key_ring_file}. Both sign as the same "
+            "service, so let users reach only one of them.",
+            "yellow",
         )
 
 

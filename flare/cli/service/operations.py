@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from flare.cli.options import Json
-from flare.cli.service.folder import DEFAULT_DATA, Data, key_advice, key_place, opened
+from flare.cli.service.folder import DEFAULT_DATA, Data, key_advice, key_place, opened, warn_of_copy
 from flare.cli.terminal import json_line, say, warn
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ def migrate(data: Data = DEFAULT_DATA) -> None:
 
     settings = load_settings(data)
     with open_resources(settings, sets_up=True) as resources:
+        warn_of_copy(resources)
         require_blobs(resources)
         say(f"The database is at revision {resources.database.revision()}.")
     say(key_advice(resources) or key_place(resources.settings.key_ring_file))
@@ -57,7 +58,7 @@ def restore(
         typer.Option(
             "--unchanged",
             help="The source was stopped before the backup and never ran again, as in a move. "
-            "Nothing is revoked or put on hold.",
+            "Nothing is revoked or put on hold, and the source no longer starts on this machine.",
         ),
     ] = False,
     data: Data = DEFAULT_DATA,
@@ -75,6 +76,8 @@ def restore(
         say(key_place(resources.settings.key_ring_file))
     if recovery:
         _show_recovery(recovery, data)
+    else:
+        say("The service now lives here. Never start its source again: the log would fork.")
     doctor(data)
 
 
@@ -103,17 +106,20 @@ def _show_recovery(done: "Recovery", data: Path) -> None:
         f"API keys revoked: {done.api_keys}. See the accounts with `flare keys list {folder}`, and "
         f"give each a new key with `flare keys create {folder} --account ID --role ROLE --name "
         "NAME`. Leave out those that you had shut out.",
-        f"Owners' signing keys revoked: {done.signing_keys}. Each owner adds a new one.",
+        f"Owners' signing keys revoked: {done.signing_keys}. Each owner runs "
+        "`flare signing-keys add`.",
         "The service's signing key is replaced and revoked. Publish the new one, from "
-        "`flare log key`. Earlier evidence still verifies.",
+        "`flare log key`. A bundle that was exported earlier verifies with the key that it was "
+        "exported with, and not with the new one. For that, export it again.",
         f"Invitations voided: {done.invitations}. Judges invite again.",
         f"Webhooks paused: {done.webhooks}. Each resumes when its owner rotates its secret.",
         f"Policies on hold: {done.policies}. Suspects on hold: {done.suspects}. Their owners "
-        "confirm or erase each.",
+        "keep each with `flare policies confirm ID` or `flare suspects confirm ID`, or erase it.",
         f"Verifications and reports cancelled: {done.jobs}. Ask for them again.",
         f"Fingerprint sets marked as exposed: {done.sets}. Fresh ones are made when needed.",
         f"The log kept {done.log_size} entries, and /v1/log shows the restore. Later "
-        "registrations, rulings and changes to cases and pools must be made again.",
+        "registrations, rulings and changes to cases and pools must be made again. "
+        "`flare log audit` tells each owner which registrations were lost.",
     ):
         say(f"- {line}")
 

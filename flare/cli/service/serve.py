@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from flare.cli.service.connection import DEFAULT_PORT
-from flare.cli.service.folder import key_advice
+from flare.cli.service.folder import key_advice, warn_of_copy
 from flare.cli.terminal import say
 
 
@@ -29,6 +29,7 @@ def serve(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), serving(load_settings(data), host=host, port=port) as service:
         say(f"Serving {data} at {service.url}")
+        warn_of_copy(service.resources)
         if advice := key_advice(service.resources):
             say(advice)
         while True:

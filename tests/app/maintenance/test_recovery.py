@@ -104,7 +104,8 @@ def test_owner_goes_on_after_a_restore_only_by_confirming(old, source, restored)
             http.headers["Authorization"] = f"Bearer {secret}"
             assert_problem(http.get(transcript), 409, "on hold")
             for path in f"policies/{fingerprints.policy_id}", f"suspects/{earlier.suspect_id}":
-                assert_problem(http.post("/v1/verifications", json=claim), 409, f"{path}/confirm")
+                command = f"`flare {path.replace('/', ' confirm ')}`"
+                assert_problem(http.post("/v1/verifications", json=claim), 409, command)
                 assert http.post(f"/v1/{path}/confirm").status_code == 200
             assert http.get(transcript).status_code == 200
 
