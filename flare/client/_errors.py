@@ -1,6 +1,7 @@
+from collections.abc import Sequence
 from pathlib import Path
 
-from flare.client.types import Job, Problem
+from flare.client.types import Job, LostRegistration, Problem, Restore
 from flare.errors import FlareError
 
 
@@ -27,11 +28,20 @@ class UnreachableError(FlareError):
 
 
 class AuditError(FlareError):
-    """The log is not what its service signed. `state` still holds the last audit that passed."""
+    """The log is not what its service signed. `state` still holds the last audit that passed.
 
-    def __init__(self, cause: str, state: Path) -> None:
+    Where `restores` of the service explain the whole difference, `lost` has what they cost you.
+    """
+
+    def __init__(
+        self,
+        cause: str,
+        state: Path,
+        restores: Sequence[Restore] = (),
+        lost: Sequence[LostRegistration] = (),
+    ) -> None:
         super().__init__(cause)
-        self.state = state
+        self.state, self.restores, self.lost = state, list(restores), list(lost)
 
 
 class NoSigningKeyError(FlareError):

@@ -75,6 +75,13 @@ class Home:
         for file in sorted(self._receipt_folder(service).glob("*.json")):
             yield file, KeptReceipt.from_bytes(read_file(file))
 
+    def set_aside_receipt(self, file: Path) -> Path:
+        """For a registration that the service lost. Audits no longer look for it."""
+        target = file.parent / "lost" / file.name
+        self._write(target, read_file(file))
+        file.unlink()
+        return target
+
     def _key_folder(self, service: str, owner: str) -> Path:
         return self.root / "keys" / _name(f"{service}\n{owner}")
 

@@ -58,7 +58,7 @@ class Policy(Upload):
     job: Job
 
 
-class Suspect(Upload):
+class SuspectRecord(Upload):
     endpoint: Json | None
     digest: str | None
     format: str | None
@@ -243,12 +243,24 @@ class NewApiKey(ApiKey):
     secret: str
 
 
+class Restore(TypedDict):
+    time: str
+    size: int
+
+
+class LostRegistration(TypedDict):
+    policy_sha256: str
+    made_by: str
+    time: str
+    receipt_file: str
+
+
 class Log(TypedDict):
     service: str
     size: int
     public_key: str
     verifier_key: str
-    restores: list[Json]
+    restores: list[Restore]
 
 
 class LogAudit(TypedDict):
@@ -258,3 +270,7 @@ class LogAudit(TypedDict):
     key_id: str
     receipts: int
     state: str
+    lost: list[LostRegistration]
+    """With `accept_restore`, the registrations to make again."""
+    set_aside: list[str]
+    """With `accept_restore`, where the earlier audit and the lost receipts now are."""

@@ -3,7 +3,7 @@ from collections.abc import Iterator, Mapping
 from flare.client._session import Session
 from flare.client._transport import segment
 from flare.client._uploads import Settings, UploadTask, task_query, upload
-from flare.client.types import Suspect
+from flare.client.types import SuspectRecord
 from flare.progress import Progress, silent
 
 
@@ -18,7 +18,7 @@ class Suspects(Session):
         read: Settings = None,
         name: str | None = None,
         progress: Progress = silent,
-    ) -> Suspect:
+    ) -> SuspectRecord:
         """For `env`, or for the task of your policy `policy_id`."""
         stored = self._get("/policies", policy_id)["profile"] if policy_id else None
         data, query = upload(file, UploadTask(env, profile, stored_profile=stored), read, name)
@@ -35,7 +35,7 @@ class Suspects(Session):
         name: str | None = None,
         credentials: Mapping[str, str] | None = None,
         settings: Settings = None,
-    ) -> Suspect:
+    ) -> SuspectRecord:
         """`credentials` are headers. `settings` are the endpoint's, such as `protocol`."""
         body = {
             **task_query(env, profile),
@@ -46,16 +46,16 @@ class Suspects(Session):
         }
         return self._transport.send("POST", "/suspects/remote", body=body)
 
-    def get_suspect(self, suspect_id: str) -> Suspect:
+    def get_suspect(self, suspect_id: str) -> SuspectRecord:
         return self._get("/suspects", suspect_id)
 
-    def list_suspects(self) -> Iterator[Suspect]:
+    def list_suspects(self) -> Iterator[SuspectRecord]:
         return self._transport.pages("/suspects")
 
     def erase_suspect(self, suspect_id: str) -> None:
         """Delete its file or credentials for good. Findings and their evidence stay."""
         self._transport.send("DELETE", f"/suspects/{segment(suspect_id)}")
 
-    def confirm_suspect(self, suspect_id: str) -> Suspect:
+    def confirm_suspect(self, suspect_id: str) -> SuspectRecord:
         """Keep one that a restore of the service put on hold."""
         return self._transport.send("POST", f"/suspects/{segment(suspect_id)}/confirm")
