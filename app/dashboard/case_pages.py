@@ -20,6 +20,7 @@ from flare.app.http.schemas import Id
 from flare.app.jobs.tables import ACTIVE_STATES
 from flare.app.log.service import service_of
 from flare.app.verifications.evidence import export_bundle
+from flare.app.verifications.service import policies_in
 from flare.errors import FlareError
 
 router = APIRouter(prefix="/cases")
@@ -66,7 +67,7 @@ def report_page(page_request: CheckedRequest, case_id: Id) -> Response:
         latest = {t.direction: t for t in case.verifications if t.verification.finding}
         return page_request.page(
             "case/report.html",
-            **_record(row, case),
+            **_record(db, row, case),
             trials=[latest[direction] for direction in Direction if direction in latest],
             service=service_of(db),
             now=db.now,
@@ -113,7 +114,7 @@ def show_case(
             "case/page.html",
             refusal=refusal,
             **common,
-            **_record(row, case),
+            **_record(db, row, case),
             trial=_chosen(case.verifications, shown),
             running=_running(case.verifications),
             sets=own_sets(db, account) if is_accused else [],
@@ -126,9 +127,11 @@ def show_case(
         )
 
 
-def _record(row: Case, case: CaseOut) -> dict[str, Any]:
+def _record(db: Db, row: Case, case: CaseOut) -> dict[str, Any]:
     sample_frames = {
-        trial.verification_id: trial.verification.sample_frames for trial in row.trials
+        trial.verification_id: trial.verification.sample_frames
+        for trial in row.trials
+        if not any(policy.held_at for policy in policies_in(db, trial.verification))
     }
     return {"case": case, "sample_frames": sample_frames, "timeline": timeline(case)}
 

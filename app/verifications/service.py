@@ -86,9 +86,15 @@ def get_transcript_sha256(db: Db, verification_id: str, *, account_id: str) -> s
     found = get_finished_verification(db, verification_id, account_id=account_id)
     if found.transcript_sha256 is None:
         raise ConflictError("The transcript has been erased, with a policy that it concerns.")
-    for policy_id in filter(None, (found.fingerprints.policy_id, found.suspect.policy_id)):
-        require_not_held(get_row(db, PolicyRow, policy_id))
+    for policy in policies_in(db, found):
+        require_not_held(policy)
     return found.transcript_sha256
+
+
+def policies_in(db: Db, verification: Verification) -> list[PolicyRow]:
+    """Those whose erasure takes its transcript and its sample frames along."""
+    ids = verification.fingerprints.policy_id, verification.suspect.policy_id
+    return [get_row(db, PolicyRow, policy_id) for policy_id in ids if policy_id]
 
 
 def require_finished(verification: Verification) -> Verification:

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from flare.app.tables import BrowserSession
+from flare.app.tables import BrowserSession, PolicyRow, Verification
 from flare.client import Client
 from tests.app.court import AWKWARD
 from tests.app.dashboard.browsing import Visitor
@@ -129,3 +129,25 @@ def test_users_text_stays_text_on_every_page(service, court):
         for path in f"verifications/{verification['id']}/bundle", f"rulings/{ruling['id']}":
             named = browser.get(f"{case}/{path}").headers["Content-Disposition"]
             assert re.fullmatch(r'attachment; filename="[\w-]+\.json"', named)
+
+
+@pytest.mark.parametrize("side", ["ours", "theirs"])
+def test_sample_frames_are_hidden_while_either_policy_is_on_hold(service, court, side):
+    case_id, policy_id = court.open(), getattr(court, side)["policy_id"]
+    court.accused.client.counter_claim(case_id, court.theirs["id"], "Ours came first.")
+    shown = court.verify(case_id, "counter_claim")["verifications"][0]["verification"]["id"]
+
+    def shows_frames(*, is_held):
+        with service.resources.database.writing() as db:
+            db.get(Verification, shown).sample_frames = [
+                {"png": "AFRAME", "owner": 0, "suspect": 0}
+            ]
+            db.get(PolicyRow, policy_id).held_at = db.now if is_held else None
+        with Visitor(service, court.judge) as browser:
+            pages = (
+                browser.get(f"/cases/{case_id}?shown={shown}"),
+                browser.get(f"/cases/{case_id}/report"),
+            )
+        return ["AFRAME" in page.text for page in pages]
+
+    assert [shows_frames(is_held=True), shows_frames(is_held=False)] == [[False] * 2, [True] * 2]
