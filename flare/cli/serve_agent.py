@@ -1,6 +1,5 @@
 """`flare serve-agent`: letting a policy be tested without handing it over."""
 
-import os
 import re
 import signal
 import time
@@ -18,6 +17,7 @@ from flare.cli.options import (
     Read,
     Seed,
 )
+from flare.cli.service.credentials import read_agent_token
 from flare.cli.terminal import say, warn
 from flare.core.envs.catalog import resolve_profile
 from flare.errors import FlareError
@@ -71,7 +71,7 @@ def serve_agent(
         raise FlareError("--profile needs --env.")
     if env is not None and actions:
         raise FlareError("Give --env or --actions, not both.")
-    token = _token_in(token_file) if token_file else os.environ.get("FLARE_AGENT_TOKEN", "").strip()
+    token = read_agent_token(token_file)
     if not token and not _is_loopback(host):
         raise FlareError(
             f"On --host {host!r}, anyone who can reach this machine could query the policy. "
@@ -87,16 +87,6 @@ def serve_agent(
         say(f"Serving {file} at {url_of(host, listener)}/v2/models/{name}")
         while True:
             time.sleep(1)
-
-
-def _token_in(file: Path) -> str:
-    try:
-        token = file.read_text("utf-8-sig", errors="replace").strip()
-    except OSError as error:
-        raise FlareError(f"Cannot read {file}: {error.strerror}.") from error
-    if not re.fullmatch(r"[ -~]+", token):
-        raise FlareError(f"{file} must hold the token alone, as one line of ASCII.")
-    return token
 
 
 def _is_loopback(host: str) -> bool:

@@ -121,6 +121,10 @@ def test_the_token_comes_from_the_environment_or_a_file(serve, file, tmp_path, m
     assert admitted() == [False, True, False]
     assert admitted("--token-file", token) == [False, False, True]
     assert serve(file, "--token", "seen")[1].exit_code == 2
-    token.write_text("\n")
-    with pytest.raises(FlareError, match="must hold the token"):
-        serve(file, "--token-file", token)
+    for text, words in ("\n", "is empty"), ("two\nlines", "one line of ASCII"), ("é", "ASCII"):
+        token.write_text(text)
+        with pytest.raises(FlareError, match=words):
+            serve(file, "--token-file", token)
+    with pytest.raises(FlareError, match="--token-file names") as caught:
+        serve(file, "--token-file", "hunter2")
+    assert "hunter2" not in str(caught.value)

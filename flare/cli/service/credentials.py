@@ -4,6 +4,7 @@ No message quotes what an option was given: it may be the secret itself, put the
 """
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -16,6 +17,17 @@ def read_api_key(file: str | None) -> str | None:
     if file is None:
         return os.environ.get("FLARE_API_KEY")
     return _read(Path(file), "--api-key-file")
+
+
+def read_agent_token(file: Path | None) -> str:
+    """What `flare serve-agent` wants from its callers. Empty if there is none."""
+    if file is None:
+        return os.environ.get("FLARE_AGENT_TOKEN", "").strip()
+    if not re.fullmatch(r"[ -~]+", token := _read(file, "--token-file")):
+        raise FlareError(
+            "The file that --token-file names must hold the token alone, as one line of ASCII."
+        )
+    return token
 
 
 def read_invitation(file: Path | None) -> str:
