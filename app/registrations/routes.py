@@ -50,7 +50,7 @@ def list_registrations(caller: Caller, paging: Paging, shared: Shared) -> Page[R
 def draft_registration(owner: Owner, set_id: Id, key_id: Sha256, shared: Shared) -> ExactJson:
     """The bytes to sign in order to register a set that the service made."""
     with shared.database.reading() as db:
-        return ExactJson(service.draft(db, set_id, owner=owner, key=key_id).payload())
+        return ExactJson(service.statement_for(db, set_id, owner=owner, key=key_id).payload())
 
 
 @router.get("/{registration_id}")

@@ -33,7 +33,7 @@ from flare.formats.profile import RECORDED, Profile
 from flare.formats.results import Method, SetSummary
 
 
-def draft(db: Db, set_id: str, *, owner: Account, key: str) -> Registration:
+def statement_for(db: Db, set_id: str, *, owner: Account, key: str) -> Registration:
     """What the owner must sign for a set that the service made."""
     fingerprints = get_finished_set(db, set_id, account_id=owner.id)
     if fingerprints.commitment is None:
@@ -67,7 +67,7 @@ def register(db: Db, ring: KeyRing, envelope: Envelope, *, owner: Account) -> Re
         if earlier:
             raise ConflictError(f"That commitment is registered already, as {earlier.id}.")
         if ours:
-            _require_same(statement, draft(db, ours.id, owner=owner, key=statement.key))
+            _require_same(statement, statement_for(db, ours.id, owner=owner, key=statement.key))
         else:
             _require_revealable(statement)
         return envelope

@@ -1,5 +1,7 @@
 """A finding, laid out for a person."""
 
+from collections.abc import Mapping
+
 from flare.cli.terminal import say, show_fields, show_table
 from flare.formats.results import ErrorFigures, Finding, Verdict
 
@@ -10,9 +12,11 @@ _STYLES = {
 }
 
 
-def show_finding(finding: Finding, *, suspect: str) -> None:
+def show_finding(
+    finding: Finding, *, suspect: str, above: Mapping[str, object] | None = None
+) -> None:
     show_fields(
-        {"Suspect": suspect, "Verdict": finding.verdict, "Reason": finding.reason},
+        {**(above or {}), "Suspect": suspect, "Verdict": finding.verdict, "Reason": finding.reason},
         styles={"Verdict": _STYLES[finding.verdict]},
     )
     rows = [

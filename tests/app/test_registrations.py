@@ -149,16 +149,16 @@ def test_services_set_counts_only_under_its_own_statement(claim, refused):
     refused(lambda: accuser.http.post("/v1/verifications", json=wanted), "not registered", 409)
     query = {"set_id": made["id"], "key_id": key_id(signatory.key)}
     payload = accuser.http.get("/v1/registrations/statement", params=query).content
-    draft = Registration.read(Envelope(payload=payload, signatures=()))
-    assert draft.policy.file == objects["policies"]["file_sha256"]
+    statement = Registration.read(Envelope(payload=payload, signatures=()))
+    assert statement.policy.file == objects["policies"]["file_sha256"]
     for field, value in {
-        "policy": PolicyDigests(file="0" * 64, weights=draft.policy.weights),
+        "policy": PolicyDigests(file="0" * 64, weights=statement.policy.weights),
         "settings": {},
         "made_by": "owner",
     }.items():
-        spoiled = draft.model_copy(update={field: value}).sign(signatory.key)
+        spoiled = statement.model_copy(update={field: value}).sign(signatory.key)
         refused(lambda spoiled=spoiled: signatory.post("registrations", spoiled), field)
-    registration = signatory.post("registrations", draft.sign(signatory.key)).json()
+    registration = signatory.post("registrations", statement.sign(signatory.key)).json()
     assert accuser.client.get_set(made["id"])["registration_id"] == registration["id"]
 
 

@@ -77,11 +77,11 @@ def test_convert_refuses_a_bad_target(write, tmp_path, out, cause):
 def test_gif_shows_the_agent_moving(write, tmp_path):
     file, gif = write("a.pt", saved(balancer((0.0, 0.0, 1.0, 0.0)))), tmp_path / "play.gif"
     run(inspect, file, "--env", "cartpole", "--episodes", 1, "--gif", gif)
-    with Image.open(gif) as film:
-        first = np.array(film.convert("RGB"))
-        film.seek(film.n_frames - 1)
-        assert film.n_frames > 5
-        assert (first != np.array(film.convert("RGB"))).any()
+    with Image.open(gif) as animation:
+        first = np.array(animation.convert("RGB"))
+        animation.seek(animation.n_frames - 1)
+        assert animation.n_frames > 5
+        assert (first != np.array(animation.convert("RGB"))).any()
 
 
 def mean_return(file, *words):

@@ -35,7 +35,7 @@ class _Target(StrEnum):
     COUNTER_CLAIM = "counter_claim"
 
 
-class _Outcome(StrEnum):
+class RulingOutcome(StrEnum):
     UPHELD = "upheld"
     DISMISSED = "dismissed"
     COUNTER_CLAIM_UPHELD = "counter_claim_upheld"
@@ -177,7 +177,7 @@ def verify(
 def rule(
     client: Client,
     case_id: str,
-    outcome: _Outcome,
+    outcome: RulingOutcome,
     reasons: Annotated[str, typer.Option()],
     as_json: Json = False,
 ) -> None:

@@ -111,9 +111,11 @@ def key_state(key: Record) -> str:
 
 
 def show_verification(verification: Record, *, suspect: str) -> None:
-    show_fields({"Verification": verification["id"], **_unfinished(verification["job"])})
+    fields = {"Verification": verification["id"], **_unfinished(verification["job"])}
     if verification["finding"]:
-        show_finding(Finding.model_validate(verification["finding"]), suspect=suspect)
+        show_finding(Finding.model_validate(verification["finding"]), suspect=suspect, above=fields)
+    else:
+        show_fields(fields)
 
 
 def _file_fields(file: Record) -> dict[str, Any]:

@@ -78,8 +78,8 @@ def test_name_cannot_forge_a_verdict(service, claim):
     verification = owner.verify(objects["fingerprint-sets"], suspect)
     shown = flare("verifications", "show", verification["id"], service=service, party=owner)
     assert shown.splitlines()[1:3] == [
-        r"Suspect  x\nVerdict  no_match\nx: no_match",
-        "Verdict  match",
+        r"Suspect       x\nVerdict  no_match\nx: no_match",
+        "Verdict       match",
     ]
 
 

@@ -38,10 +38,10 @@ def test_dispute_by_command_line(service, party, tmp_path):
         judge("cases", "first-seen", case, "2020-02-02", "--basis", "A release.")
         judge("cases", "verify", case, "--target", "counter_claim")
         shown = judge("cases", "verify", case)
-        assert "\nSuspect  suspect\nVerdict  match\n" in shown
+        assert "\nSuspect       suspect\nVerdict       match\n" in shown
         assert "\n  | Verdict  no_match" in shown
         test = next(people[2].client.list_verifications())
-        assert "\nVerdict  match\n" in judge("verifications", "show", test["id"])
+        assert "\nVerdict       match\n" in judge("verifications", "show", test["id"])
         assert "after the suspect was first seen" in shown
         assert "\x1b[2J" not in shown
         judge("cases", "rule", case, "upheld", "--reasons", "A copy.")
