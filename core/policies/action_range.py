@@ -13,7 +13,7 @@ from flare.formats.refusal import damaged
 
 ONNX_PRODUCER, ONNX_RANGE_KEY = "flare-notary", "flare_action_range"
 """An ONNX file of ours has discrete actions unless its metadata gives a range."""
-_KEEP_VALUES = ("Cast", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_KEEP_VALUES = ("Cast", "Flatten", "Identity", "Reshape", "RoundToBytes", "Squeeze", "Unsqueeze")
 
 
 class StoredRange(BaseModel):
@@ -56,7 +56,8 @@ def with_clipping(graph: Graph) -> Graph:
         return graph
     builder = Builder.after(graph)
     if actions.is_bounded and len({*zip(actions.low, actions.high, strict=True)}) == 1:
-        if output_limits(graph) != (actions.low[0], actions.high[0]):
+        may_overshoot = any(node.op == "RoundToBytes" for node in graph.nodes)
+        if may_overshoot or output_limits(graph) != (actions.low[0], actions.high[0]):
             builder.add("Clip", min=actions.low[0], max=actions.high[0])
     elif np.isfinite([actions.low, actions.high]).any():
         builder.add("Max", {"low": np.nan_to_num(np.array(actions.low, np.float32))})

@@ -1,6 +1,6 @@
 """A network as data. Every reader gives one, and every later step takes one.
 
-Operators have ONNX's names and meanings, and come from the allow-list in `operators.py`.
+Operators come from the allow-list in `operators.py`. All but `RoundToBytes` are ONNX's own.
 """
 
 import hashlib

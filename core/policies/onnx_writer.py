@@ -84,6 +84,8 @@ class _Writer:
             # ONNX has it only from opset 24.
             steep = self._emit("Mul", [inputs[0], self._constant(call.options["alpha"], real=True)])
             self._emit("Mul", [inputs[0], self._emit("Sigmoid", [steep])], output)
+        elif node.op == "RoundToBytes":
+            self._round_to_bytes(node, inputs, output, call.options["axis"])
         elif node.op == "Dropout":
             self._emit("Identity", inputs[:1], output)
         elif node.op == "Cast":
@@ -97,6 +99,18 @@ class _Writer:
                 is_real = setting in _REAL_SETTINGS
                 inputs.append("" if value is None else self._constant(value, real=is_real))
             self._emit(node.op, inputs, output, **attributes)
+
+    def _round_to_bytes(self, node: Node, inputs: list[str], output: str, axis: int) -> None:
+        if len(inputs) < 3:
+            coded = [f"{output}.{part}" for part in ("bytes", "scale", "zero")]
+            self.nodes.append(helper.make_node("DynamicQuantizeLinear", inputs[:1], coded))
+            self._emit("DequantizeLinear", coded, output)
+            return
+        zero = self.tracer.value(node.inputs[2]).byte().numpy()
+        self.tensors.append(numpy_helper.from_array(zero, f"{output}.zero"))
+        coding = [inputs[1], f"{output}.zero"]
+        levels = self._emit("QuantizeLinear", [inputs[0], *coding], axis=axis)
+        self._emit("DequantizeLinear", [levels, *coding], output, axis=axis)
 
     def _name(self, name: str) -> str:
         return self._names.setdefault(name, f"value{len(self._names)}")

@@ -111,7 +111,13 @@ OPERATORS = {
     "Ceil": _pointwise(rounding(torch.ceil)),
     "Floor": _pointwise(rounding(torch.floor)),
     "Round": _pointwise(rounding(torch.round)),
-    "DequantizeLinear": Operator(pointwise.dequantize, OperatorKind.ALONG),
+    "DequantizeLinear": Operator(
+        pointwise.dequantize, OperatorKind.ALONG, pointwise.quantization_cost
+    ),
+    # ONNX writes this as two operators, with bytes between them.
+    "RoundToBytes": Operator(
+        pointwise.round_to_bytes, OperatorKind.ALONG, pointwise.quantization_cost
+    ),
     "And": _pointwise(binary(torch.logical_and)),
     "Or": _pointwise(binary(torch.logical_or)),
     "Equal": _pointwise(binary(torch.eq)),

@@ -54,7 +54,7 @@ def unsupported_operator(op: str) -> RefusalError:
         return RefusalError(f"uses the operator {quoted(op)}, so it is recurrent. {ACTS_ALONE}")
     return RefusalError(
         f"uses the operator {quoted(op)}, which is not supported. Export a plain feed-forward "
-        "policy that ends in its actions or their scores, unquantised and in evaluation mode."
+        "policy that ends in its actions or their scores, in evaluation mode."
     )
 
 

@@ -45,8 +45,29 @@ def dequantize(
     block_size: Literal[0] = 0,
 ) -> Tensor:
     """`scale` and `zero` are one number, or one for each index of `axis`."""
-    shape = (-1, *(1,) * (x.ndim - 1 - axis % x.ndim)) if scale.numel() > 1 else ()
-    return (x if zero is None else x - zero.reshape(shape)) * scale.reshape(shape)
+    return (x if zero is None else x - _along(zero, x, axis)) * _along(scale, x, axis)
+
+
+def round_to_bytes(
+    x: Tensor, scale: Tensor | None = None, zero: Tensor | None = None, *, axis: int = 0
+) -> Tensor:
+    """QuantizeLinear to uint8 and back. Without a scale, DynamicQuantizeLinear and back.
+
+    That takes its range from all of `x`, and its `axis` of 0 keeps it from seeing a batch.
+    """
+    if scale is None or zero is None:
+        if axis:
+            raise ValueError("a dynamic range has no axis")
+        low, high = x.detach().amin().clamp(max=0), x.detach().amax().clamp(min=0)
+        scale = torch.where(high > low, (high - low) / 255, 1)
+        zero = torch.round(-low / scale)
+    scale, zero = _along(scale, x, axis), _along(zero, x, axis)
+    return ((rounding(torch.round)(x / scale) + zero).clamp(0, 255) - zero) * scale
+
+
+def _along(values: Tensor, x: Tensor, axis: int) -> Tensor:
+    shape = (-1, *(1,) * (x.ndim - 1 - axis % x.ndim)) if values.numel() > 1 else ()
+    return values.reshape(shape)
 
 
 def cast(
@@ -110,6 +131,10 @@ def swish(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 def hard_sigmoid(x: Tensor, *, alpha: float = 0.2, beta: float = 0.5) -> Tensor:
     return (alpha * x + beta).clamp(0, 1)
+
+
+def quantization_cost(x: Tensor, *settings: Tensor, axis: int, **_: Any) -> Cost:
+    return broadcast_cost(x, *(_along(values, x, axis) for values in settings))
 
 
 def broadcast_cost(*operands: Tensor, **_: Any) -> Cost:

@@ -8,6 +8,7 @@ from flare.core.policies.onnx_reader.external import ExternalData
 from flare.core.policies.onnx_reader.lowering import Lowering
 from flare.core.policies.onnx_reader.outputs import Outputs
 from flare.core.policies.onnx_reader.parsing import parse
+from flare.core.policies.onnx_reader.quantized import dequantized
 from flare.core.policies.orientation import with_channels_first
 from flare.core.policies.saved.unpacking import SideFiles
 from flare.core.policies.tracing import checked
@@ -23,7 +24,7 @@ def read_onnx(
 
     `head` names the output that acts, if the user has said. Raises RefusalError.
     """
-    model = parse(data, ExternalData(side_files))
+    model = dequantized(parse(data, ExternalData(side_files)))
     lowering = Lowering(model)
     outputs = Outputs(model, lowering, head)
     kind = outputs.stated_kind()

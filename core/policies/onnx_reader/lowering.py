@@ -1,7 +1,5 @@
 """Rewrites an exporter's nodes as the operators that a graph may hold, and traces them."""
 
-from itertools import count
-
 import torch
 from torch import Tensor
 
@@ -24,8 +22,7 @@ class Lowering:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._waiting = list(model.nodes)
-        taken = {model.input, *model.tensors, *(name for n in model.nodes for name in n.outputs)}
-        self._names = (name for number in count() if (name := f"_{number}") not in taken)
+        self._names = model.unused_names()
         self._uncast = {model.input} if model.takes_integers else set()
         source = next(self._names) if model.batch is None else model.input
         self.tracer = Tracer(model.tensors, source, model.input_shape)

@@ -1,6 +1,8 @@
 """From ONNX's protobuf to plain values. Whether the nodes can run is decided later."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from math import prod
 from typing import Any
 
@@ -53,6 +55,10 @@ class Model:
     doubts: tuple[Doubt, ...]
     is_ours: bool
     stated_range: Continuous | None
+
+    def unused_names(self) -> Iterator[str]:
+        taken = {self.input, *self.tensors, *(name for n in self.nodes for name in n.outputs)}
+        return (name for number in count() if (name := f"_{number}") not in taken)
 
 
 def parse(data: bytes, external: ExternalData) -> Model:

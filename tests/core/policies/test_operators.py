@@ -26,6 +26,8 @@ TENSORS = {
     "variance": np.float32([1, 2, 3, 4]),
     "levels": np.arange(-12, 12, dtype=np.int8).reshape(6, 4),
     "offsets": np.int8([0, 3, -2, 1]),
+    "step": np.float32(0.005),
+    "steps": np.float32([0.005, 0.01, 0.1, 1]),
     "low": np.float32(-0.5),
     "two": np.float32(2),
     "endless": np.float32("inf"),
@@ -62,6 +64,9 @@ CASES = [
     ),
     "a = DequantizeLinear(levels, variance, offsets); z = MatMul(x, a)",
     "a = DequantizeLinear(levels, two); z = MatMul(x, a)",
+    "a = QuantizeLinear(x, step); z = DequantizeLinear(a, step)",
+    "a = QuantizeLinear(x, steps, offsets); z = DequantizeLinear(a, steps, offsets)",
+    "a, s, o = DynamicQuantizeLinear(x); z = DequantizeLinear(a, s, o)",
     "z = Pow(x, two)",
     "z = Clip(x, low, two)",
     'z = Clip(x, "", two)',
@@ -148,4 +153,5 @@ def test_swish_is_x_times_its_sigmoid():
 
 
 def test_every_allowed_operator_has_a_case():
-    assert OPERATORS.keys() - set(re.findall(r"= (\w+)", " ".join(CASES))) == {"Swish"}
+    written = set(re.findall(r"= (\w+)", " ".join(CASES)))
+    assert OPERATORS.keys() - written == {"Swish", "RoundToBytes"}
