@@ -4,8 +4,7 @@ from flare.app.uploads.schemas import Description, Unread, Upload
 from flare.core.envs.games import spaces_of
 from flare.core.policies.describe import architecture, parameter_count
 from flare.core.policies.loading import load_policy, recorded_profile
-from flare.errors import PolicyMismatchError, ProfileError
-from flare.formats.profile import ActionKind
+from flare.errors import PolicyMismatchError
 from flare.formats.reading import Reading, parse_choices
 from flare.worker.context import Context, split_recording
 
@@ -19,11 +18,6 @@ def read_upload(context: Context, unread: Unread) -> Upload:
         )
     elif unread.actions not in (None, kind := spaces_of(profile).actions.kind):
         raise PolicyMismatchError(f"{profile} has {kind} actions. Leave `actions` out.")
-    if (spaces := spaces_of(profile)).has_frames and spaces.actions.kind is ActionKind.CONTINUOUS:
-        raise ProfileError(
-            f"{name} takes images and gives continuous actions, and no test covers that. "
-            "Continuous actions are judged on vector observations, and images on discrete actions."
-        )
     file = load_policy(data, profile, name=name, device=context.device, given=given).unambiguous()
     graph = file.network.graph
     description = Description(

@@ -24,6 +24,7 @@ MAX_RECORDING_BYTES = 256 * 2**20
 """For a file, for its array once unpacked, and for the canonical form."""
 MIN_OBSERVATIONS = 500
 
+_MAX_VALUE = 1e15
 _NPY = b"\x93NUMPY"
 _ZIP = b"PK"
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
@@ -126,6 +127,12 @@ def _canonical(array: NDArray[Any]) -> Observations:
         raise RefusalError(
             f"holds NaN, infinite or missing values, first in observation {bad[0] + 1:,} and in "
             f"{len(bad):,} in all. Remove those, or record again."
+        )
+    if len(bad := np.flatnonzero(np.abs(flat).max(1) > _MAX_VALUE)):
+        raise RefusalError(
+            f"holds values beyond ±{_MAX_VALUE:g}, on which a policy's arithmetic overflows, first "
+            f"in observation {bad[0] + 1:,} and in {len(bad):,} in all. Remove those if they stand "
+            "for missing readings, or else record in the units that the policy takes."
         )
     _, firsts = np.unique(flat.view(f"V{flat[0].nbytes}"), return_index=True)
     if len(firsts) == 1 < len(rows):

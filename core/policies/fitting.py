@@ -11,6 +11,7 @@ from flare.core.policies.graph import Graph
 from flare.core.policies.network import Network
 from flare.core.policies.orientation import oriented_to
 from flare.core.policies.tracing import KERNEL_FAILURES
+from flare.formats.profile import Profile
 from flare.formats.refusal import (
     EXPORT_AGAIN,
     MisfitError,
@@ -37,6 +38,24 @@ def joint_actions(own: ActionSpace, task: ActionSpace, *, of: object) -> ActionS
     return own if own.is_bounded and not task.is_bounded else task
 
 
+def misfit_observations(
+    takes: tuple[int, ...], given: tuple[int, ...], *, of: object
+) -> MisfitError:
+    if not isinstance(of, Profile) or not of.recording:
+        return MisfitError(
+            f"takes observations of shape {takes}, but {of or 'the environment'} gives {given}. "
+            "Check the task and its profile."
+        )
+    own, recorded = (" × ".join(map(str, shape)) for shape in (takes, given))
+    way_out = "Record all that the policy is given, and nothing else"
+    if len(takes) == len(given) == 1 and given > takes:
+        way_out = "Remove the columns that are not its inputs, such as a time or a reward"
+    return MisfitError(
+        f"takes {own} values, but each recorded observation has {recorded}. {way_out}, "
+        "or check that the policy and the observations are for the same task."
+    )
+
+
 def range_difference(owner: Network, suspect: Network) -> str | None:
     """A sentence, if the two files show different ranges of actions. A recording has none."""
     owners, suspects = _shown_range(owner.graph), _shown_range(suspect.graph)
@@ -56,10 +75,7 @@ def fit(
         network = Network(oriented_to(graph, spaces.shape) if spaces else graph, device, name=name)
         if spaces:
             if network.graph.input_shape != spaces.shape:
-                raise MisfitError(
-                    f"takes observations of shape {network.graph.input_shape}, but {of} gives "
-                    f"{spaces.shape}. Check the task and its profile."
-                )
+                raise misfit_observations(network.graph.input_shape, spaces.shape, of=of)
             actions = joint_actions(network.actions, spaces.actions, of=of)
             if isinstance(actions, Continuous) and actions != network.actions:
                 network = Network(replace(network.graph, continuous=actions), device, name=name)

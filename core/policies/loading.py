@@ -172,6 +172,17 @@ def _load(
 ) -> Loaded:
     with refusing(name):
         readings = _readings(file, spaces, of=profile)
+        if (
+            profile
+            and spaces
+            and spaces.has_frames
+            and spaces.actions.kind is ActionKind.CONTINUOUS
+        ):
+            raise MisfitError(
+                "would take images and give continuous actions, and no test covers that. "
+                "Continuous actions are judged on vector observations, and images on discrete "
+                "actions."
+            )
         options = readings.options(given)
         if unused := given.keys() - options[0].choices.keys() - {"head"}:
             raise RefusalError(f"has no {min(unused)} to choose. Leave that out of --read.")
@@ -203,4 +214,4 @@ def _readings(file: PolicyFile, spaces: Spaces | None, *, of: object) -> Reading
     if spaces is None:
         find_layers(file.content)
         raise RefusalError("holds weights but no network. Name its environment with --env.")
-    return WeightsReadings(file.content, file.statistics, spaces)
+    return WeightsReadings(file.content, file.statistics, spaces, of=of)

@@ -103,7 +103,7 @@ def test_images_with_continuous_actions_are_refused_at_upload(owner):
         (OWNER, {"observations": recording(count=20)}, "too few"),
         (OWNER, {"observations": np.ones((900, INPUTS))}, "constant"),
         (OWNER, {"observations": recording() * [np.nan, *[1] * (INPUTS - 1)]}, "NaN"),
-        (OWNER, {"observations": recording(inputs=5)}, r"shape \(12,\)"),
+        (OWNER, {"observations": recording(inputs=5)}, "takes 12 values, .* has 5"),
         (OWNER, {"observations": recording(), "actions": "discrete"}, "has continuous actions"),
         (OWNER, {"observations": recording(), "env": ENV}, "not both"),
         (OWNER, {"observations": {"a": 1}}, "array of numbers"),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Protocol
 
+from flare.core.policies.fitting import misfit_observations
 from flare.core.policies.graph import Graph
 from flare.core.policies.inference.activations import activation_options
 from flare.core.policies.inference.assembly import OUTPUTS, assemble
@@ -24,7 +25,7 @@ from flare.core.policies.inference.squashing import checkpoint_outputs
 from flare.core.policies.saved.contents import Contents
 from flare.core.policies.tracing import checked
 from flare.formats.doubts import Doubt
-from flare.formats.profile import ActionKind
+from flare.formats.profile import ActionKind, Profile
 from flare.formats.reading import Choices
 from flare.formats.refusal import MisfitError, RefusalError, listed, misfit_actions
 from flare.policy import Spaces
@@ -48,8 +49,10 @@ class Readings(Protocol):
 class WeightsReadings:
     """A checkpoint, which has layers but no graph."""
 
-    def __init__(self, contents: Contents, side_file: Contents | None, spaces: Spaces) -> None:
-        self._contents, self._spaces = contents, spaces
+    def __init__(
+        self, contents: Contents, side_file: Contents | None, spaces: Spaces, *, of: object = None
+    ) -> None:
+        self._contents, self._spaces, self._task = contents, spaces, of
         found = find_layers(contents)
         self._layers, self._loose_norms = found.weighted, found.loose_norms
         self._finder = Finder([*self._layers.values()], spaces, is_ordered=contents.is_ordered)
@@ -180,12 +183,15 @@ class WeightsReadings:
                 "profile's frame_size, or state its strides, padding and pooling with --read."
             )
         first = next((layer for layer in layers if layer.is_conv), next(iter(layers)))
-        if first.is_conv and len(shape) == 3:
+        if not first.is_conv:
+            return misfit_observations((first.inputs,), shape, of=self._task)
+        if len(shape) != 3:
             return MisfitError(
-                f"takes a stack of {first.inputs} frames, but the profile gives {shape[0]}. "
-                f"If they are grey, set frame_stack={first.inputs} in the profile."
+                f"takes frames, but the observations have shape {shape}. Check the task."
             )
-        takes = "frames" if first.is_conv else f"observations of shape ({first.inputs},)"
+        if isinstance(self._task, Profile) and self._task.recording:
+            return misfit_observations((first.inputs, *shape[1:]), shape, of=self._task)
         return MisfitError(
-            f"takes {takes}, but the environment gives {shape}. Check the environment."
+            f"takes a stack of {first.inputs} frames, but the profile gives {shape[0]}. "
+            f"If they are grey, set frame_stack={first.inputs} in the profile."
         )

@@ -70,6 +70,8 @@ FAULTS = [
     (written(np.save, STATES[:, 0]), r"wrong shape.*\(600,\)"),
     (written(np.save, changed(np.nan)), "NaN.*observation 8 "),
     (written(np.save, changed(1e300)), "infinite"),
+    (written(np.save, changed(-3.4e38)), r"beyond ±1e\+15.*observation 8 and in 1 in all"),
+    (written(np.save, STATES * 1e20), "beyond.*observation 1 and in 600 in all"),
     (written(np.save, STATES.astype(object)), "holds objects"),
     (written(np.save, STATES)[:-1], "cut short"),
     (written(np.savez, STATES)[:-30], "cut short"),

@@ -32,7 +32,7 @@ from flare.formats.profile import ActionKind
 from flare.formats.side_files import read_with_companions
 from tests.core.policies.checkpoints import load
 from tests.core.policies.layouts import mlp, saved
-from tests.core.policies.models import CPU
+from tests.core.policies.models import CPU, model
 from tests.core.policies.test_sb3 import zip_of
 
 STATES = 3 * np.random.default_rng(0).standard_normal((500, 3), dtype=np.float32)
@@ -176,8 +176,24 @@ def test_other_sizes_ranges_and_kinds_are_named():
         load(zip_of(made(PPO, "CartPole-v1")), "Pendulum")
     with pytest.raises(PolicyMismatchError, match="has continuous actions, not discrete"):
         under_recording(pendulum, DISCRETE)
-    with pytest.raises(PolicyMismatchError, match=r"shape \(3,\).*gives \(2,\)"):
-        recorded_profile(pendulum, STATES[:, :2], name="agent", actions=None)
+
+
+@pytest.mark.parametrize(("width", "way_out"), [(2, "Record all"), (4, "Remove the columns")])
+def test_recording_of_another_width_names_both_widths(width, way_out):
+    states = np.tile(STATES, 2)[:, :width]
+    graph = model("y = MatMul(x, w)", "float[1,3] x", w=(3, 2))
+    message = f"takes 3 values, but each recorded observation has {width}. {way_out}"
+    for data in (zip_of(made(SAC)), saved(mlp(3, 16, 2).state_dict()), graph):
+        with pytest.raises(PolicyMismatchError, match=message):
+            recorded_profile(data, states, name="agent", actions=CONTINUOUS)
+
+
+def test_recorded_frames_with_continuous_actions_are_refused():
+    data = model("a = Flatten(x); y = MatMul(a, w)", "float[1,1,4,4] x", w=(16, 2))
+    frames = np.zeros((600, 1, 4, 4), np.uint8)
+    assert recorded_profile(data, frames, name="agent", actions=DISCRETE).recording.has_frames
+    with pytest.raises(PolicyMismatchError, match="no test covers that"):
+        recorded_profile(data, frames, name="agent", actions=CONTINUOUS)
 
 
 def test_another_range_is_found_without_a_simulator():
