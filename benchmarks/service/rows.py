@@ -51,7 +51,7 @@ def measure(servers: Servers, folder: Path) -> Iterator[Record]:
                 given = (
                     SELF_CONTAINED
                     | chosen[database]
-                    | {"redis_url": None, "state": folder / "state"}
+                    | {"redis_url": None, "state": folder / f"state-{database}-{size}"}
                 )
                 settings = load_settings(folder / f"{database}-{size}", **given)
                 restore_backup(folder / "saved", settings, key=key_file, unchanged=True)
