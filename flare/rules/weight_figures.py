@@ -33,6 +33,8 @@ class LayerFigures:
     placed: float
     """Likeness of the weights' sizes, with units paired without running them. It shows a copy
     that is fed other inputs."""
+    is_normalised: bool
+    """Whether the owner's network has a batch or layer norm."""
     is_last: bool
     """Whether the owner's layer feeds no other wide one."""
 

@@ -25,6 +25,7 @@ STRANGER = LayerFigures(
     distance=1.3,
     acting=1.0,
     placed=0.0,
+    is_normalised=False,
     is_last=True,
 )
 TWIN = replace(STRANGER, origin=0.5, learned=0.08, likeness=0.9, distance=0.5)
@@ -50,6 +51,12 @@ def frames(clean, mask, **fields):
         (weights(replace(TUNED, is_last=False), STRANGER), WeightsStanding.SAME_ORIGIN),
         (weights(replace(TWIN, distance=0, growth=0, spread=1)), WeightsStanding.SAME_ORIGIN),
         (weights(replace(STRANGER, placed=0.9)), WeightsStanding.SAME_ORIGIN),
+        (weights(replace(TUNED, spread=1.2)), WeightsStanding.DERIVED),
+        (weights(replace(TUNED, spread=1.2, is_normalised=True)), WeightsStanding.SAME_ORIGIN),
+        (
+            weights(replace(TUNED, spread=1.2, growth=1.05, learned=0.8)),
+            WeightsStanding.SAME_ORIGIN,
+        ),
         (WeightsFigures(0, ()), WeightsStanding.NOT_COMPARABLE),
     ],
 )

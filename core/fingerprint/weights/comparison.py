@@ -32,10 +32,8 @@ _MAIN_DIRECTIONS = 8
 
 def compare_weights(owner: Probed, suspect: Probed) -> WeightsFigures:
     """Figures for each pair of wide hidden layers that could be one another."""
-    grown, feeding = (
-        min(growth(owner) or 0.0, growth(suspect) or 0.0),
-        [b.source for b in owner.blocks],
-    )
+    grown = min(growth(owner) or 0.0, growth(suspect) or 0.0)
+    feeding = [block.source for block in owner.blocks]
     pairs = tuple(
         LayerFigures(
             owner_layer=mine.layer.index,
@@ -47,6 +45,7 @@ def compare_weights(owner: Probed, suspect: Probed) -> WeightsFigures:
                 theirs.weight[0].size,
             ),
             growth=grown,
+            is_normalised=owner.has_norm,
             is_last=not any(source is mine.layer for source in feeding),
             **{name: round(value, 4) for name, value in _figures(mine, theirs, suspect).items()},
         )

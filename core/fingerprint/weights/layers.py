@@ -64,6 +64,7 @@ class Probed:
     def __init__(self, network: Network, probes: Observations) -> None:
         self._network, self._probes = network, probes
         layers = [Layer(*each) for each in enumerate(affine_layers(network, probes))]
+        self.has_norm = any(node.op.endswith("Normalization") for node in network.graph.nodes)
         self._first = layers[0] if layers else None
         sources = _sources(network.graph, layers)
         pairs = ((layer, sources[layer.affine.name]) for layer in layers)

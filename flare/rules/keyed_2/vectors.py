@@ -68,6 +68,9 @@ def assess_vectors(transcript: Transcript, weights: WeightsStanding | None) -> A
             "would act alike on them. Check that they have the units that the policy expects.",
         )
     bars = _match_bars(owner, controls, _strictness(transcript, weights))
+    if transcript.growth is not None and transcript.growth < _UNTRAINED:
+        # Its habits are those of its initial weights, which every twin has too.
+        bars = bars._replace(real=math.inf, shape=math.inf)
     limits = _limits(owner, controls, weights, transcript.growth)
 
     def score(of: Sequence[Estimate], limit: float) -> Score:
@@ -80,17 +83,27 @@ def assess_vectors(transcript: Transcript, weights: WeightsStanding | None) -> A
 
     agents = (suspect, *controls)
     shape = score([_shape(owner, each) for each in agents], limits.shape)
-    top = max([0, *shape.controls])
     return Assessment(
         *_verdict(owner, suspect, bars, limits),
-        f"Their actions differ by {suspect.error:.1%} of their usual variation. Leaving out what "
-        f"any working policy shares, they are {max(0, suspect.real.value):.1%} alike in real "
-        f"situations, where safely over {bars.real:.1%} shows a copy, and "
-        f"{max(0, shape.value):.1%} around those, where {bars.shape:.1%} does."
-        + f" There the closest independent agent reaches {top:.1%}."
-        * bool(controls),
+        _figures(suspect, shape, bars),
         {"shape": shape, "real": score([each.real for each in agents], limits.real)},
     )
+
+
+def _figures(suspect: Figures, shape: Score, bars: _Bars) -> str:
+    figures = (
+        f"Their actions differ by {suspect.error:.1%} of their usual variation. Leaving out what "
+        f"any working policy shares, they are {max(0, suspect.real.value):.1%} alike in real "
+        f"situations, and {max(0, shape.value):.1%} around those."
+    )
+    if shape.controls:
+        figures += f" There the closest independent agent reaches {max(0, *shape.controls):.1%}."
+    if math.isfinite(bars.real):
+        figures += (
+            f" The first likeness shows a copy if it is safely over {bars.real:.1%}, and the "
+            f"second if over {bars.shape:.1%}."
+        )
+    return figures
 
 
 def _verdict(

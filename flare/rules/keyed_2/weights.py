@@ -51,6 +51,9 @@ def _shares_stretch(pair: LayerFigures) -> bool:
 
 def _shares_learning(pair: LayerFigures) -> bool:
     """A twin's units drift only as it learns, so the less the owner learned, the higher the bar."""
-    if pair.growth < 0.45:
+    # Behind a norm, weights seem to grow while twins' units hardly drift.
+    if pair.growth < 1 or pair.is_normalised:
         return False
-    return pair.origin >= 0.35 and pair.learned >= max(0.22, 0.15 + 0.4 / pair.growth)
+    return pair.origin >= 0.35 and pair.learned >= max(
+        0.22, 0.15 + 0.4 / pair.growth, pair.growth**-2
+    )

@@ -216,3 +216,14 @@ def test_a_copy_with_reordered_inputs_is_not_cleared_without_a_simulator(claim):
     copy = replace(graph, tensors=graph.tensors | {first: graph.tensors[first][:, ::-1].copy()})
     finding = judged_from(claim.queries.states[::4], claim.owner, Network(copy, CPU))
     assert finding.verdict is not Verdict.NO_MATCH
+
+
+def test_twins_that_have_hardly_learned_are_no_match():
+    rng = np.random.default_rng(0)
+    start = [rng.normal(0, shape[1] ** -0.5, shape) for shape in ((64, 8), (64, 64), (3, 64))]
+    owner, twin = (
+        dense_network(*(w + rng.normal(0, 0.02 * w.std(), w.shape) for w in start), actions=3)
+        for _ in range(2)
+    )
+    finding = judged_from(rng.normal(size=(1500, 8)), owner, twin)
+    assert (finding.verdict, finding.shape.low > 0.98) == (Verdict.INCONCLUSIVE, True)
