@@ -1,13 +1,11 @@
 import json
 from dataclasses import replace
-from functools import partial
 from types import SimpleNamespace
 
 import pytest
 from typer.testing import CliRunner
 
 from flare.app.api import create_api
-from flare.app.quotas import require_room
 from flare.app.serving import answering, listen, url_of
 from flare.cli.main import app
 from flare.client import ApiError
@@ -95,7 +93,7 @@ def test_a_bad_experiment_is_refused_before_it_is_queued(change, words, admin):
 def test_the_dashboard_keeps_to_the_limit_on_jobs(service, owner):
     policy, resources = uploaded(owner, GOOD), service.resources
     settings = resources.settings.model_copy(update={"max_queued_jobs": 0})
-    full = replace(resources, require_room=partial(require_room, settings))
+    full = replace(resources, settings=settings)
     with listen("127.0.0.1", 0) as listener, answering(create_api(full), listener):
         site = SimpleNamespace(url=url_of("127.0.0.1", listener))
         with Visitor(site, owner) as browser:

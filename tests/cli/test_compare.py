@@ -34,14 +34,19 @@ def test_one_repeatable_line_for_each_suspect_in_order():
 
 def test_given_controls_replace_the_shipped_ones():
     (line,) = findings(*LANDERS[:2], "--env", "lunarlander", "--control", LANDERS[2])
-    assert (line["verdict"], line["calibrated"]) == ("inconclusive", False)
-    assert "so 3 more" in line["reason"]
+    assert len(line["controls"]) == 1
+    assert "4 or more independent agents" in line["would_add"]
 
 
 def test_a_person_sees_the_verdict_the_scores_and_the_error_figures():
     shown = compare(LANDERS[0], LANDERS[0], "--env", "lunarlander")
-    for words in ("Verdict  match", "boundary", "rank among controls", "measured false matches"):
+    for words in ("Verdict  match", "shape", "rank among controls", "measured false matches"):
         assert words in shown
+
+
+def test_black_box_leaves_the_weights_out():
+    (line,) = findings(LANDERS[0], LANDERS[0], "--env", "lunarlander", "--black-box")
+    assert (line["verdict"], line["weights"], line["tests"]) == ("match", None, ["states"])
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from flare.core.policies.loading import read_policy
 from tests.app.harness import until
 
 ROOT = Path(__file__).parents[2]
-AGENTS = ROOT / "benchmarks" / "agents" / "Acrobot-v1"
+AGENTS = ROOT / "benchmarks" / "agents" / "LunarLander-v3"
 
 
 def export(source, file):
@@ -34,7 +34,7 @@ def models(program, tmp_path):
     python = program(str(ROOT / ".venv-kserve" / "bin" / "python"), "run `make kserve`")
     files = [
         export(AGENTS / f"{source}.safetensors", tmp_path / f"{name}.onnx")
-        for source, name in (("own-1", "copy"), ("own-2", "stranger"))
+        for source, name in (("own-3", "copy"), ("own-4", "stranger"))
     ]
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -56,12 +56,14 @@ def models(program, tmp_path):
 
 @pytest.mark.usefixtures("fixed_chance")
 def test_copy_behind_kserve_is_a_match_and_a_stranger_is_cleared(models, owner):
-    fingerprints = owner.register((AGENTS / "own-1.safetensors").read_bytes(), env="Acrobot")
+    fingerprints = owner.register((AGENTS / "own-3.safetensors").read_bytes(), env="LunarLander")
     copy, stranger = (
-        owner.verify(fingerprints, owner.client.add_remote_suspect(url, env="Acrobot"))["finding"]
+        owner.verify(fingerprints, owner.client.add_remote_suspect(url, env="LunarLander"))[
+            "finding"
+        ]
         for url in (f"{models}/copy", f"{models}/stranger/infer")
     )
     assert (copy["verdict"], stranger["verdict"]) == ("match", "no_match")
-    assert copy["remote"] == {"test_observations": 1960, "play_observations": 0, "fault": None}
-    assert stranger["remote"]["test_observations"] == 1960
-    assert 0 < stranger["remote"]["play_observations"] <= 1500
+    assert copy["remote"] == {"test_observations": 3940, "play_observations": 0, "fault": None}
+    assert stranger["remote"]["test_observations"] == 3940
+    assert 0 < stranger["remote"]["play_observations"] <= 3 * 1000 + 5 * 64

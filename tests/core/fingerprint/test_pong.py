@@ -86,7 +86,7 @@ def test_a_stranger_is_cleared_and_is_not_its_own_control(claim, pool):
 
 def test_a_random_player_is_neither_accused_nor_cleared(claim, pool):
     transcript = ask(RandomPolicy(Discrete(6), np.random.default_rng(0)), claim)
-    assert "so randomly" in decide(transcript).reason
+    assert "so random" in decide(transcript).reason
 
 
 def test_invalid_actions_are_failures(claim, pool):

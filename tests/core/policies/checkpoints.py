@@ -10,8 +10,8 @@ from flare.core.policies.loading import load_policy, read_policy
 from tests.core.policies.layouts import mlp
 from tests.core.policies.models import CPU
 
-LANDERS = sorted((Path(__file__).parents[3] / "benchmarks/agents/LunarLander-v3").iterdir())
-"""They are in no pool."""
+LANDERS = sorted((Path(__file__).parents[3] / "benchmarks/agents/LunarLander-v3").iterdir())[::2]
+"""Two strangers that are in no pool. They did not begin from the same weights."""
 
 
 def load(data, env="CartPole", *, profile=None, **given):
