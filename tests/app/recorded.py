@@ -13,7 +13,10 @@ INPUTS, ACTIONS = 12, 3
 
 def layers_of(seed, actions=ACTIONS):
     rng, sizes = np.random.default_rng(seed), [(INPUTS, 64), (64, 64), (64, actions)]
-    return [(rng.normal(size=size) * 1.5 / size[0] ** 0.5).astype(np.float32) for size in sizes]
+    first, second, last = (rng.normal(size=size) * 1.5 / size[0] ** 0.5 for size in sizes)
+    # As training does, this adds weight along the directions in which the layer's inputs lie.
+    second = (second + first.T @ rng.normal(0, 0.1, first.shape)) / 2
+    return [weights.astype(np.float32) for weights in (first, second, last)]
 
 
 def act(layers, observations):

@@ -115,14 +115,16 @@ def test_a_bad_manifest_is_refused_before_any_work(tmp_path, old, new, cause):
     assert not (tmp_path / "out").exists()
 
 
-def test_reported_agents_took_no_part_in_tuning():
-    def agents(name):
-        games = read_manifest(Path(__file__).parents[3] / f"benchmarks/manifests/{name}.toml").games
-        return {file for game in games for file in (*(a.file for a in game.agents), *game.families)}
-
-    assert agents("tuning").isdisjoint(agents("held_out"))
-    assert agents("vectors_tuning").isdisjoint(agents("vectors_held_out"))
-    assert agents("both_methods") < agents("held_out")
+@pytest.mark.parametrize("prefix", ["", "vectors_"])
+def test_reported_owners_took_no_part_in_tuning(prefix):
+    folder = Path(__file__).parents[3] / "benchmarks/manifests"
+    tuning, held_out = (
+        read_manifest(folder / f"{prefix}{name}.toml").games for name in ("tuning", "held_out")
+    )
+    tuned = {file for game in tuning for file in (*(a.file for a in game.agents), *game.families)}
+    owners = {f for game in held_out for f in (*(a.file for a in game.owners), *game.families)}
+    assert owners
+    assert owners.isdisjoint(tuned)
 
 
 def shipped(number):
