@@ -73,10 +73,10 @@ def test_bad_input_exits_2_with_nothing_on_standard_output():
 
 
 @pytest.mark.slow
-def test_a_real_fine_tune_is_not_cleared_and_its_sibling_is_not_accused(shared):
+def test_a_real_fine_tune_is_a_match_and_its_sibling_is_not_accused(shared):
     names = ("ppo-davide97l", "ppo-davide97l-advtrain", "ppo-davide97l-2")
     copy, sibling = findings(*(shared / f"agents/pong/{n}.onnx" for n in names), "--env", "Pong")
-    assert copy["verdict"] != "no_match"
+    assert copy["verdict"] == "match"
     assert sibling["verdict"] != "match"
 
 
