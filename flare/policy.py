@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flare.actions import Actions, ActionSpace
-from flare.modes import Mode as Mode
 
 Observations = NDArray[Any]
 """A batch: uint8 for frames, float32 for anything else."""

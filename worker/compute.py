@@ -37,7 +37,7 @@ from flare.formats.pool import Role
 from flare.formats.profile import Profile
 from flare.formats.reading import Reading
 from flare.formats.results import Method
-from flare.policy import Mode
+from flare.modes import Mode
 from flare.progress import Progress, portion
 from flare.rules.registry import current_rule
 from flare.worker import messages

@@ -7,7 +7,8 @@ from flare.core.policies.noisy import in_mode
 from flare.core.seeds import stream
 from flare.errors import FlareError
 from flare.formats.profile import Profile
-from flare.policy import Mode, Policy
+from flare.modes import Mode
+from flare.policy import Policy
 
 
 def as_deployed(network: Network, profile: Profile, *, mode: Mode, seed: int) -> Policy:

@@ -8,6 +8,7 @@ from flare.core.fingerprint.flare_masks import FlareSettings
 from flare.core.fingerprint.generation import make_queries, make_set
 from flare.core.fingerprint.queries import QuerySet
 from flare.core.fingerprint.sets import KEY_BYTES, FingerprintSet
+from flare.core.fingerprint.weights.comparison import growth
 from flare.core.fingerprint.weights.layers import Probed
 from flare.core.policies.network import Network
 from flare.core.pool.agents import Pool
@@ -37,6 +38,10 @@ class Claim:
     @cached_property
     def probed_owner(self) -> Probed | None:
         return self.probe(self.owner)
+
+    @cached_property
+    def owners_growth(self) -> float | None:
+        return growth(self.probed_owner) if self.probed_owner else None
 
     def probe(self, network: Network) -> Probed | None:
         """The network's layers, if the rule has a weights test."""

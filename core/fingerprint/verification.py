@@ -11,7 +11,7 @@ from flare.core.fingerprint.claim import Claim
 from flare.core.fingerprint.flare_trial import run_trial
 from flare.core.fingerprint.questioning import question
 from flare.core.fingerprint.suspects import Suspect
-from flare.core.fingerprint.weights.comparison import compare_weights, growth
+from flare.core.fingerprint.weights.comparison import compare_weights
 from flare.core.fingerprint.working import REPEATED, check_working
 from flare.core.policies.fitting import range_difference
 from flare.core.policies.network import Network
@@ -83,6 +83,7 @@ def _with(transcript: Transcript, **found: Any) -> Transcript:
 
 def _opening(claim: Claim, suspect: Suspect) -> Transcript:
     owner, theirs = claim.probed_owner, suspect.network and claim.probe(suspect.network)
+    growth = claim.owners_growth
     return Transcript(
         rule=claim.queries.rule.name,
         profile=claim.task.profile,
@@ -90,9 +91,9 @@ def _opening(claim: Claim, suspect: Suspect) -> Transcript:
         action_kind=claim.task.spaces.actions.kind,
         wanted_masks=claim.fingerprints.wanted_masks,
         targets=tuple(claim.fingerprints.targets.tolist()),
-        growth=growth(owner) if owner else None,
+        growth=growth,
         sensed=owner.directions_sensed() if owner else None,
-        weights=compare_weights(owner, theirs) if owner and theirs else None,
+        weights=compare_weights(owner, theirs, owners_growth=growth) if owner and theirs else None,
     )
 
 

@@ -28,7 +28,7 @@ _MOVES_BETWEEN = 4
 
 @dataclass(repr=False)
 class _Interleaved:
-    """Plays as `policy` does, keeps every move, and now and then asks one of `queries`."""
+    """Plays as `policy` does, keeps some moves, and now and then asks one of `queries`."""
 
     policy: Policy
     queries: Observations

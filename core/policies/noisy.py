@@ -11,7 +11,8 @@ from flare.actions import Actions
 from flare.core.policies.network import Network, Noise
 from flare.core.seeds import draw_seed
 from flare.errors import PolicyMismatchError
-from flare.policy import Mode, Observations, Policy
+from flare.modes import Mode
+from flare.policy import Observations, Policy
 
 FIRST_SIGMA = 0.5
 """Divided by the root of a layer's inputs."""

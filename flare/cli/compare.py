@@ -14,7 +14,8 @@ from flare.errors import FlareError
 from flare.formats.reading import Choices, Reading
 from flare.formats.results import Method
 from flare.formats.side_files import read_with_companions
-from flare.policy import Mode, Policy
+from flare.modes import Mode
+from flare.policy import Policy
 
 app = typer.Typer()
 

@@ -19,8 +19,8 @@ from flare.cli.terminal import json_line, progress_bar, say, show_fields, warn
 from flare.errors import FlareError
 from flare.formats.reading import CANNOT_PLAY, parse_choices
 from flare.formats.side_files import read_with_companions
+from flare.modes import Mode
 from flare.overrides import pairs
-from flare.policy import Mode
 
 if TYPE_CHECKING:
     from flare.core.policies.graph import Origin

@@ -24,8 +24,9 @@ from flare.errors import FlareError
 from flare.formats.profile import ActionKind, Profile
 from flare.formats.reading import parse_choices
 from flare.formats.side_files import read_with_companions
+from flare.modes import Mode
 from flare.overrides import pairs
-from flare.policy import Mode, Policy
+from flare.policy import Policy
 
 if TYPE_CHECKING:
     from flare.core.policies.network import Network

@@ -8,7 +8,7 @@ from flare.cli import convert, inspect, serve_agent
 from flare.cli.policy_files import open_file, open_named_task
 from flare.errors import FlareError
 from flare.formats.profile import ActionKind
-from flare.policy import Mode
+from flare.modes import Mode
 from tests.core.policies.test_continuous import (
     SAC,
     STATES,

@@ -29,7 +29,8 @@ from flare.evidence.encoding import sha256_hex
 from flare.formats.profile import Profile
 from flare.formats.reading import Reading
 from flare.formats.side_files import read_with_companions
-from flare.policy import Mode, Observations, Policy, Spaces
+from flare.modes import Mode
+from flare.policy import Observations, Policy, Spaces
 from flare.progress import silent
 
 _RECORDED_GAMES, _RECORDED_STEPS = 8, 500

@@ -4,8 +4,6 @@ A trained layer is still mostly its initial weights, which strangers with one se
 too. So each figure asks either whether two layers began alike, or whether they learned alike.
 """
 
-from functools import lru_cache
-
 import numpy as np
 
 from flare.core.fingerprint.weights.layers import Block, Probed
@@ -30,9 +28,11 @@ from flare.rules.weight_figures import LayerFigures, WeightsFigures
 _MAIN_DIRECTIONS = 8
 
 
-def compare_weights(owner: Probed, suspect: Probed) -> WeightsFigures:
+def compare_weights(
+    owner: Probed, suspect: Probed, *, owners_growth: float | None
+) -> WeightsFigures:
     """Figures for each pair of wide hidden layers that could be one another."""
-    grown = min(growth(owner) or 0.0, growth(suspect) or 0.0)
+    grown = min(owners_growth or 0.0, growth(suspect) or 0.0)
     feeding = [block.source for block in owner.blocks]
     pairs = tuple(
         LayerFigures(
@@ -56,7 +56,6 @@ def compare_weights(owner: Probed, suspect: Probed) -> WeightsFigures:
     return WeightsFigures(len(owner.blocks), pairs)
 
 
-@lru_cache(maxsize=2)
 def growth(network: Probed) -> float | None:
     """What training added to the least trained wide dense layer. None without such a layer.
 

@@ -19,15 +19,15 @@ from flare.rules.transcript import Transcript
 
 _NAME = "keyed/1"
 
-_MAX_FAILED = 0.1
-_MIN_QUERIES = 300
-_MIN_UNITS = 8
-_MIN_SETTLED = 0.8
-_HIGHEST_CLEARED = 0.2
+MAX_FAILED = 0.1
+MIN_QUERIES = 300
+MIN_UNITS = 8
+MIN_SETTLED = 0.8
+HIGHEST_CLEARED = 0.2
 """Much changed copies score from about here, whatever the controls do."""
 _SAME_ANSWERS = 0.99
 _NEARLY_SAME_ANSWERS = 0.95
-_VARIED_NATS = 0.5
+VARIED_NATS = 0.5
 
 
 @dataclass(frozen=True)
@@ -116,12 +116,12 @@ def _verdict(evidence: Evidence) -> tuple[Verdict, str]:
             "began from the same initial weights. The training records would settle it."
         )
     # 5. No likeness. That clears a suspect only if the test could have seen one.
-    if deciding.score.value > _HIGHEST_CLEARED:
+    if deciding.score.value > HIGHEST_CLEARED:
         return Verdict.INCONCLUSIVE, (
             f"{standing} That is within the range of strangers, but agents act so alike here that "
             "a changed copy would be too. The training records would settle it."
         )
-    if transcript.settled < _MIN_SETTLED:
+    if transcript.settled < MIN_SETTLED:
         return Verdict.INCONCLUSIVE, (
             f"{standing} But the suspect answers so randomly that only {transcript.settled:.0%} of "
             "queries got a clear answer, which could hide a copy. Test its greedy form"
@@ -148,14 +148,14 @@ def _in_words(standing: Standing) -> str:
 def _too_few_answers(evidence: Evidence) -> str | None:
     failed = sum(table.failed for table in evidence.tables)
     asked = failed + sum(map(len, evidence.tables))
-    if any(table.failed > _MAX_FAILED * (table.failed + len(table)) for table in evidence.tables):
+    if any(table.failed > MAX_FAILED * (table.failed + len(table)) for table in evidence.tables):
         return (
             f"The suspect gave no valid action for {failed} of {asked} queries, and a failure is "
             f"no evidence either way.{remote_fault(evidence.transcript)} Verify again once it "
             "answers."
         )
     deciding = evidence.tables[0]
-    if len(deciding) < _MIN_QUERIES or len(np.unique(deciding.units)) < _MIN_UNITS:
+    if len(deciding) < MIN_QUERIES or len(np.unique(deciding.units)) < MIN_UNITS:
         return (
             f"The owner's policy gave only {len(deciding)} distinct {evidence.name} queries, too "
             "few to judge by: it hardly changes its action, or the game stands still. Check that "
@@ -174,7 +174,7 @@ def _uncalibrated(evidence: Evidence) -> str | None:
         )
     if evidence.deciding.has_room:
         return None
-    if scores.entropy(evidence.tables[0].owner) < _VARIED_NATS:
+    if scores.entropy(evidence.tables[0].owner) < VARIED_NATS:
         return (
             "The owner's policy nearly always plays one action, so its choices cannot tell a "
             "copy from a stranger. Check that it can play under this profile."
@@ -191,7 +191,7 @@ def same_answers(evidence: Evidence) -> str | None:
         return np.asarray((np.vstack([table.suspect, table.controls]) == table.owner).mean(1))
 
     for table in evidence.tables:
-        if len(table) < _MIN_QUERIES or scores.entropy(table.owner) < _VARIED_NATS:
+        if len(table) < MIN_QUERIES or scores.entropy(table.owner) < VARIED_NATS:
             return None
     suspect, *controls = np.min([likeness(table) for table in evidence.tables], axis=0)
     # If a control comes near the same answers, they do not single anyone out.

@@ -8,12 +8,6 @@ from flare.rules.keyed_2 import assessment
 from flare.rules.keyed_2.assessment import Assessment
 from flare.rules.transcript import Transcript
 
-_MAX_FAILED = 0.1
-_MIN_QUERIES, _MIN_GAMES = 300, 8
-_MIN_SETTLED = 0.8
-_HIGHEST_CLEARED = 0.2
-_VARIED_NATS = 0.5
-
 
 def assess_frames(transcript: Transcript, weights: WeightsStanding | None) -> Assessment:
     evidence = keyed_1.weigh(transcript)
@@ -37,13 +31,13 @@ def assess_frames(transcript: Transcript, weights: WeightsStanding | None) -> As
 def _verdict(evidence: keyed_1.Evidence, weights_unrelated: bool) -> tuple[Verdict, str]:
     transcript, clean, tables = evidence.transcript, evidence.deciding, evidence.tables
     # 1. There must be enough answers to say anything.
-    if any(table.failed > _MAX_FAILED * (table.failed + len(table)) for table in tables):
+    if any(table.failed > keyed_1.MAX_FAILED * (table.failed + len(table)) for table in tables):
         failed = sum(table.failed for table in tables)
         asked = failed + sum(map(len, tables))
         return Verdict.INCONCLUSIVE, assessment.too_many_failures(
             transcript, f"{failed:,} of {asked:,} queries"
         )
-    if len(clean.table) < _MIN_QUERIES or len(set(clean.table.units)) < _MIN_GAMES:
+    if len(clean.table) < keyed_1.MIN_QUERIES or len(set(clean.table.units)) < keyed_1.MIN_UNITS:
         return Verdict.INCONCLUSIVE, (
             f"The owner's policy met only {len(clean.table)} different situations, too few to "
             "judge by. Check that it can play, or record more observations."
@@ -63,13 +57,13 @@ def _verdict(evidence: keyed_1.Evidence, weights_unrelated: bool) -> tuple[Verdi
         )
     # 3. Without controls, only unrelated weights make a low score mean anything.
     if not clean.has_room:
-        if scores.entropy(clean.table.owner) < _VARIED_NATS:
+        if scores.entropy(clean.table.owner) < keyed_1.VARIED_NATS:
             return Verdict.INCONCLUSIVE, assessment.OWNER_HARDLY_VARIES
         return Verdict.INCONCLUSIVE, (
             "An independent agent acts so much like the owner's policy that a copy could not "
             "stand out. If the two are related, an admin can record that, which leaves it out."
         )
-    is_low = clean.is_strangers and clean.score.value <= _HIGHEST_CLEARED
+    is_low = clean.is_strangers and clean.score.value <= keyed_1.HIGHEST_CLEARED
     if missing > 0 and not (weights_unrelated and is_low):
         return Verdict.INCONCLUSIVE, (
             "There are too few independent agents for this task to know how much two of them "
@@ -78,6 +72,6 @@ def _verdict(evidence: keyed_1.Evidence, weights_unrelated: bool) -> tuple[Verdi
         )
     if not (is_low and evidence.mask and evidence.mask.is_strangers):
         return Verdict.INCONCLUSIVE, assessment.RELATED
-    if transcript.settled < _MIN_SETTLED:
+    if transcript.settled < keyed_1.MIN_SETTLED:
         return Verdict.INCONCLUSIVE, assessment.TOO_RANDOM
     return Verdict.NO_MATCH, assessment.UNRELATED

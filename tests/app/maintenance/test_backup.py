@@ -25,19 +25,7 @@ from flare.errors import FlareError
 from flare.evidence.audit import parse_trusted
 from flare.evidence.verifier import verify_bundle
 from tests.app.harness import all_rows, make_key, stored_files
-from tests.app.maintenance.frozen import unpack_installation
 from tests.app.notaries import Signatory, own_server
-
-
-@pytest.fixture
-def old(tmp_path):
-    return unpack_installation(tmp_path / "old")
-
-
-@pytest.fixture
-def source(old):
-    with open_resources(load_settings(old.data)) as resources:
-        yield resources
 
 
 @pytest.fixture

@@ -47,21 +47,9 @@ from flare.evidence.audit import parse_trusted
 from flare.evidence.keys import parse_public_key
 from flare.evidence.verifier import verify_bundle
 from tests.app.harness import assert_problem, make_key
-from tests.app.maintenance.frozen import unpack_installation
 from tests.app.maintenance.test_backup import faults
 from tests.app.notaries import own_server
 from tests.cli.service.test_commands import flare
-
-
-@pytest.fixture
-def old(tmp_path):
-    return unpack_installation(tmp_path / "old")
-
-
-@pytest.fixture
-def source(old):
-    with open_resources(load_settings(old.data)) as resources:
-        yield resources
 
 
 @pytest.fixture
